@@ -1,0 +1,48 @@
+"""Time rivals in turn and print the comparison as a Markdown table."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+SETTLE_SECONDS = 0.15  # BLAS and OpenMP threads spin for a while after a call
+
+
+def best_time(job: Callable[[], Any], budget: float = 1.0) -> tuple[float, Any]:
+    """Return the best time of `job` over about `budget` seconds of runs, and its result."""
+    time.sleep(SETTLE_SECONDS)
+    best, spent, runs = math.inf, 0.0, 0
+    while spent < budget or (runs < 3 and spent < 5 * budget):
+        start = time.perf_counter()
+        result = job()
+        elapsed = time.perf_counter() - start
+        best, spent, runs = min(best, elapsed), spent + elapsed, runs + 1
+    return best, result
+
+
+def race(jobs: Mapping[str, Callable[[], Any]]) -> tuple[dict[str, float], dict[str, Any]]:
+    """Return each job's best time and its result."""
+    outcomes = {name: best_time(job) for name, job in jobs.items()}
+    times = {name: outcome[0] for name, outcome in outcomes.items()}
+    return times, {name: outcome[1] for name, outcome in outcomes.items()}
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= 0.9995 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+def geometric_mean(ratios: Sequence[float]) -> float:
+    return math.exp(sum(map(math.log, ratios)) / len(ratios))
+
+
+def print_header(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    print_row(*columns)
+    print("|" + "---|" * len(columns))
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)

@@ -1,0 +1,1 @@
+"""Sources of row blocks: arrays, frames, files and Dask, with formulas and their coding."""

@@ -1,0 +1,34 @@
+"""The one error and the one warning that betahat raises."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class BetahatError(ValueError):
+    """The input cannot be used. The message names the cause and the way out."""
+
+
+class BetahatWarning(UserWarning):
+    """A result was returned, but part of it is undefined or uncertified."""
+
+
+def listing(items: Sequence[object], most: int = 8) -> str:
+    """Quote the first few items for a message."""
+    shown = ", ".join(repr(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the known name nearest to `name`, or lists them."""
+    names = list(known)
+    by_folded = {each.casefold(): each for each in names}
+    near = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    if near:
+        return f"Did you mean {by_folded[near[0]]!r}?"
+    return f"Choose from {listing(names)}."
+
+
+def check_choice(option: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse a value of `option` that is not among `choices`."""
+    if not isinstance(value, str | int | None) or value not in choices:
+        raise BetahatError(f"{option} must be one of {listing(choices, 20)}, not {value!r}.")

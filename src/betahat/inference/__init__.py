@@ -1,0 +1,1 @@
+"""How sure a fit is: covariances, tests, influence, intervals and resampling."""

@@ -1,0 +1,10 @@
+"""Sizes past which input is refused before anything is allocated for it."""
+
+FORMULA_CHARACTERS = 200_000
+FORMULA_NESTING = 50
+FORMULA_TERMS = 100_000
+POLY_DEGREE = 50
+FACTOR_LEVELS = 100_000
+DESIGN_COLUMNS = 1_000_000  # columns that a formula expands to
+MOMENT_COLUMNS = 15_000  # one p × p matrix of these takes 1.8 GB
+MODEL_FILE_BYTES = 2 * 1024**3

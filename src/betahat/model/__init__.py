@@ -1,0 +1,1 @@
+"""The fitting functions, their results and the model file."""

@@ -1,0 +1,1 @@
+"""Repeated samples from a population whose regression function is known."""

@@ -1,0 +1,1 @@
+"""The choice of λ: folds, cross-validation and leave-one-out."""
