@@ -5,9 +5,9 @@ import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -81,7 +81,9 @@ def single_threaded_blas() -> Iterator[None]:
                 shared.blas_limit.restore_original_limits()
 
 
-def map_in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_in_order(
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
     """Yield `function(item)` in order, reading no further ahead than the threads can work.
 
     A single item, or a call from a worker, runs on the calling thread. When the caller stops
@@ -116,8 +118,5 @@ def map_reduce(
     items: Iterable[Item],
 ) -> Result:
     """Merge `function(item)` from left to right, so the result never depends on the threads."""
-    results: Any = map_in_order(function, items)
-    try:
+    with closing(map_in_order(function, items)) as results:
         return functools.reduce(merge, results)
-    finally:
-        results.close()
