@@ -1,14 +1,15 @@
 """Arithmetic on unevaluated sums (high, low), good to about 31 digits (Dekker 1971).
 
-These are for kernels to call, and none of those may reorder its sums.
+A kernel that calls these must not reorder its sums.
 """
 
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from betahat.numerics.kernel import step
+from betahat.numerics.kernel import Floats, MatrixIn, Vector, kernel, step
 
 Pair = tuple[float, float]
 
@@ -49,3 +50,17 @@ def divide(a: Pair, b: Pair) -> Pair:
     quotient = a[0] / b[0]
     remainder = fma(-quotient, b[1], fma(-quotient, b[0], a[0]) + a[1])
     return two_sum(quotient, remainder / b[0])
+
+
+def sum_rows(terms: Floats) -> Floats:
+    """Return the sum of the rows as two: its high and its low part."""
+    result = np.zeros((2, terms.shape[1]))
+    _sum_rows(terms, result[0], result[1])
+    return result
+
+
+@kernel()
+def _sum_rows(terms: MatrixIn, high: Vector, low: Vector) -> None:
+    for i in range(len(terms)):
+        for j in range(len(high)):
+            high[j], low[j] = add((high[j], low[j]), (terms[i, j], 0.0))

@@ -53,9 +53,9 @@ class Moments:
     @property
     def sd(self) -> Floats:
         """The SDs with divisor Σw; exactly 0 for a column that varies only by rounding error."""
-        sd = np.sqrt(np.maximum(self.cross[0].diagonal(), 0.0) / self.head[0, 0])
+        sd: Floats = np.sqrt(np.maximum(self.cross[0].diagonal(), 0.0) / self.head[0, 0])
         sd[sd <= CONSTANT * np.abs(self.head[0, 1:])] = 0.0
-        return np.ldexp(sd, self.exponent[1:])
+        return np.ldexp(sd, self.exponent[1:], out=sd)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not (self.n and other.n):

@@ -1,0 +1,159 @@
+"""Least squares from moments, and whether float64 was enough for it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from betahat.numerics.elimination import ALIASED, eliminate_exactly, eliminate_roughly
+from betahat.numerics.kernel import Bools, Floats, Ints
+from betahat.numerics.moments import Moments
+
+# Rounding errors of 1e-16 may grow by this much, which leaves 11 digits with room to spare.
+_GROWTH = 2e4
+# Up to this size double-double elimination takes under a millisecond or two.
+_ALWAYS_EXACT = 150
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """A solved problem. Vectors of p + 1 entries have the intercept first, fitted or not."""
+
+    moments: Moments  # about zero when there is no intercept
+    intercept: bool
+    basis: Floats  # these three are described in `elimination`, and are in the moments' units
+    root: Floats
+    kept: Bools
+    exact: bool
+
+    @cached_property
+    def estimated(self) -> Bools:
+        """(p + 1,): which coefficients the data determine."""
+        estimated = np.empty_like(self.kept)
+        estimated[0], estimated[1:] = self.intercept, self.kept[:-1]
+        return estimated
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.kept[:-1])) + self.intercept
+
+    @cached_property
+    def coef(self) -> Floats:
+        """(p + 1,), with 0 where a coefficient is not estimated."""
+        return self._in_units(0.0 - self.basis[-1, :-1], self._exponent[-1] - self._exponent[:-1])
+
+    @property
+    def residual_norm(self) -> float:
+        """√RSS. Norms are kept in place of sums of squares, which could overflow."""
+        return self._response_norm(float(self.root[-1, -1]))
+
+    @cached_property
+    def effects(self) -> Floats:
+        """(p,): Qᵀy, whose squares are the columns' sequential sums of squares."""
+        return self.root[:-1, -1] * self._response_norm(1.0)
+
+    @cached_property
+    def explained_norm(self) -> float:
+        return self._response_norm(math.hypot(*self.root[:-1, -1].tolist()))
+
+    @property
+    def r2(self) -> float:
+        total = math.hypot(self.explained_norm, self.residual_norm)
+        return (self.explained_norm / total) ** 2 if total else math.nan
+
+    @cached_property
+    def whitener(self) -> Floats:
+        """(p + 1, rank): T such that [1, X]·T is orthonormal, and TTᵀ = (XᵀWX)⁻¹."""
+        T = self._scaled_whitener()[:, self.estimated]
+        return self._in_units(T, -self._exponent[:-1, None]) / self._root_weight
+
+    def std_errors(self, sigma: float) -> Floats:
+        """(p + 1,): the classical standard errors, with 0 where nothing is estimated."""
+        T = self._scaled_whitener()
+        norms = np.sqrt(np.einsum("ij,ij->i", T, T)) * (sigma / self._root_weight)
+        return self._in_units(norms, -self._exponent[:-1])
+
+    @cached_property
+    def relations(self) -> Floats:
+        """(p + 1, aliased): each column v has [1, X]·v = 0 on the training rows."""
+        aliased = 1 + np.flatnonzero(~self.kept[:-1])
+        change = self._exponent[aliased] - self._exponent[:-1, None]
+        return self._in_units(self.basis[aliased, :-1].T, change)
+
+    @cached_property
+    def column_norms(self) -> Floats:
+        """(p + 1,): the uncentred weighted norms."""
+        norms = _uncentred_norms(self.moments)[:-1] * self._root_weight
+        return self._in_units(norms, self._exponent[:-1])
+
+    def is_accurate(self) -> bool:
+        """Whether 11 digits are assured, provided that the columns left out are truly aliased."""
+        if self.exact:
+            return True
+        if not self.kept[-1]:
+            return False
+        kept = np.flatnonzero(self.kept)
+        rows = self.basis[1 + kept]
+        rows /= self.root.diagonal()[kept, None]
+        if (np.abs(rows[:-1]) @ _uncentred_norms(self.moments)).max(initial=0) > 0.1 / ALIASED:
+            return False
+        rows[:, 1:] *= np.sqrt(np.maximum(self.moments.noise, self.moments.cross[0].diagonal()))
+        inflation = np.einsum("ij,ij->j", rows[:-1, 1:], rows[:-1, 1:])
+        growth = math.sqrt(inflation.max() * inflation.sum())
+        return bool(max(growth, rows[-1, 1:] @ rows[-1, 1:]) <= _GROWTH)
+
+    def confirms_aliasing(self, residual_norms: Floats) -> bool:
+        """Whether these measured norms of [1, X]·`relations` all pass the rank rule."""
+        return bool((residual_norms <= ALIASED * self.column_norms @ np.abs(self.relations)).all())
+
+    @cached_property
+    def _exponent(self) -> Ints:
+        """(p + 2,): the powers of two of the ones, the columns and the response."""
+        exponent = self.moments.exponent.copy()
+        exponent[0] = 0
+        return exponent
+
+    @cached_property
+    def _rescaled(self) -> bool:
+        return bool(np.count_nonzero(self.moments.exponent))
+
+    @property
+    def _root_weight(self) -> float:
+        return math.pow(2.0, self.moments.exponent[0] / 2) if self._rescaled else 1.0
+
+    def _in_units(self, values: Floats, exponent: Ints) -> Floats:
+        if not self._rescaled:
+            return values
+        with np.errstate(over="ignore"):
+            return np.ldexp(values, exponent)
+
+    def _response_norm(self, norm: float) -> float:
+        return math.ldexp(norm * self._root_weight, int(self.moments.exponent[-1]))
+
+    def _scaled_whitener(self) -> Floats:
+        norms = np.empty(len(self.kept))
+        norms[0], norms[1:] = math.sqrt(self.moments.head[0, 0]), self.root.diagonal()[:-1]
+        norms[~self.estimated] = np.inf
+        return self.basis[:-1, :-1].T / norms
+
+
+def solve(moments: Moments, intercept: bool) -> LeastSquares:
+    """Regress the last column on the others, in double-double if the moments allow and need it.
+
+    From float64 moments the result must be checked: see `is_accurate` and `confirms_aliasing`.
+    """
+    if not intercept:
+        moments = moments.about_zero()
+    if not moments.exact or moments.width > _ALWAYS_EXACT:
+        rough = LeastSquares(moments, intercept, *eliminate_roughly(moments), exact=False)
+        if not moments.exact or (rough.kept.all() and rough.is_accurate()):
+            return rough
+    return LeastSquares(moments, intercept, *eliminate_exactly(moments), exact=True)
+
+
+def _uncentred_norms(moments: Moments) -> Floats:
+    """Return the norms of the ones and of every column, in the moments' units."""
+    weight, mean = moments.head[0, 0], moments.head[0, 1:]
+    squares = np.maximum(moments.cross[0].diagonal(), 0.0) + weight * mean**2
+    return np.sqrt(np.concatenate(([weight], squares)))
