@@ -1,0 +1,115 @@
+"""One file of delimited text, or one sheet, as blocks of fields.
+
+Chunks are handed to Polars one at a time, rather than the file to `scan_csv`, so that nothing is
+mapped or inflated whole and only a chunk with dirt in it takes a slower way.
+"""
+
+import contextlib
+import gzip
+import io
+import itertools
+from collections.abc import Collection, Generator, Iterator
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from betahat.data.files import text
+from betahat.data.files.layout import find_header, find_layout, find_separator
+from betahat.data.files.messages import option, shown
+from betahat.data.files.numerals import Notation
+from betahat.data.files.options import Options
+from betahat.data.files.paths import Format, format_of
+from betahat.data.files.quick import QuickReader, without_empty_rows
+from betahat.data.files.text import Row
+from betahat.data.files.workbook import sheet_as_text
+from betahat.errors import BetahatError
+
+CHUNK_CHARACTERS = 8_000_000
+HEAD_CHARACTERS = 64_000
+_HEAD_ROWS = 5  # however long they are
+
+
+class Delimited:
+    """The layout and the first rows, `head`, are read at once, and the rest when asked."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self._path, self._options, self._format = path, options, format_of(path)
+        self._sheet = sheet_as_text(path, options) if self._format is Format.WORKBOOK else None
+        self.separator = "," if self._sheet is not None else options.sep or self._find_separator()
+        rows = self._first_rows()
+        if not rows:
+            raise BetahatError("there is no header and there are no rows.")
+        header = find_header(rows) if options.skip_rows is None else 0
+        self.layout = find_layout(rows[header], rows[header + 1 :], self.separator)
+        self.head = [self._fitted(row) for row in rows[header + 1 :]]
+
+    def blocks(self, numbers: Collection[int], notation: Notation) -> Iterator[pl.DataFrame]:
+        """Yield every field as text, but those at `numbers` as floats where that is quick."""
+        quick = QuickReader(self.separator, self.layout, notation, self._options.missing_words)
+        lines = self.layout.header_line
+        for chunk in self.data_chunks():
+            block = quick.read(chunk, numbers)
+            one_line_a_row = block is not None and '"' not in chunk
+            if block is None:
+                rows = [self._fitted(row) for row in text.rows(chunk, self.separator, lines)]
+                block = pl.DataFrame(rows, quick.schema(), orient="row")
+            lines += block.height if one_line_a_row else chunk.count("\n")
+            yield without_empty_rows(block)
+
+    def line_of(self, row: int) -> int | None:
+        """Return the line of a data row, counted from 0, unless finding it would take long."""
+        with contextlib.closing(self.data_chunks()) as chunks:
+            rows = text.rows(next(chunks), self.separator, self.layout.header_line)
+            return next((found.line for found in itertools.islice(rows, row, None)), None)
+
+    def _open(self) -> IO[str]:
+        if self._sheet is not None:
+            return io.StringIO(self._sheet, newline=None)
+        opener = gzip.open if self._format is Format.GZIP else open
+        return opener(self._path, "rt", encoding=self._options.encoding or "utf-8")
+
+    def _chunks(self, size: int, skip_lines: int) -> Generator[str, None, None]:
+        with self._open() as stream:
+            for _ in itertools.islice(stream, skip_lines):
+                pass
+            for chunk in text.chunks(stream, size, self._options.skip_footer):
+                yield chunk.removeprefix("\ufeff")
+
+    def data_chunks(self) -> Generator[str, None, None]:
+        # Each chunk costs some microseconds a column, so a wide file takes longer ones.
+        size = CHUNK_CHARACTERS * (1 + self.layout.width // 4000)
+        return self._chunks(size, self.layout.header_line)
+
+    def _find_separator(self) -> str:
+        chunks = self._chunks(HEAD_CHARACTERS, self._options.skip_rows or 0)
+        with contextlib.closing(chunks):
+            return find_separator("".join(itertools.islice(chunks, 3)))
+
+    def _first_rows(self) -> list[Row]:
+        rows: list[Row] = []
+        lines = self._options.skip_rows or 0
+        with contextlib.closing(self._chunks(HEAD_CHARACTERS, lines)) as chunks:
+            for chunk in chunks:
+                for line, cells in text.rows(chunk, self.separator, lines):
+                    rows.append(Row(line, list(map(str.strip, cells))))
+                lines += chunk.count("\n")
+                if len(rows) > _HEAD_ROWS:
+                    break
+        return rows
+
+    def _fitted(self, row: Row) -> list[str]:
+        """Return one cell a field. Only empty fields may be absent or added."""
+        cells, width, empty = row.cells, self.layout.width, self.layout.empty
+        if len(cells) == width and not empty:
+            return cells
+        absent = set(range(len(cells), width)) - empty
+        spare = (i for i, cell in enumerate(cells) if cell.strip())
+        if absent or any(i >= width or i in empty for i in spare):
+            raise BetahatError(
+                f"line {row.line:,}, {shown(self.separator.join(cells))}, has {len(cells)} "
+                f"field(s), which do not match the {len(self.layout.positions)} column(s) of the "
+                f"header. Correct it, and quote any cell that holds {self.separator!r}; leave out "
+                f"closing notes with {option('skip_footer', 1)}; or set sep= (--sep)."
+            )
+        return cells[:width] + [""] * (width - len(cells))
