@@ -78,7 +78,7 @@ class TextParts:
                 for block in source.blocks((), Notation(".")):
                     for name, seen in doubts.items():
                         cells = block.to_series(source.layout.positions[name])
-                        seen += cells.drop_nulls().unique().str.strip_chars()
+                        seen.extend(cells.drop_nulls().unique().str.strip_chars())
                     if not (doubts := self._judge(doubts)):
                         return
 
