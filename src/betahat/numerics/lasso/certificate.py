@@ -1,0 +1,93 @@
+"""How far a candidate can be from the minimum: its KKT residuals and its duality gap.
+
+The dual point is the residual r, shrunk by the s ≤ 1 that makes it feasible. With hⱼ the penalty
+and bounds of column j, hⱼ* its conjugate and g = Zᵀr, the gap is a sum of terms that are each ≥ 0:
+
+    (1 − s)²‖r‖²/2 + Σ [ hⱼ(bⱼ) + hⱼ*(sgⱼ) − sgⱼbⱼ ]
+
+A free column's conjugate is finite only at 0, so r must be orthogonal to it or else s = 0, and the
+same holds for every column at λ = 0. Each gⱼ is forgiven its own rounding error and no more.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.numerics.kernel import Bools, Floats, Matrix, MatrixIn, VectorIn, kernel, step
+from betahat.numerics.lasso.active_set import Candidates
+from betahat.numerics.lasso.variables import (
+    Variable,
+    Variables,
+    clip,
+    larger_size,
+    pull,
+    set_lambda,
+)
+
+
+class Certificate(NamedTuple):
+    gap: Floats  # (L,), over the null loss, or over the objective where bounds make that larger
+    kkt: Floats  # (L,), the largest residual, over ‖y‖
+    rss: Floats  # (L,)
+
+    def within(self, tol: float) -> Bools:
+        return (self.gap <= tol) & (self.kkt <= tol)
+
+
+def certify(
+    variables: Variables, cross: Floats, total: float, lams: Floats, found: Candidates
+) -> Certificate:
+    """Certify candidates on a working set, given its Zᵀy and yᵀy. Costs O(Lm)."""
+    out = np.empty((3, len(lams)))
+    scratch = np.frombuffer(bytearray(variables), variables.dtype)
+    _certify(scratch, cross, total, lams, found.coef, found.gradient, found.noise, out)
+    return Certificate(*out)
+
+
+@step()
+def _fenchel_gap(v: Variable, slope: float) -> float:
+    """Return h(b) + h*(slope) − slope · b."""
+    excess = slope - clip(slope, -v.kink, v.kink)
+    best = clip(excess / v.ridge if excess else 0.0, v.lower, v.upper)
+    if abs(best) == np.inf:  # the shrunk slope passed the kink by a rounding error
+        best = clip(0.0, v.lower, v.upper)
+    gain = (slope - v.ridge * (best + v.coef) / 2) * (best - v.coef)
+    gap: float = gain - v.kink * (abs(best) - abs(v.coef))
+    return gap if not gap < 0 else 0.0
+
+
+@kernel()
+def _certify(
+    variables: Variables,
+    cross: VectorIn,
+    total: float,
+    lams: VectorIn,
+    coef: MatrixIn,
+    gradient: MatrixIn,
+    noise: VectorIn,
+    out: Matrix,
+) -> None:
+    for at in range(len(lams)):
+        rss, penalty, worst, shrink = total, 0.0, 0.0, 1.0
+        for j in range(len(variables)):
+            v = variables[j]
+            set_lambda(v, lams[at])
+            v.coef, v.gradient = coef[at, j], gradient[at, j]
+            rss -= v.coef * (cross[j] + v.gradient)
+            penalty += v.kink * abs(v.coef) + v.ridge * v.coef * v.coef / 2
+            violation = pull(v, 0.0)
+            forgiven = clip(violation, -noise[at], noise[at])
+            worst = larger_size(worst, violation - forgiven)
+            v.gradient -= forgiven
+            if v.ridge == 0 and violation == forgiven and v.lower < v.coef < v.upper:
+                v.gradient = clip(v.gradient, -v.kink, v.kink)
+            unbounded = abs(v.upper if v.gradient > 0 else v.lower) == np.inf
+            if v.ridge == 0 and unbounded and shrink * abs(v.gradient) > v.kink:
+                shrink = v.kink / abs(v.gradient)
+        rss = 0.0 if rss < 0 else rss
+        gap = (1 - shrink) * (1 - shrink) * rss / 2
+        for j in range(len(variables)):
+            gap += _fenchel_gap(variables[j], shrink * variables[j].gradient)
+        scale = larger_size(larger_size(1e-300, total), rss + 2 * penalty)
+        out[0, at], out[1, at], out[2, at] = 2 * gap / scale, worst / math.sqrt(scale), rss

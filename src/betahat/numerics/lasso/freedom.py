@@ -1,0 +1,63 @@
+"""The degrees of freedom of lasso and elastic-net fits (Zou, Hastie and Tibshirani 2007)."""
+
+import numpy as np
+
+from betahat.numerics.columns import Columns, dense
+from betahat.numerics.kernel import Floats, Ints
+from betahat.numerics.lasso.problems import ColumnProblem, Problem, problem_of
+from betahat.numerics.moments import Moments
+from betahat.numerics.penalty import Penalty
+
+_LEAST_RIDGE = 1e-13  # keeps a singular Gram matrix positive definite through its rounding errors
+
+
+def degrees_of_freedom(
+    data: Moments | Columns, penalty: Penalty, lams: Floats, coef: Floats
+) -> Floats:
+    """Return the trace of each fit's hat matrix, without the intercept.
+
+    For the lasso that is the number k of coefficients that are at neither 0 nor a bound. The
+    elastic net shrinks each, and costs O(min(k, n)³) for each λ.
+    """
+    moving = coef != 0
+    if penalty.lower is not None and penalty.upper is not None:
+        moving &= (penalty.lower < coef) & (coef < penalty.upper)
+    df: Floats = moving.sum(axis=1).astype(np.float64)
+    if penalty.l1_ratio == 1:
+        return df
+    problem, used = problem_of(data, penalty), np.arange(coef.shape[1])
+    if isinstance(problem, ColumnProblem):
+        used = np.flatnonzero(moving.any(axis=0))
+        problem.grow(used)
+    for at in np.flatnonzero((df > 0) & (np.asarray(lams) > 0)):
+        support = np.flatnonzero(moving[at, used])
+        with np.errstate(over="ignore"):
+            ridge = np.minimum(lams[at] * problem.terms.l2[used[support]], 1e100)
+        df[at] = _hat_trace(problem, support, ridge)
+    return df
+
+
+def _hat_trace(problem: Problem, support: Ints, ridge: Floats) -> float:
+    """Return tr Z(ZᵀZ + D)⁻¹Zᵀ, which is k − Σ dⱼ[(ZᵀZ + D)⁻¹]ⱼⱼ."""
+    if isinstance(problem, ColumnProblem) and len(support) > 2 * len(problem.y):
+        return _hat_trace_by_rows(problem, support, ridge)
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    gram = problem.normal_equations(precise=False)[0][0][np.ix_(support, support)]
+    ridge = np.where(ridge > 0, np.maximum(ridge, _LEAST_RIDGE), 0.0)
+    gram[np.diag_indices_from(gram)] += np.maximum(ridge, _LEAST_RIDGE)
+    inverse = dtrtri(dpotrf(gram.T, overwrite_a=True)[0], overwrite_c=True)[0]
+    return float(len(support) - np.einsum("i,ij,ij->", ridge, inverse, inverse))
+
+
+def _hat_trace_by_rows(problem: ColumnProblem, support: Ints, ridge: Floats) -> float:
+    """Sum e/(1 + e) over the eigenvalues of the n × n ZD⁻¹Zᵀ, with free columns projected out."""
+    free, Zt = ridge < _LEAST_RIDGE, problem.block.Zt
+    shrunk = Zt[support[~free]]
+    kernel = dense(shrunk.T @ (shrunk * (1 / ridge[~free, None])))
+    unshrunk = np.vstack((problem.ones[None][: int(problem.intercept)], dense(Zt[support[free]])))
+    basis = np.linalg.qr(unshrunk.T)[0]
+    kernel -= basis @ (basis.T @ kernel)
+    kernel -= (kernel @ basis) @ basis.T
+    eigenvalues = np.maximum(np.linalg.eigvalsh(kernel), 0.0)
+    return float(free.sum() + (eigenvalues / (1 + eigenvalues)).sum())

@@ -1,0 +1,93 @@
+"""Walk down a grid of λ, each solution starting from the one before."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.numerics.kernel import Bools, Floats, Ints
+from betahat.numerics.lasso.active_set import ActiveSet, Candidates
+from betahat.numerics.lasso.certificate import Certificate, certify
+from betahat.numerics.lasso.problems import ColumnProblem, Problem
+from betahat.numerics.lasso.screening import Screen
+from betahat.numerics.lasso.watch import check_cancelled
+
+_BATCH = 12  # values of λ that share a pass over X
+
+
+class Stretch(NamedTuple):
+    """The solutions at some consecutive values of λ."""
+
+    working: Ints  # every other column's coefficient is 0
+    found: Candidates
+    certificate: Certificate
+
+
+class _Solver:
+    """Solves and certifies on a problem's working set."""
+
+    def __init__(self, problem: Problem, precise: bool) -> None:
+        self._problem, self._precise = problem, precise
+        self._active_set = ActiveSet(problem.total**0.5)
+
+    def solve(self, lams: Floats) -> Stretch:
+        problem, solver = self._problem, self._active_set
+        solver.extend(problem.terms.variables(problem.working[len(solver.variables) :]))
+        found = solver.solve(*problem.normal_equations(self._precise), lams)
+        certificate = certify(solver.variables, problem.cross, problem.total, lams, found)
+        return Stretch(problem.working, found, certificate)
+
+
+def walk(problem: Problem, lams: Floats, tol: float, precise: bool) -> Iterator[Stretch]:
+    """Yield the solutions at a strictly falling grid, a stretch at a time."""
+    solver = _Solver(problem, precise)
+    if not isinstance(problem, ColumnProblem):
+        yield solver.solve(lams)
+        return
+    screen = Screen(problem)
+    problem.grow(screen.first_columns())
+    support, size = 0, _BATCH
+    while len(lams):
+        check_cancelled()
+        batch = lams[:size]
+        problem.grow(screen.next_columns(batch[-1], support))
+        stretch = solver.solve(batch)
+        valid = screen.count_valid(stretch.found.coef, batch, stretch.found.noise + 1e-300)
+        if valid:
+            found = Candidates._make(each[:valid] for each in stretch.found)
+            certificate = Certificate._make(each[:valid] for each in stretch.certificate)
+            yield Stretch(stretch.working, found, certificate)
+        lams, support = lams[valid:], int(np.count_nonzero(stretch.found.coef[-1]))
+        size = min(_BATCH, 2 * size) if valid else max(1, size // 2)
+
+
+def with_stepping_stones(problem: Problem, lams: Floats) -> tuple[Floats, Ints]:
+    """Return a falling grid that holds `lams` and makes no long jump, and their places in it."""
+    l1 = problem.terms.l1
+    with np.errstate(all="ignore"):
+        top = np.max(np.abs(problem.all_cross) / l1, where=l1 > 0, initial=0.0)
+    grid = np.unique(lams)
+    above = np.minimum(np.append(grid[1:], top), min(top, 1e300))
+    jumps = np.flatnonzero((grid > 0) & (grid < 0.5 * above))
+    if len(jumps):
+        counts = np.minimum(2 * (np.log2(above[jumps]) - np.log2(grid[jumps])), 20).astype(int)
+        ends = zip(grid[jumps], above[jumps], counts, strict=True)
+        stones = [np.geomspace(max(low, 1e-5 * high), high, n + 1)[1:-1] for low, high, n in ends]
+        grid = np.unique(np.concatenate((grid, *stones)))
+    return grid[::-1].copy(), len(grid) - 1 - grid.searchsorted(lams)
+
+
+def in_doubt(stretch: Stretch, problem: Problem, lams: Floats, limit: float) -> Bools:
+    """Say where float64 cross-products may not have been enough.
+
+    That is where the support is ill-conditioned, and where a column was taken to depend on the
+    others while no penalty keeps it from making use of whatever sets it apart.
+    """
+    doubt = ~(stretch.found.inflation <= limit)
+    if not stretch.found.unique.all():
+        l1 = problem.terms.l1[stretch.working]
+        unpenalised = lams * l1.min() < 1e-7 * problem.total**0.5
+        doubt |= (
+            ~stretch.found.unique & unpenalised & (stretch.certificate.rss > 1e-12 * problem.total)
+        )
+    return doubt

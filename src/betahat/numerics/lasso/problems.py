@@ -1,0 +1,110 @@
+"""The scaled problem as the path sees it: a working set's Gram matrix, and a check on the rest."""
+
+from typing import Any
+
+import numpy as np
+
+from betahat.numerics.columns import Columns, mean_and_sd, scaled_weights
+from betahat.numerics.kernel import Floats, Ints
+from betahat.numerics.lasso.blocks import DenseBlock, SparseBlock
+from betahat.numerics.lasso.scaling import Scaling
+from betahat.numerics.moments import Moments
+from betahat.numerics.penalty import Penalty
+
+
+class GramProblem:
+    """From moments. Every column is in the working set."""
+
+    def __init__(self, moments: Moments, penalty: Penalty) -> None:
+        scaled = moments.scaled(penalty.intercept)
+        self.scaling = Scaling(scaled.unit, scaled.centre, scaled.sd, scaled.weight)
+        self.terms = self.scaling.terms(penalty)
+        self.working = np.arange(moments.width - 1)
+        self.total = float(scaled.gram[0, -1, -1])
+        self.cross = self.all_cross = scaled.gram[0, -1, :-1]
+        self._gram = scaled.gram
+
+    def normal_equations(self, precise: bool) -> tuple[Floats, Floats]:
+        """Return ZᵀZ and Zᵀy, with a leading axis for the high part and, if precise, the low."""
+        gram = self._gram[: 1 + precise]
+        return gram, gram[:, -1, :-1].copy()
+
+
+class ColumnProblem:
+    """From columns. The working set starts empty, and only it is ever centred and scaled."""
+
+    def __init__(self, data: Columns, penalty: Penalty) -> None:
+        self.data, self.intercept = data, penalty.intercept
+        weights = scaled_weights(data.weights, len(data.y))
+        self.rows: Any = slice(None) if weights.all() else np.flatnonzero(weights)
+        weight = float(weights.sum())
+        y_mean, y_sd = mean_and_sd(data.y[:, None], weights / weight)
+        mean, sd = np.append(data.mean, y_mean), np.append(data.sd, y_sd)
+        centre = mean if self.intercept else np.zeros_like(mean)
+        size = sd if self.intercept else np.hypot(mean, sd)
+        unit = np.ldexp(1.0, np.frexp(size * (0.7 * weight**0.5))[1])
+        self.scaling = Scaling(unit, centre, sd, weight)
+        self.terms = self.scaling.terms(penalty)
+        self.inverse_unit = np.where(size > 0, 1 / unit, 0.0)
+        self.root = np.sqrt(weights[self.rows])
+        # The intercept's column, of norm 1. What is left of it in Z is projected out as needed.
+        self.ones = self.root * (self.intercept / weight**0.5)
+        self.y = self._centred((data.y[self.rows] - centre[-1]) * self.inverse_unit[-1] * self.root)
+        self.total = float(self.y @ self.y)
+        self.all_cross = self.raw_gradients(self.y[None])[0] * self.inverse_unit[:-1]
+        self.working = np.zeros(0, np.int64)
+        self.block = (SparseBlock if data.sparse else DenseBlock)(self.root)
+        self.cross, self.offset = np.zeros(0), np.zeros(0)
+        self._gram, self._gram_size = np.zeros((1, 0, 0)), 0
+
+    def grow(self, new: Ints) -> None:
+        """Add columns to the working set."""
+        raw = self.data.take(new)
+        raw = raw if isinstance(self.rows, slice) else raw[self.rows]
+        added = self.block.append(raw, self.scaling.centre[new], self.inverse_unit[new])
+        self.working = np.append(self.working, new)
+        self.cross = np.append(self.cross, added @ self.y)
+        self.offset = np.append(self.offset, added @ self.ones)
+
+    def normal_equations(self, precise: bool) -> tuple[Floats, Floats]:
+        """Return ZᵀZ and Zᵀy, with a leading axis for the high part and, if precise, the low."""
+        if precise:
+            return self._exact_normal_equations()
+        old, m = self._gram_size, len(self.working)
+        if m > self._gram.shape[1]:
+            known, capacity = self._gram[:, :old, :old], min(2 * m + 200, self.data.p) | 8
+            self._gram = np.empty((1, capacity, capacity))
+            self._gram[:, :old, :old] = known
+        if m > old:
+            gram, self._gram_size = self._gram[0], m
+            self.block.products(old, self.offset, gram[old:m, :m])
+            gram[:old, old:m] = gram[old:m, :old].T
+        return self._gram, self.cross[None]
+
+    def residuals(self, coef: Floats) -> Floats:
+        """Return y − Zb for each row b of working-set coefficients."""
+        return self._centred(self.y - self.block.combine(coef))
+
+    def raw_gradients(self, residuals: Floats) -> Floats:
+        """Return Zᵀr for each row r, but for the division by the units. One pass over X."""
+        weighted = np.zeros((len(residuals), len(self.data.y)))
+        weighted[:, self.rows] = residuals * self.root
+        return np.ascontiguousarray(weighted @ self.data.X)
+
+    def _centred(self, vectors: Floats) -> Floats:
+        vectors -= (vectors @ self.ones)[..., None] * self.ones
+        return vectors
+
+    def _exact_normal_equations(self) -> tuple[Floats, Floats]:
+        scaled = self.data.moments(self.working, exact=True).scaled(self.intercept)
+        ratio = scaled.unit * self.inverse_unit[np.append(self.working, -1)]
+        weight_ratio = 2.0 ** round(np.log2(self.scaling.weight / scaled.weight))
+        gram = scaled.gram * (weight_ratio * ratio) * ratio[:, None]
+        return gram, gram[:, -1, :-1].copy()
+
+
+Problem = GramProblem | ColumnProblem
+
+
+def problem_of(data: Moments | Columns, penalty: Penalty) -> Problem:
+    return GramProblem(data, penalty) if isinstance(data, Moments) else ColumnProblem(data, penalty)

@@ -1,0 +1,82 @@
+"""One record for each coefficient of the scaled problem that every lasso solver works on.
+
+    ½‖y − Zb‖² + λ Σ [ l1ⱼ|bⱼ| + l2ⱼbⱼ²/2 ],   lowerⱼ ≤ bⱼ ≤ upperⱼ
+
+y and the columns of Z have norms near 1, so one rounding allowance serves them all.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from betahat.numerics.kernel import Floats, Ints, step
+
+ROUNDING = 2e-15  # a float64 gradient's error, over ‖y‖ + ‖b‖₁
+HUGE = 1e300  # a penalty this large holds a coefficient at 0, and still leaves 0 · HUGE finite
+
+_FIELDS = (
+    *("l1", "l2", "lower", "upper"),
+    *("kink", "ridge"),  # λ·l1 and λ·l2 at the current λ
+    *("coef", "coef_low"),
+    "gradient",  # zⱼᵀ(y − Zb)
+    "side",  # 0 while the coefficient is held still, else the side of zero that it moves on
+    "factored_ridge",  # the ridge in the Cholesky factor, which may be an earlier λ's
+    "barred",  # 1 if it depends on the moving ones, and no exchange with them helps
+)
+VARIABLE = np.dtype([(name, np.float64) for name in _FIELDS])
+Variable = Any
+Variables = Annotated[NDArray[Any], types.Array(numba.from_dtype(VARIABLE), 1, "C")]
+
+
+class Terms(NamedTuple):
+    """The penalty and bounds of all p columns."""
+
+    l1: Floats
+    l2: Floats
+    lower: Floats
+    upper: Floats
+
+    def nearest_zero(self) -> Floats:
+        return np.minimum(np.maximum(self.lower, 0.0), self.upper)
+
+    def variables(self, columns: Ints) -> Variables:
+        """Return these columns' records, each held at its feasible value nearest 0."""
+        variables = np.zeros(len(columns), VARIABLE)
+        for name, values in zip(self._fields, self, strict=True):
+            variables[name] = values[columns]
+        variables["coef"] = np.minimum(np.maximum(variables["lower"], 0.0), variables["upper"])
+        return variables
+
+
+@step()
+def set_lambda(v: Variable, lam: float) -> None:
+    v.kink = v.l1 * lam if v.l1 * lam < HUGE else HUGE
+    v.ridge = v.l2 * lam if v.l2 * lam < HUGE else HUGE
+
+
+@step()
+def pull(v: Variable, slack: float) -> float:
+    """Return the KKT residual: the objective's rate of descent, signed by the way to move.
+
+    The gradient is first given a push of `slack` in each direction.
+    """
+    smooth = v.gradient - v.ridge * v.coef
+    up: float = smooth + slack - (v.kink if v.coef >= 0 else -v.kink)
+    if up > 0 and v.coef < v.upper:
+        return up
+    down: float = smooth - slack - (v.kink if v.coef > 0 else -v.kink)
+    return down if down < 0 and v.coef > v.lower else 0.0
+
+
+@step()
+def clip(value: float, lower: float, upper: float) -> float:
+    return lower if value < lower else upper if value > upper else value
+
+
+@step()
+def larger_size(size: float, value: float) -> float:
+    """Return max(size, |value|), or NaN if `value` is."""
+    return size if abs(value) <= size else abs(value)
