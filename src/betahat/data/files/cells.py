@@ -104,6 +104,6 @@ def _present(cells: pl.Series, missing: frozenset[str]) -> pl.Series:
 def _booleans(cells: pl.Series) -> pl.Series:
     lowered = cells.str.to_lowercase()
     for index in (~lowered.is_in(list(_TRUTH))).arg_true().head(1):
-        complaint = "is not true or false, as other cells of the column are."
+        complaint = "is not true or false, unlike other cells of the column."
         raise BadCell(index, f"{complaint} {numerals.ways_out(cells[index])}")
     return lowered == "true"

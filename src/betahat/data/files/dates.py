@@ -85,7 +85,7 @@ class Calendar:
             return "is among times with and without a time zone. Give all of them one, or none."
         orders = f'{option("date_order", "dmy")}, "mdy" or "ymd"'
         if self.dated and not self.short_years and not _has_long_year(match):
-            return f"has no four-digit year. To read 69 to 68 as 1969 to 2068, pass {orders}."
+            return f"has no four-digit year. To read it as one of 1970 to 2069, pass {orders}."
         if self.order is None and _needs_order(match) and len(set(_day_and_month(match))) > 1:
             return f"could have the day or the month first. Pass {orders}."
         return None
@@ -110,7 +110,7 @@ class Calendar:
     def _complaint(self, cell: str) -> str:
         what = "date" if self.dated else "time of day"
         order = f" in the order {self.order!r}" if self.order else ""
-        return f"is not a {what}{order}, as other cells of the column are. {ways_out(cell)}"
+        return f"is not a {what}{order}, unlike other cells of the column. {ways_out(cell)}"
 
 
 def _clock_format(match: re.Match[str]) -> str:
@@ -143,10 +143,8 @@ def calendar_of(cells: Collection[str], date_order: str | None) -> tuple[Calenda
     matches = [match for cell in cells if (match := _stamp(cell))]
     pairs = [_day_and_month(match) for match in matches if _needs_order(match)]
     days_first, months_first = (sum(pair[i] > 12 for pair in pairs) for i in (0, 1))
-    shown = None if days_first == months_first == 0 else "mdy"
-    order = date_order or ("dmy" if days_first > months_first else shown)
-    dated, timed, zoned = (any(match[part] for match in matches) for part in _PARTS)
+    order = date_order
+    if not order and days_first + months_first:
+        order = "dmy" if days_first > months_first else "mdy"
+    dated, timed, zoned = (any(m[part] for m in matches) for part in ("first", "clock", "zone"))
     return Calendar(dated, timed, zoned, order, bool(date_order)), bool(order or not pairs)
-
-
-_PARTS = ("first", "clock", "zone")

@@ -8,9 +8,9 @@ import contextlib
 import gzip
 import io
 import itertools
+import re
 from collections.abc import Collection, Generator, Iterator
 from pathlib import Path
-from typing import IO
 
 import polars as pl
 
@@ -25,8 +25,8 @@ from betahat.data.files.text import Row
 from betahat.data.files.workbook import sheet_as_text
 from betahat.errors import BetahatError
 
-CHUNK_CHARACTERS = 8_000_000
-HEAD_CHARACTERS = 64_000
+CHUNK_BYTES = 8_000_000
+HEAD_BYTES = 64_000
 _HEAD_ROWS = 5  # however long they are
 
 
@@ -50,11 +50,11 @@ class Delimited:
         lines = self.layout.header_line
         for chunk in self.data_chunks():
             block = quick.read(chunk, numbers)
-            one_line_a_row = block is not None and '"' not in chunk
+            one_line_a_row = block is not None and b'"' not in chunk
             if block is None:
                 rows = [self._fitted(row) for row in text.rows(chunk, self.separator, lines)]
                 block = pl.DataFrame(rows, quick.schema(), orient="row")
-            lines += block.height if one_line_a_row else chunk.count("\n")
+            lines += block.height if one_line_a_row else chunk.count(b"\n")
             yield without_empty_rows(block)
 
     def line_of(self, row: int) -> int | None:
@@ -63,37 +63,43 @@ class Delimited:
             rows = text.rows(next(chunks), self.separator, self.layout.header_line)
             return next((found.line for found in itertools.islice(rows, row, None)), None)
 
-    def _open(self) -> IO[str]:
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[text.Stream]:
         if self._sheet is not None:
-            return io.StringIO(self._sheet, newline=None)
-        opener = gzip.open if self._format is Format.GZIP else open
-        return opener(self._path, "rt", encoding=self._options.encoding or "utf-8")
+            yield io.BytesIO(self._sheet.encode())
+            return
+        with gzip.open(self._path) if self._format is Format.GZIP else self._path.open("rb") as raw:
+            ends_lines_with_returns = re.search(rb"\r[^\r\n]", raw.peek(1))
+            if self._options.encoding or ends_lines_with_returns:
+                with io.TextIOWrapper(raw, self._options.encoding or "utf-8") as decoded:
+                    yield text.Recoded(decoded)
+            else:  # decoding and encoding again would add half to the time
+                yield raw
 
-    def _chunks(self, size: int, skip_lines: int) -> Generator[str, None, None]:
+    def _chunks(self, size: int, skip_lines: int) -> Generator[bytes, None, None]:
         with self._open() as stream:
-            for _ in itertools.islice(stream, skip_lines):
-                pass
-            for chunk in text.chunks(stream, size, self._options.skip_footer):
-                yield chunk.removeprefix("\ufeff")
+            while skip_lines and stream.readline():
+                skip_lines -= 1
+            yield from text.chunks(stream, size, self._options.skip_footer)
 
-    def data_chunks(self) -> Generator[str, None, None]:
+    def data_chunks(self) -> Generator[bytes, None, None]:
         # Each chunk costs some microseconds a column, so a wide file takes longer ones.
-        size = CHUNK_CHARACTERS * (1 + self.layout.width // 4000)
+        size = CHUNK_BYTES * (1 + self.layout.width // 4000)
         return self._chunks(size, self.layout.header_line)
 
     def _find_separator(self) -> str:
-        chunks = self._chunks(HEAD_CHARACTERS, self._options.skip_rows or 0)
+        chunks = self._chunks(HEAD_BYTES, self._options.skip_rows or 0)
         with contextlib.closing(chunks):
-            return find_separator("".join(itertools.islice(chunks, 3)))
+            return find_separator(b"".join(itertools.islice(chunks, 3)))
 
     def _first_rows(self) -> list[Row]:
         rows: list[Row] = []
         lines = self._options.skip_rows or 0
-        with contextlib.closing(self._chunks(HEAD_CHARACTERS, lines)) as chunks:
+        with contextlib.closing(self._chunks(HEAD_BYTES, lines)) as chunks:
             for chunk in chunks:
                 for line, cells in text.rows(chunk, self.separator, lines):
                     rows.append(Row(line, list(map(str.strip, cells))))
-                lines += chunk.count("\n")
+                lines += chunk.count(b"\n")
                 if len(rows) > _HEAD_ROWS:
                     break
         return rows

@@ -130,6 +130,10 @@ class File:
         self, columns: Sequence[str], labels: Collection[str] = ()
     ) -> Iterator[pl.DataFrame]:
         """Yield `columns` in row order, with those in `labels` as text if the file is text."""
+        if not columns:  # the rows must still be counted
+            first = self.names[:1]
+            yield from (pl.DataFrame(height=len(batch)) for batch in self.batches(first, first))
+            return
         for batch in self._batches(columns, labels, verbatim=False):
             yield _named(batch, columns)
 
@@ -139,7 +143,8 @@ class File:
         """Yield each batch of `batches`, and beside it every column of those rows as written."""
         names, used = self.names, len(columns)
         for batch in self._batches(columns, labels, verbatim=True):
-            yield _named(batch[:, :used], columns), _named(batch[:, used:], names)
+            values, written = batch.drop(batch.columns[used:]), batch.drop(batch.columns[:used])
+            yield _named(values, columns), _named(written, names)
 
     def _batches(
         self, columns: Sequence[str], labels: Collection[str], verbatim: bool
@@ -152,7 +157,7 @@ class File:
                 advice = suggestion(name, table.names)
                 raise BetahatError(f"{self.name} has no column {shown(name)}. {advice}")
         frames = (
-            pl.DataFrame({str(i): values for i, values in enumerate(block)})
+            pl.DataFrame([values.alias(str(i)) for i, values in enumerate(block)])
             for part in self._own
             for block in table.blocks(part, columns, labels, verbatim)
         )
@@ -179,6 +184,5 @@ def _printable(path: str) -> str:
 
 
 def _named(batch: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    named = batch.clone()
-    named.columns = list(names)
-    return named
+    batch.columns = list(names)  # the constructor would rename ""
+    return batch

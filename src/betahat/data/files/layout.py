@@ -23,25 +23,28 @@ class Layout:
     empty: frozenset[int]  # the fields with neither a name nor a value
 
 
-def find_separator(start: str) -> str:
+def find_separator(start: bytes) -> str:
     """Return the separator that splits most rows alike.
 
     Commas lose a tie because they may be decimal marks. Spaces must split off a number.
     """
     agreement = {separator: _rows_alike(start, separator) for separator in "\t;|,"}
     best = max(agreement, key=lambda separator: len(agreement[separator]))
-    if len(agreement[best]) > 1:
-        return best
-    spaced = _rows_alike(start, " ")
-    if len(spaced) > 1 and any(map(is_number, spaced[-1])):
-        return " "
-    return best if agreement[best] else ","
+    if len(agreement[best]) < 2:
+        spaced = _rows_alike(start, " ")
+        if len(spaced) > 1 and any(map(is_number, spaced[-1])):
+            best = " "
+        elif not agreement[best]:
+            return ","
+    lines = start.decode().split("\n", _ROWS_SEARCHED)[:_ROWS_SEARCHED]
+    is_one_column = all(is_number(line.strip()) for line in lines if best in line)
+    return ";" if is_one_column else best  # of numbers such as 1,5 or 1 200
 
 
-def _rows_alike(start: str, separator: str) -> list[list[str]]:
+def _rows_alike(start: bytes, separator: str) -> list[list[str]]:
     """Return the largest group of rows with one number of fields, two or more."""
     by_width: dict[int, list[list[str]]] = {}
-    if separator in start:
+    if separator.encode() in start:
         with contextlib.suppress(BetahatError):  # quotes look wrong under a wrong separator
             for row in itertools.islice(text.rows(start, separator), _ROWS_SEARCHED):
                 if len(row.cells) > 1:
@@ -67,7 +70,7 @@ def find_header(rows: Sequence[Row]) -> int:
 def _heads(above: list[str], below: list[str]) -> bool:
     """Whether `above` is the header of `below` although it leaves some columns unnamed."""
     named, filled = sum(map(bool, above)), sum(map(bool, below))
-    if named == filled - 1 and not above[0] and below[0]:
+    if named == filled - 1 and (below[0] == "1" or (below[0] and not above[0])):
         return True
     return 2 * named > filled and any(map(is_number, below)) and not above[0].startswith("#")
 
@@ -98,7 +101,8 @@ def _has_row_names(names: list[str], data: list[list[str]], separator: str) -> b
         return False
     firsts = [cells[0] for cells in data]
     # Unless they count from 1, these may be the whole parts of numbers with a decimal comma.
-    split_numbers = separator == "," and firsts[0] != "1" and all(map(is_number, firsts))
+    counted = firsts == [str(number + 1) for number in range(len(firsts))]
+    split_numbers = separator == "," and not counted and all(map(is_number, firsts))
     distinct = len(set(firsts)) == len(firsts)
     return distinct and not split_numbers and any(cells[-1] for cells in data)
 

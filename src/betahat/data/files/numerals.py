@@ -15,10 +15,8 @@ _OTHER = {".": ",", ",": "."}
 
 def _number(mark: str) -> str:
     """Return the pattern of a number, in the syntax that Python and Polars share."""
-    other = _OTHER[mark]
-    grouped = f"[1-9][0-9]{{0,2}}(?:,[0-9]{{2}})*(?:[{other}{_SPACERS}][0-9]{{3}})+"
-    if mark == ",":  # only India groups in twos, with commas
-        grouped = grouped.replace("(?:,[0-9]{2})*", "")
+    lakhs = "(?:,[0-9]{2})*" if mark == "." else ""  # India writes 12,34,567
+    grouped = f"[1-9][0-9]{{0,2}}{lakhs}(?:[{_OTHER[mark]}{_SPACERS}][0-9]{{3}})+"
     digits = f"(?:(?:[0-9]+|{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
     return f"[-+−]?{digits}(?:[eE][-+−]?[0-9]+)?"
 
@@ -77,6 +75,8 @@ class Notation:
 
     def as_labels(self, cells: pl.Series) -> pl.Series:
         """Spell each number one way, so that 2.0 and 2 are one label. No digit is lost."""
+        if not cells.str.contains("[^0-9]").any():
+            return cells
         plain = self._plain(cells).str.replace(r"^(-?)\.", "${1}0.")
         # R writes the id 100000 as 1e+05, while 1e5 may well be a code.
         expanded = plain.cast(pl.Float64).cast(pl.String)
@@ -100,7 +100,7 @@ class Notation:
                 f"is not a number if the decimal mark is {self.mark!r}, as elsewhere in the file. "
                 f"Correct the cell, or pass {option('decimal', _OTHER[self.mark])}."
             )
-        return f"is not a number, as other cells of the column are. {ways_out(cell)}"
+        return f"is not a number, unlike other cells of the column. {ways_out(cell)}"
 
 
 def ways_out(cell: str) -> str:

@@ -1,5 +1,6 @@
 """Delimited text as chunks of whole rows, and a chunk as rows of cells."""
 
+import codecs
 import csv
 import io
 import itertools
@@ -16,40 +17,61 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def chunks(stream: IO[str], size: int, skip_footer: int) -> Iterator[str]:
-    """Yield whole rows, about `size` characters at a time. The last chunk is never a short one."""
-    text = _next_chunk(stream, size)
+class Recoded:
+    """Text in any encoding and with any line ends, read as UTF-8 with line feeds."""
+
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
+
+    def read(self, size: int) -> bytes:
+        return self._text.read(size).encode()
+
+    def readline(self) -> bytes:
+        return self._text.readline().encode()
+
+
+Stream = io.BufferedIOBase | Recoded
+
+
+def chunks(stream: Stream, size: int, skip_footer: int) -> Iterator[bytes]:
+    """Yield whole rows, about `size` bytes at a time. The last chunk is never a short one."""
+    chunk = _next_chunk(stream, size).removeprefix(codecs.BOM_UTF8)
     while len(following := _next_chunk(stream, size)) >= size:
-        yield text
-        text = following
-    yield _without_footer(text + following, skip_footer)
+        yield chunk
+        chunk = following
+    yield _without_footer(chunk + following, skip_footer)
 
 
-def _next_chunk(stream: IO[str], size: int) -> str:
+def _next_chunk(stream: Stream, size: int) -> bytes:
     pieces = [stream.read(size), stream.readline()]
-    quotes = sum(piece.count('"') for piece in pieces if '"' in piece)
+    quotes = sum(piece.count(b'"') for piece in pieces if b'"' in piece)
     # An odd count is a cell that goes on in the next line, unless it is an inch mark.
     patience = csv.field_size_limit()
     while quotes % 2 and patience > 0 and (line := stream.readline()):
         pieces.append(line)
-        quotes += line.count('"')
+        quotes += line.count(b'"')
         patience -= len(line)
-    return "".join(pieces)
+    return b"".join(pieces)
 
 
-def _without_footer(text: str, lines: int) -> str:
-    end = len(text)
-    while lines and end:
-        start = text.rfind("\n", 0, end - 1) + 1
-        lines -= bool(text[start:end].strip(',;| \t\n"'))
+def _without_footer(chunk: bytes, lines: int) -> bytes:
+    """Drop the last `lines` that hold something, and the empty ones, which would slow the rest."""
+    end = len(chunk)
+    while end:
+        start = chunk.rfind(b"\n", 0, end - 1) + 1
+        if chunk[start:end].replace(b'""', b"").strip(b",;| \t\r\n"):
+            if not lines:
+                break
+            lines -= 1
         end = start
-    return text[:end]
+    return chunk[:end]
 
 
-def rows(text: str, separator: str, lines_before: int = 0) -> Iterator[Row]:
+def rows(chunk: bytes, separator: str, lines_before: int = 0) -> Iterator[Row]:
     """Yield the rows that are not empty. Slow, but it allows spaces around quotes."""
+    text = chunk.decode()
     if '" ' in text:
-        text = re.sub(f'(?m)" +(?={re.escape(separator)}|$)', '"', text)
+        text = re.sub(f'(?m)" +(?={re.escape(separator)}|\r|$)', '"', text)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     lines_read = 0
     try:
@@ -61,6 +83,6 @@ def rows(text: str, separator: str, lines_before: int = 0) -> Iterator[Row]:
         line = next(itertools.islice(io.StringIO(text), lines_read, None))
         raise BetahatError(
             f"line {lines_before + lines_read + 1:,}, {shown(line.strip())}, has a quote that is "
-            f"not closed at the end of its cell, or a cell of over {csv.field_size_limit():,} "
-            'characters. Close the quote, and write a quote inside a cell as "".'
+            "not closed at the end of its cell (or else a stray carriage return, or a cell of over "
+            f'{csv.field_size_limit():,} characters). Close it, and write a quote in a cell as "".'
         ) from None

@@ -54,8 +54,8 @@ class TextParts:
         for part in self._parts:
             with reading(part.name):
                 for chunk in self._open(part).data_chunks():
-                    cells = pl.Series([chunk]).str.extract_all(pattern)[0]
-                    distinct = cells.str.strip_chars(self.separator + ' "').unique()
+                    cells = pl.Series([chunk.decode()]).str.extract_all(pattern)[0]
+                    distinct = cells.str.strip_chars(self.separator + ' "\r').unique()
                     if notation := notation_shown_by(distinct, self.separator):
                         return notation
         return Notation(".", doubtful=".,")

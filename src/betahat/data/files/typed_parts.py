@@ -21,6 +21,8 @@ class TypedParts:
         self._parts = parts
         with reading(parts[0].name):
             self.names = list(_schema(_scan(parts[0])))
+            if not self.names:
+                raise BetahatError("there are no columns.")
 
     def blocks(
         self, part: Part, columns: Sequence[str], labels: Collection[str], verbatim: bool
