@@ -61,6 +61,7 @@ SAVED_AS = {
     "spaces before quotes": 'y, x, g\n1.5, 1200, "a b"\n-2.25, 3, "c"\n0.1, , "a b"\n',
     "spaces after quotes": 'y,x,g\n"1.5" ,1200,"a b" \n-2.25,3,c\n0.1,"",a b\n',
     "empty rows": "\n" + CLEAN.replace("c\n", "c\n\n,,\n  \n , ,\n") + ",,\n\n",
+    "row of control characters": CLEAN.replace("c\n", "c\n\x1f,,\n"),
     "row of separators": CLEAN.replace("c\n", "c\n,,\n"),
     "title": "Sales, by region\n\n" + CLEAN,
     "padded title": "Sales,,\n,,\n" + CLEAN,
@@ -165,7 +166,13 @@ def test_labels_equal_the_clean_files_and_keep_long_ids(save):
 
 @pytest.mark.parametrize(
     "content",
-    ['"","y"\n"1",5\n"2",7\n', ",y\n1,5\n2,7\n", '"y"\n"1" 5\n"2" 7\n', "y\n1\t5\n2\t7\n"],
+    [
+        '"","y"\n"1",5\n"2",7\n',
+        ",y\n1,5\n2,7\n",
+        '"y"\n"1",5\n"2",7\n',
+        '"y"\n"1" 5\n"2" 7\n',
+        "y\n1\t5\n2\t7\n",
+    ],
 )
 def test_row_names_are_labels_in_a_column_with_no_name(save, content):
     assert read(save(content)) == {"": ["1", "2"], "y": [5, 7]}
@@ -376,6 +383,9 @@ def test_a_bad_cell_is_named_with_its_column_and_row(save, cells, row, words):
         ("y,x\n" + "1,2\n" * 50 + "1,2,3\n4,5\n", "line 52, '1,2,3', has 3 field"),
         ("y,x\n" + "1,2\n" * 50 + "1\n4,5\n", "line 52, '1', has 1 field"),
         ("y,x\n" + '1,"a,b"\n' * 50 + "1\n4,c\n", "line 52, '1', has 1 field"),
+        ("y,x\n1,5,2,5\n2,5,3,5\n", "line 2"),
+        ("g,y\nAnn,1,200\nBo,2,400\n", "line 2"),
+        ("y\tx\n1.5\t2\t3\n2.5\t4\t5\n", "line 2"),
         ("y,x\n12,5,3\n14,5,4\n", "line 2"),
         ('y,g\n1,"a\n2,b\n', "line 2, '1,\"a', has a quote"),
         ("y,g\n" + "1,a\n" * 50 + '1,"a\n2,"b\n3,c\n', "line 52"),
@@ -429,6 +439,11 @@ def test_a_row_of_totals_is_refused_until_it_is_left_out_or_kept(save, last):
 )
 def test_a_last_row_that_adds_up_by_chance_is_data(save, content):
     assert len(read(save(content))["y"]) == content.count("\n") - 1
+
+
+def test_a_total_is_found_above_notes_and_below_what_is_skipped(save):
+    content = "g,y\na,1\nb,2\nTotal,3\nSource: lab,\nPage 1\n"
+    assert "skip_footer=3" in refusal(save(content, skip_footer=1))
 
 
 def test_parts_must_have_the_same_columns(save, tmp_path):

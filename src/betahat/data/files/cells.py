@@ -76,7 +76,9 @@ class Converter:
 
     @functools.cached_property
     def _codes(self) -> list[float]:
-        marks = [mark.replace(",", ".") for mark in self.options.missing - USUAL_MISSING]
+        marks = [
+            mark.replace(self.notation.mark, ".") for mark in self.options.missing - USUAL_MISSING
+        ]
         return pl.Series(marks, dtype=pl.String).cast(float, strict=False).drop_nulls().to_list()
 
     def _levels(self, cells: pl.Series, kind: Kind) -> pl.Series:

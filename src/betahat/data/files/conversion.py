@@ -9,7 +9,7 @@ import polars as pl
 from betahat.data.files.cells import Converter, Kind, Plain
 from betahat.data.files.delimited import Delimited
 from betahat.data.files.messages import BadCell, option, shown
-from betahat.data.files.totals import refuse_total
+from betahat.data.files.totals import find_total
 from betahat.errors import BetahatError
 
 _FOOTER_ROWS = 3
@@ -34,8 +34,14 @@ class Conversion:
                 sums[name] += float(values[name].sum())
             rows += fields.height
             yield values, fields
-        if not self.converter.options.keep_last_row:
-            refuse_total(fields, values, sums)
+        options = self.converter.options
+        if not options.keep_last_row and (total := find_total(fields, values, sums)):
+            row, evidence = total
+            raise BetahatError(
+                f"the last row of numbers {evidence}. Leave it out with "
+                f"{options.to_skip(fields.height - row)} or, if it is data, pass "
+                f"{option('keep_last_row', True)}."
+            )
 
     def _values(self, fields: pl.DataFrame, rows_before: int) -> dict[str, pl.Series]:
         """Convert the columns of a kind end to end, since a Polars call a column is slow."""
@@ -52,7 +58,7 @@ class Conversion:
             except BadCell as bad:
                 column, row = divmod(bad.index, height)
                 where = self._place(names[column], rows_before + row)
-                why = _explained(bad, cells[bad.index].strip(), names[column], height - row)
+                why = self._explained(bad, cells[bad.index].strip(), names[column], height - row)
                 raise BetahatError(f"{where}: {why}") from None
             values |= {name: converted.slice(i * height, height) for i, name in enumerate(names)}
         return values
@@ -61,11 +67,10 @@ class Conversion:
         line = self.source.line_of(row)
         return f"column {shown(name)}, row {row + 1:,}" + (f" (line {line:,})" if line else "")
 
-
-def _explained(bad: BadCell, cell: str, name: str, rows_left: int) -> str:
-    if cell == name:
-        return "the header is repeated. Delete that line, or read the pieces as 'part*.csv'."
-    if rows_left <= _FOOTER_ROWS and not any(map(str.isdecimal, cell)):
-        footer = f"If the data has ended, pass {option('skip_footer', rows_left)}."
-        return f"{shown(cell)} {bad.complaint}\n{footer}"
-    return f"{shown(cell)} {bad.complaint}"
+    def _explained(self, bad: BadCell, cell: str, name: str, rows_left: int) -> str:
+        if cell == name:
+            return "the header is repeated. Delete that line, or read the pieces as 'part*.csv'."
+        if rows_left <= _FOOTER_ROWS and not any(map(str.isdecimal, cell)):
+            footer = f"If the data has ended, pass {self.converter.options.to_skip(rows_left)}."
+            return f"{shown(cell)} {bad.complaint}\n{footer}"
+        return f"{shown(cell)} {bad.complaint}"

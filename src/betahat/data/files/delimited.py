@@ -16,7 +16,7 @@ import polars as pl
 
 from betahat.data.files import text
 from betahat.data.files.layout import find_header, find_layout, find_separator
-from betahat.data.files.messages import option, shown
+from betahat.data.files.messages import shown
 from betahat.data.files.numerals import Notation
 from betahat.data.files.options import Options
 from betahat.data.files.paths import Format, format_of
@@ -36,12 +36,15 @@ class Delimited:
     def __init__(self, path: Path, options: Options) -> None:
         self._path, self._options, self._format = path, options, format_of(path)
         self._sheet = sheet_as_text(path, options) if self._format is Format.WORKBOOK else None
-        self.separator = "," if self._sheet is not None else options.sep or self._find_separator()
+        start = self._start()
+        self.separator = "," if self._sheet is not None else options.sep or find_separator(start)
         rows = self._first_rows()
         if not rows:
             raise BetahatError("there is no header and there are no rows.")
         header = find_header(rows) if options.skip_rows is None else 0
-        self.layout = find_layout(rows[header], rows[header + 1 :], self.separator)
+        # Between commas and without R's quotes, a field too many is a number split in two.
+        may_have_row_names = self.separator != "," or b'\n"' in start
+        self.layout = find_layout(rows[header], rows[header + 1 :], may_have_row_names)
         self.head = [self._fitted(row) for row in rows[header + 1 :]]
 
     def blocks(self, numbers: Collection[int], notation: Notation) -> Iterator[pl.DataFrame]:
@@ -51,6 +54,8 @@ class Delimited:
         for chunk in self.data_chunks():
             block = quick.read(chunk, numbers)
             one_line_a_row = block is not None and b'"' not in chunk
+            if block is None and b'"' not in chunk:  # empty lines look like short rows
+                block = quick.read(re.sub(rb"\n\s*\n", b"\n", chunk).lstrip(b"\r\n"), numbers)
             if block is None:
                 rows = [self._fitted(row) for row in text.rows(chunk, self.separator, lines)]
                 block = pl.DataFrame(rows, quick.schema(), orient="row")
@@ -87,10 +92,10 @@ class Delimited:
         size = CHUNK_BYTES * (1 + self.layout.width // 4000)
         return self._chunks(size, self.layout.header_line)
 
-    def _find_separator(self) -> str:
+    def _start(self) -> bytes:
         chunks = self._chunks(HEAD_BYTES, self._options.skip_rows or 0)
         with contextlib.closing(chunks):
-            return find_separator(b"".join(itertools.islice(chunks, 3)))
+            return b"".join(itertools.islice(chunks, 3))
 
     def _first_rows(self) -> list[Row]:
         rows: list[Row] = []
@@ -116,6 +121,6 @@ class Delimited:
                 f"line {row.line:,}, {shown(self.separator.join(cells))}, has {len(cells)} "
                 f"field(s), which do not match the {len(self.layout.positions)} column(s) of the "
                 f"header. Correct it, and quote any cell that holds {self.separator!r}; leave out "
-                f"closing notes with {option('skip_footer', 1)}; or set sep= (--sep)."
+                f"closing notes with {self._options.to_skip(1)}; or set sep= (--sep)."
             )
         return cells[:width] + [""] * (width - len(cells))

@@ -4,7 +4,6 @@ import copy
 import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -81,10 +80,6 @@ class File:
     def __repr__(self) -> str:
         return f"File({self.name!r})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out the rows that were read to settle the types."""
-        return self.__dict__ | {"_opened": None}
-
     @property
     def names(self) -> Sequence[str]:
         """The columns' names, in order. An unnamed first column is called ""."""
@@ -121,6 +116,7 @@ class File:
 
     def parts(self) -> list["File"]:
         """Return a picklable `File` for each path, which reads it as the whole would."""
+        self._table().survey()
         files = [copy.copy(self) for _ in self._own]
         for file, part in zip(files, self._own, strict=True):
             file._own, file.name = [part], part.name

@@ -58,7 +58,7 @@ def find_header(rows: Sequence[Row]) -> int:
     later = sorted(filled[len(filled) // 2 :])
     full = later[len(later) * 3 // 4]
     index = next(i for i, count in enumerate(filled) if count >= full)
-    if index and _heads(rows[index - 1].cells, rows[index].cells):
+    if index and _heads(rows[index - 1], rows[index]):
         return index - 1
     for comment, below in itertools.pairwise(rows[index:]):
         if not comment.cells[0].startswith("#") or any(map(is_number, below.cells)):
@@ -67,22 +67,25 @@ def find_header(rows: Sequence[Row]) -> int:
     return index
 
 
-def _heads(above: list[str], below: list[str]) -> bool:
-    """Whether `above` is the header of `below` although it leaves some columns unnamed."""
+def _heads(upper: Row, lower: Row) -> bool:
+    """Whether `upper` is the header of `lower` although it leaves some columns unnamed."""
+    above, below = upper.cells, lower.cells
     named, filled = sum(map(bool, above)), sum(map(bool, below))
+    if upper.line + 1 < lower.line or above[0].startswith("#"):
+        return False
     if named == filled - 1 and (below[0] == "1" or (below[0] and not above[0])):
-        return True
-    return 2 * named > filled and any(map(is_number, below)) and not above[0].startswith("#")
+        return True  # all but the row names
+    return named > 1 and 2 * named >= filled and any(map(is_number, below))
 
 
-def find_layout(header: Row, data: Sequence[Row], separator: str) -> Layout:
+def find_layout(header: Row, data: Sequence[Row], may_have_row_names: bool) -> Layout:
     names = header.cells
     if any("\0" in name for name in names):
         raise BetahatError(
             "this is not UTF-8 text, Parquet, Arrow or xlsx. If it is text, name its encoding, "
             f"such as {option('encoding', 'utf-16-le')}."
         )
-    if _has_row_names(names, [row.cells for row in data], separator):
+    if may_have_row_names and _has_row_names(names, [row.cells for row in data]):
         names = ["", *names]
     width = max(len(names), Counter(len(row.cells) for row in data or [header]).most_common()[0][0])
     kept = [
@@ -95,16 +98,12 @@ def find_layout(header: Row, data: Sequence[Row], separator: str) -> Layout:
     return Layout(header.line, width, positions, frozenset(range(width)).difference(kept))
 
 
-def _has_row_names(names: list[str], data: list[list[str]], separator: str) -> bool:
+def _has_row_names(names: list[str], data: list[list[str]]) -> bool:
     """Whether each row starts with a name that has no header, as R's write.table leaves it."""
-    if not data or any(len(cells) != len(names) + 1 for cells in data):
+    if any(len(cells) != len(names) + 1 for cells in data):
         return False
-    firsts = [cells[0] for cells in data]
-    # Unless they count from 1, these may be the whole parts of numbers with a decimal comma.
-    counted = firsts == [str(number + 1) for number in range(len(firsts))]
-    split_numbers = separator == "," and not counted and all(map(is_number, firsts))
-    distinct = len(set(firsts)) == len(firsts)
-    return distinct and not split_numbers and any(cells[-1] for cells in data)
+    firsts = {cells[0] for cells in data if cells[0].isdecimal() or not is_number(cells[0])}
+    return len(firsts) == len(data) and any(cells[-1] for cells in data)
 
 
 def distinct_names(names: list[str]) -> list[str]:

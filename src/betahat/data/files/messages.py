@@ -50,8 +50,9 @@ def reading(name: str) -> Iterator[None]:
         raise BetahatError(f"{name}: {error}") from None
     except UnicodeError as error:
         raise BetahatError(
-            f"{name}: this is not {getattr(error, 'encoding', 'valid').upper()} text. Save it as "
-            f'UTF-8, or name its encoding, such as {option("encoding", "cp1252")} or "utf-16".'
+            f"{name}: this is not {getattr(error, 'encoding', 'valid').upper()} text, Parquet, "
+            "Arrow or xlsx. Save it as one of those, or name its encoding, such as "
+            f'{option("encoding", "cp1252")} or "utf-16".'
         ) from None
     except (
         OSError,

@@ -4,10 +4,11 @@ import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from betahat.data.files.messages import option
 from betahat.errors import BetahatError, check_choice
 
 USUAL_MISSING = frozenset(
-    ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "?", "#N/A", "<NA>"]
+    ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "?", "#N/A", "<NA>", "NaT"]
 )
 
 Marks = str | float | Iterable[str | float] | None
@@ -47,6 +48,10 @@ class Options:
     def missing_words(self) -> frozenset[str]:
         """The marks of a missing value in a column of text."""
         return self.missing - self.not_missing | {""}
+
+    def to_skip(self, rows: int) -> str:
+        """Spell the option that leaves out this many more of the last rows."""
+        return option("skip_footer", self.skip_footer + rows)
 
 
 def mark_set(marks: Marks) -> frozenset[str]:

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from betahat.data.files.messages import reading, shown
+from betahat.data.files.messages import shown
 from betahat.errors import BetahatError
 
 
@@ -62,8 +62,7 @@ def matching_files(pattern: str) -> list[str]:
             f"{name} is a pipe or a device, which can be read only once. Save the data to a "
             "file, or pipe it to the betahat command with - in place of the path."
         )
-    with reading(name):
-        matches = [] if "\0" in expanded else glob.glob(expanded, recursive=True)
+    matches = [] if "\0" in expanded else glob.glob(expanded, recursive=True)
     files = sorted(filter(os.path.isfile, matches), key=_natural_order)
     if not files:
         raise BetahatError(f"No file matches {name}. Check the path and the current folder.")

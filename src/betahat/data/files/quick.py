@@ -98,7 +98,7 @@ def _holds(chunk: bytes, pattern: str) -> bool:
 
 def _is_blank(field: pl.Series) -> pl.Series:
     if field.dtype == pl.String:
-        return (field.str.strip_chars() == "").fill_null(True)
+        return field.str.contains(r"^[\s\x1c-\x1f]*$").fill_null(True)  # as `str.isspace` has it
     return field.is_null()
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
@@ -22,16 +22,24 @@ class TextParts:
     def __init__(self, parts: Sequence[Part], options: Options) -> None:
         self._parts, self._options = parts, options
         with reading(parts[0].name):
-            self._first = Delimited(parts[0].path, options)
-        self.names = list(self._first.layout.positions)
+            self.names = list(self._first.layout.positions)
         self.separator = self._first.separator
         self._kinds: dict[str, Kind] = {"": Plain.LABEL}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Send what is settled, without the rows that settled it."""
+        return {name: value for name, value in vars(self).items() if name != "_first"}
+
+    def survey(self) -> None:
+        """Look now at what may need all the parts, so that their readers need not each do so."""
+        _ = self.notation
 
     def blocks(
         self, part: Part, columns: Sequence[str], labels: Collection[str], verbatim: bool
     ) -> Iterator[list[pl.Series]]:
         """Yield a part's `columns` and after them, if `verbatim`, all its columns as written."""
-        self._settle([name for name in columns if name not in labels])
+        if new := [name for name in columns if name not in labels and name not in self._kinds]:
+            self._kinds |= self._kinds_of(new)
         kinds = {name: Plain.LABEL if name in labels else self._kinds[name] for name in columns}
         converter = Converter(self.notation, self._options)
         with reading(part.name):
@@ -60,6 +68,10 @@ class TextParts:
                         return notation
         return Notation(".", doubtful=".,")
 
+    @functools.cached_property
+    def _first(self) -> Delimited:
+        return Delimited(self._parts[0].path, self._options)
+
     def _open(self, part: Part) -> Delimited:
         if part == self._parts[0]:
             return self._first
@@ -67,26 +79,32 @@ class TextParts:
         check_same_columns(source.layout.positions, self.names, self._parts[0])
         return source
 
-    def _settle(self, columns: Sequence[str]) -> None:
-        """Find the columns' kinds from the first rows, reading on only while one is in doubt."""
-        positions, head = self._first.layout.positions, self._first.head
-        new = [name for name in columns if name not in self._kinds]
-        doubts = self._judge({name: [row[positions[name]] for row in head] for name in new})
-        for part in self._parts if doubts else ():
+    def _kinds_of(self, columns: Sequence[str]) -> dict[str, Kind]:
+        """Judge by the first rows, and read on only for the columns that they leave in doubt."""
+        kinds: dict[str, Kind] = {}
+        seen: dict[str, list[str]] = {name: [] for name in columns}
+        for sample in self._samples(seen.keys()):
+            for name, cells in sample.items():
+                kinds[name], in_doubt = kind_of(seen[name] + cells, self._options)
+                earlier = seen.pop(name)
+                if in_doubt:  # the longest cells are those with a time or a zone
+                    seen[name] = sorted({*earlier, *cells}, key=lambda c: (-len(c), c))[:1000]
+            if not seen:
+                break
+        return kinds
+
+    def _samples(self, columns: Collection[str]) -> Iterator[dict[str, list[str]]]:
+        """Yield ever later cells of `columns`, which the caller may shrink meanwhile."""
+        with reading(self._parts[0].name):
+            positions, head = self._first.layout.positions, self._first.head
+        yield {name: [row[positions[name]] for row in head] for name in columns}
+        for part in self._parts:
             with reading(part.name):
                 source = self._open(part)
                 for block in source.blocks((), Notation(".")):
-                    for name, seen in doubts.items():
-                        cells = block.to_series(source.layout.positions[name])
-                        seen.extend(cells.drop_nulls().unique().str.strip_chars())
-                    if not (doubts := self._judge(doubts)):
-                        return
+                    cells = {name: block[:, source.layout.positions[name]] for name in columns}
+                    yield {name: _distinct(each) for name, each in cells.items()}
 
-    def _judge(self, samples: Mapping[str, list[str]]) -> dict[str, list[str]]:
-        """Record each column's kind, and return some cells of those still in doubt."""
-        doubts = {}
-        for name, cells in samples.items():
-            self._kinds[name], in_doubt = kind_of(cells, self._options)
-            if in_doubt:
-                doubts[name] = sorted(set(cells), key=lambda cell: (-len(cell), cell))[:1000]
-        return doubts
+
+def _distinct(cells: pl.Series) -> list[str]:
+    return cells.drop_nulls().unique().str.strip_chars().to_list()

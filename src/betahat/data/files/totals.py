@@ -6,52 +6,52 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from betahat.data.files.messages import option, shown
-from betahat.errors import BetahatError
+from betahat.data.files.messages import shown
 
 _SUMMARY = re.compile(
     r"((grand|sub|overall|column) ?)?(totals?|sum|average|mean"
     r"|totale|totaal|summe|gesamt|合计|合計)( ?\(.*\))?:?",
     re.IGNORECASE,
 )
+_NOTE_ROWS = 20  # rows without numbers that may follow a total
 
 
-def refuse_total(
+def find_total(
     fields: pl.DataFrame, values: Mapping[str, pl.Series], sums: Mapping[str, float]
-) -> None:
-    """Refuse a last row that is called a total, or is one in half of the columns of numbers.
+) -> tuple[int, str] | None:
+    """Return the last row of numbers, and why, if it is called a total or half its numbers are.
 
     `fields` and `values` hold the file's last rows, and `sums` is over all its rows.
     """
-    if fields.height < 3:
-        return
-    present = [name for name in sums if values[name][-1] is not None]
-    totalled = [name for name in present if _ends_in_total(values[name], sums[name])]
-    if label := _summary_label(fields):
-        evidence = f"is labelled {shown(label)}"
-    elif totalled and 2 * len(totalled) >= len(present):
-        evidence = f"holds the sum of the others in column {shown(totalled[0])}"
-    else:
-        return
-    raise BetahatError(
-        f"the last row {evidence}. Leave it out with {option('skip_footer', 1)} "
-        f"or, if it is data, pass {option('keep_last_row', True)}."
-    )
+    for row in reversed(range(2, fields.height)[-_NOTE_ROWS:]):
+        present = {name: last for name in sums if (last := values[name][row]) is not None}
+        if not present:
+            continue
+        if label := _summary_label(fields, row):
+            return row, f"is labelled {shown(label)}"
+        totalled = [
+            name
+            for name, last in present.items()
+            if _is_total(last, sums[name], values[name].head(row))
+        ]
+        if 2 * len(totalled) >= len(present):
+            return row, f"holds the sum of the others in column {shown(totalled[0])}"
+        break
+    return None
 
 
-def _summary_label(fields: pl.DataFrame) -> str | None:
-    for position, cell in enumerate(fields.row(-1)):
+def _summary_label(fields: pl.DataFrame, row: int) -> str | None:
+    for position, cell in enumerate(fields.row(row)):
         is_summary = isinstance(cell, str) and _SUMMARY.fullmatch(cell.strip())
         if is_summary and (fields.to_series(position) == cell).sum() == 1:
             return str(cell)
     return None
 
 
-def _ends_in_total(values: pl.Series, total: float) -> bool:
-    last: float = values[-1]
+def _is_total(last: float, total: float, earlier: pl.Series) -> bool:
     if not math.isfinite(total) or not last or not math.isclose(last, total - last, rel_tol=1e-3):
         return False
-    others = values.head(-1).drop_nulls().abs()
+    others = earlier.drop_nulls().abs()
     if others.filter(others > 0).n_unique() < 3:
         return False  # a few small counts add up by chance
     # A total that dwarfs its parts may be off by their rounding. Any other must be exact.

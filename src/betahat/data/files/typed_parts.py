@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
-from betahat.data.files.batching import lazy_batches
+from betahat.data.files.batching import batch_rows, lazy_batches
 from betahat.data.files.layout import distinct_names
 from betahat.data.files.messages import reading, shown
 from betahat.data.files.parts import Part, check_same_columns, nan_as_null
@@ -13,6 +13,7 @@ from betahat.data.files.paths import Format, format_of
 from betahat.errors import BetahatError
 
 FORMATS = (Format.PARQUET, Format.ARROW, Format.ARROW_STREAM)
+_BATCHES_A_SCAN = 10
 _PANDAS_INDEX = "__index_level_0__"
 
 
@@ -31,10 +32,8 @@ class TypedParts:
         wanted = self.names if verbatim else columns
         dtypes = {name: self._common_type(name) for name in wanted}
         with reading(part.name):
-            frame = _scan(part)
-            positions = {name: i for i, name in enumerate(_schema(frame))}
-            # By position, since Polars takes some names for patterns.
-            for batch in lazy_batches(frame.select(pl.nth([positions[name] for name in wanted]))):
+            positions = {name: i for i, name in enumerate(_schema(_scan(part)))}
+            for batch in _batches(part, [positions[name] for name in wanted]):
                 stored = {
                     name: values if values.dtype == dtypes[name] else values.cast(dtypes[name])
                     for name, values in zip(wanted, batch, strict=True)
@@ -42,6 +41,10 @@ class TypedParts:
                 used = [stored[name] for name in columns]
                 used = [nan_as_null(each) if each.dtype.is_float() else each for each in used]
                 yield [*used, *stored.values()] if verbatim else used
+
+    def survey(self) -> None:
+        """Look now at what needs all the parts, so that their readers need not each do so."""
+        _ = self._types
 
     @functools.cached_property
     def _types(self) -> dict[str, dict[pl.DataType, Part]]:
@@ -71,7 +74,23 @@ class TypedParts:
 
 def cell_count(part: Part) -> int:
     frame = _scan(part)
-    return int(frame.select(pl.len()).collect().item()) * len(frame.collect_schema())
+    return _height(frame) * len(frame.collect_schema())
+
+
+def _height(frame: pl.LazyFrame) -> int:
+    return int(frame.select(pl.len()).collect().item())
+
+
+def _batches(part: Part, positions: list[int]) -> Iterator[pl.DataFrame]:
+    """Select by position, since Polars takes some names for patterns."""
+    frame = _scan(part).select(pl.nth(positions))
+    if format_of(part.path) is not Format.ARROW:
+        yield from lazy_batches(frame)
+        return
+    # A scan maps an Arrow file, and what it has read stays resident until it ends.
+    rows = _BATCHES_A_SCAN * batch_rows(len(positions))
+    for start in range(0, max(_height(frame), 1), rows):
+        yield from lazy_batches(frame.slice(start, rows))
 
 
 def _scan(part: Part) -> pl.LazyFrame:
