@@ -32,6 +32,7 @@ StridedVectorIn = Annotated[Floats, types.Array(types.float64, 1, "A", readonly=
 StridedMatrixIn = Annotated[Floats, types.Array(types.float64, 2, "A", readonly=True)]
 Indices = Annotated[Ints, types.Array(types.int64, 1, "C")]
 IndicesIn = Annotated[Ints, types.Array(types.int64, 1, "C", readonly=True)]
+ShortIndicesIn = Annotated[NDArray[np.uint32], types.Array(types.uint32, 1, "C", readonly=True)]
 Flags = Annotated[Bools, types.Array(types.boolean, 1, "C")]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}

@@ -12,21 +12,31 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from betahat.numerics.kernel import Bools, Floats, Matrix, Stack, VectorIn, kernel, step
+from betahat.numerics.kernel import Bools, Floats, Matrix, Stack, VectorIn, kernel
 from betahat.numerics.lasso.cholesky import inverse_trace
-from betahat.numerics.lasso.entry import enter_carefully, enter_listed, has_rival, list_entrants
+from betahat.numerics.lasso.compiling import lean_step
+from betahat.numerics.lasso.dependence import enter_carefully, is_dependent
+from betahat.numerics.lasso.entry import enter_listed, list_entrants, withdraw_to
 from betahat.numerics.lasso.face import Face, FaceArgument, descend, residual, subtract_product
-from betahat.numerics.lasso.variables import ROUNDING, VARIABLE, Variables, larger_size, set_lambda
+from betahat.numerics.lasso.variables import (
+    ROUNDING,
+    VARIABLE,
+    Variables,
+    joined,
+    larger_size,
+    set_lambda,
+)
 from betahat.numerics.lasso.watch import check_cancelled
 
 _PROGRESS = np.dtype(
     [
-        *((name, np.int64) for name in ("solved", "rounds", "entrants", "lost_solves")),
-        *((name, np.float64) for name in ("factored_lam", "y_norm")),
+        *((name, np.int64) for name in ("solved", "rounds", "listed", "lost_solves")),
+        *((name, np.float64) for name in ("factored_lam", "y_norm", "noise", "allowance")),
     ]
 )
 _Progress = Annotated[NDArray[Any], types.Array(numba.from_dtype(_PROGRESS), 1, "C")]
 _WORK_PER_CALL = 1e8  # entries of the Gram matrix read; then Python gets to see a Ctrl-C
+_FINISHED, _PAUSED, _DOUBTFUL_ENTRANT, _DOUBTFUL_TIES = range(4)
 _DEPENDENT = 1e-13  # the rank rule: what a dependent column can still add to a gradient
 
 
@@ -52,7 +62,7 @@ class ActiveSet:
 
     def extend(self, variables: Variables) -> None:
         size = self._moving[-1]
-        self.variables = np.frombuffer(bytearray(self.variables) + variables.tobytes(), VARIABLE)
+        self.variables = joined(self.variables, variables)
         m = len(self.variables)
         self._moving = np.concatenate((self._moving[:size], np.full(m + 1 - size, size)))
         if len(self._factor) < (m + 1) * (m + 2) // 2:
@@ -65,14 +75,20 @@ class ActiveSet:
         m = len(self.variables)
         listed, scratch = np.empty(m + 3, np.int64), np.empty((6, m + 1))
         face = Face(gram, self.variables, self._moving, self._factor, listed, scratch)
-        found, notes = np.empty((2, len(lams), m)), np.empty((3, len(lams)))
-        self._progress["solved"] = 0
-        while not _walk(face, cross, lams, self._progress, found, notes):
+        found, notes = np.empty((2, len(lams), m)), np.empty((2, len(lams)))
+        unique, progress = np.ones(len(lams), bool), self._progress[0]
+        progress["solved"] = 0
+        while (reason := _walk(face, cross, lams, self._progress, found, notes)) != _FINISHED:
             check_cancelled()
-        return Candidates(found[0], found[1], notes[0], notes[1], notes[2] == 0)
+            if reason == _DOUBTFUL_ENTRANT:
+                enter_carefully(face, listed[0], progress["allowance"])
+            elif reason == _DOUBTFUL_TIES:
+                ties = listed[: min(progress["listed"], 16)].tolist()
+                unique[progress["solved"] - 1] = not any(is_dependent(face, j) for j in ties)
+        return Candidates(found[0], found[1], notes[0], notes[1], unique)
 
 
-@step()
+@lean_step()
 def _refresh_gradient(face: Face, cross: Matrix) -> tuple[float, float]:
     """Recompute Zᵀy − ZᵀZb. Return ‖b‖₁ and the largest residual of a moving coefficient."""
     work = face.scratch
@@ -89,7 +105,7 @@ def _refresh_gradient(face: Face, cross: Matrix) -> tuple[float, float]:
     return norm, worst
 
 
-@step()
+@lean_step()
 def _begin(face: Face, lam: float, progress: Any) -> int:
     """Change λ. If the factor's ridge has gone too stale, empty it and list what it held."""
     size: int = face.moving[-1]
@@ -108,55 +124,72 @@ def _begin(face: Face, lam: float, progress: Any) -> int:
             v.side = math.copysign(1.0, v.coef)  # it may have crossed zero while λ was 0
     if not changed:
         return 0
-    for i in range(size):
-        face.listed[i] = face.moving[i]
-        face.variables[face.moving[i]].side = 0.0
-    face.moving[-1] = 0
+    withdraw_to(face, size - size)
     return size
+
+
+@lean_step()
+def _admit(face: Face, count: int) -> int:
+    """Let in the listed columns that float64 can vouch for, and return how many that is."""
+    size, first = face.moving[-1], face.listed[0]
+    enter_listed(face, count)
+    if len(face.gram) == 2 and inverse_trace(face.factor, face.moving[-1], face.scratch[0]) > 1e11:
+        withdraw_to(face, size)
+        face.listed[0] = first
+    entered: int = face.moving[-1] - size
+    return entered
+
+
+@lean_step()
+def _settle(face: Face, cross: Matrix, progress: Any) -> float:
+    """Minimise over the moving coefficients, recompute the gradient, and return their residual.
+
+    In double-double that is repeated while it helps, as iterative refinement.
+    """
+    precise, worst = len(face.gram) == 2, np.inf
+    accuracy = 1e-3 if progress.listed or progress.rounds == 0 else 1e-12
+    while True:
+        progress.lost_solves += descend(face, accuracy, 0.0 if precise else progress.noise / 4)
+        before, (norm, worst) = worst, _refresh_gradient(face, cross)
+        if not (precise and 0 < worst < before / 4):
+            break
+    progress.noise = progress.allowance = ROUNDING * (progress.y_norm + norm)
+    if precise:
+        progress.allowance = _DEPENDENT * (progress.y_norm + 1e-15 * norm)
+    return worst
 
 
 @kernel()
 def _walk(
-    face: FaceArgument,
-    cross: Matrix,
-    lams: VectorIn,
-    progresses: _Progress,
-    found: Stack,
-    notes: Matrix,
-) -> bool:
-    """Work on the unsolved λ for a while, and say whether all are solved."""
-    progress, m, precise = progresses[0], len(face.variables), len(face.gram) == 2
-    work, noise = 0.0, ROUNDING * progress.y_norm
-    while progress.solved < len(lams) and work < _WORK_PER_CALL:
-        at, size = progress.solved, face.moving[-1]
+    face: FaceArgument, cross: Matrix, lams: VectorIn, state: _Progress, found: Stack, notes: Matrix
+) -> int:
+    """Work on the unsolved λ until there is a reason to return to Python."""
+    progress, m, work = state[0], len(face.variables), 0.0
+    while progress.solved < len(lams):
+        if work > _WORK_PER_CALL:
+            return _PAUSED
+        at = progress.solved
         count = _begin(face, lams[at], progress) if progress.rounds == 0 else 0
-        if count and not precise:
-            enter_listed(face, count)
-        accuracy = 1e-3 if progress.entrants or progress.rounds == 0 else 1e-12
-        norm = worst = 0.0
-        for _ in range(5 if precise else 1):  # iterative refinement
-            progress.lost_solves += descend(face, accuracy, 0.0 if precise else noise / 4)
-            norm, worst = _refresh_gradient(face, cross)
-        noise = ROUNDING * (progress.y_norm + norm)
+        if count:
+            _admit(face, count)
+        worst = _settle(face, cross, progress)
+        noise = 2 * worst + progress.noise * (1.0 if len(face.gram) == 1 else 1e-15)
+        progress.listed, progress.rounds = list_entrants(face, noise, 0.0), progress.rounds + 1
         size = face.moving[-1]
-        count = list_entrants(face, 2 * worst + (1e-15 * noise if precise else noise))
-        allowance = _DEPENDENT * (progress.y_norm + 1e-15 * norm) if precise else noise
-        if not precise:
-            enter_listed(face, count)
-        if count and face.moving[-1] == size:
-            enter_carefully(face, face.listed[0], allowance)
-            _refresh_gradient(face, cross)
-        progress.entrants, progress.rounds = count, progress.rounds + 1
-        work += (size + 1) * (m + size * count / 4) * (50 if precise else 2)
-        if (count == 0 and not worst > noise) or progress.rounds > 200 + 10 * m:
-            for j in range(m):
-                found[0, at, j], found[1, at, j] = (
-                    face.variables[j].coef,
-                    face.variables[j].gradient,
-                )
-            notes[0, at] = 8 * allowance
-            notes[1, at] = inverse_trace(face.factor, face.moving[-1], face.scratch[0])
-            notes[2, at] = has_rival(face, allowance)
-            progress.solved, progress.rounds = at + 1, 0
-    finished: bool = progress.solved == len(lams)
-    return finished
+        work += (size + 1) * (m + size * progress.listed / 4) * len(face.gram) ** 5
+        if (progress.listed or worst > progress.noise) and progress.rounds < 200 + 10 * m:
+            if progress.listed and not _admit(face, progress.listed):
+                return _DOUBTFUL_ENTRANT
+            continue
+        for j in range(m):
+            found[0, at, j], found[1, at, j] = face.variables[j].coef, face.variables[j].gradient
+        notes[0, at] = 8 * progress.allowance
+        notes[1, at] = inverse_trace(face.factor, size, face.scratch[0])
+        progress.solved, progress.rounds = at + 1, 0
+        progress.listed = list_entrants(face, 0.0, progress.allowance)
+        independent = _admit(face, progress.listed) if progress.listed else 0
+        withdraw_to(face, size)
+        if independent < progress.listed:
+            list_entrants(face, 0.0, progress.allowance)
+            return _DOUBTFUL_TIES
+    return _FINISHED

@@ -14,12 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.numerics.kernel import Bools, Floats, Matrix, MatrixIn, VectorIn, kernel, step
+from betahat.numerics.kernel import Bools, Floats, Matrix, MatrixIn, VectorIn, kernel
 from betahat.numerics.lasso.active_set import Candidates
+from betahat.numerics.lasso.compiling import lean_step
 from betahat.numerics.lasso.variables import (
     Variable,
     Variables,
     clip,
+    joined,
     larger_size,
     pull,
     set_lambda,
@@ -40,12 +42,11 @@ def certify(
 ) -> Certificate:
     """Certify candidates on a working set, given its Zᵀy and yᵀy. Costs O(Lm)."""
     out = np.empty((3, len(lams)))
-    scratch = np.frombuffer(bytearray(variables), variables.dtype)
-    _certify(scratch, cross, total, lams, found.coef, found.gradient, found.noise, out)
+    _certify(joined(variables), cross, total, lams, found.coef, found.gradient, found.noise, out)
     return Certificate(*out)
 
 
-@step()
+@lean_step()
 def _fenchel_gap(v: Variable, slope: float) -> float:
     """Return h(b) + h*(slope) − slope · b."""
     excess = slope - clip(slope, -v.kink, v.kink)

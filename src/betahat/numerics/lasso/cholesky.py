@@ -2,15 +2,16 @@
 
 import math
 
-from betahat.numerics.kernel import Matrix, Vector, step
+from betahat.numerics.kernel import Matrix, Vector
+from betahat.numerics.lasso.compiling import lean_step
 
 
-@step()
-def row_of(factor: Vector, i: int) -> Vector:
-    return factor[i * (i + 1) >> 1 :]
+@lean_step()
+def row_start(i: int) -> int:
+    return i * (i + 1) >> 1
 
 
-@step(reorder=True)
+@lean_step(reorder=True)
 def dot(a: Vector, b: Vector, length: int) -> float:
     total = 0.0
     for i in range(length):
@@ -18,26 +19,26 @@ def dot(a: Vector, b: Vector, length: int) -> float:
     return total
 
 
-@step(reorder=True)
+@lean_step(reorder=True)
 def add_multiple(target: Vector, multiple: float, source: Vector, length: int) -> None:
     for i in range(length):
         target[i] += multiple * source[i]
 
 
-@step()
+@lean_step()
 def forward(factor: Vector, start: int, stop: int, x: Vector) -> None:
     """Overwrite x with L⁻¹x, given that its entries before `start` are done."""
     for i in range(start, stop):
-        row = row_of(factor, i)
+        row = factor[row_start(i) :]
         x[i] = (x[i] - dot(row, x, i)) / row[i]
 
 
-@step(reorder=True)
+@lean_step(reorder=True)
 def forward_four(factor: Vector, size: int, block: Matrix) -> None:
     """Apply L⁻¹ to four vectors in one reading of L, which is what a solve's time goes on."""
     a, b, c, d = block[0], block[1], block[2], block[3]
     for i in range(size):
-        row = row_of(factor, i)
+        row = factor[row_start(i) :]
         sum_a = sum_b = sum_c = sum_d = 0.0
         for j in range(i):
             sum_a += row[j] * a[j]
@@ -48,22 +49,22 @@ def forward_four(factor: Vector, size: int, block: Matrix) -> None:
         c[i], d[i] = (c[i] - sum_c) / row[i], (d[i] - sum_d) / row[i]
 
 
-@step()
+@lean_step()
 def solve(factor: Vector, size: int, x: Vector) -> None:
     """Overwrite x with (LLᵀ)⁻¹x, in O(size²)."""
     forward(factor, size - size, size, x)
     for i in range(size - 1, -1, -1):
-        row = row_of(factor, i)
+        row = factor[row_start(i) :]
         x[i] /= row[i]
         add_multiple(x, -x[i], row, i)
 
 
-@step()
+@lean_step()
 def remove(factor: Vector, size: int, position: int, scratch: Matrix) -> None:
     """Take a row and column out of LLᵀ by Givens rotations, in O(size · (size − position))."""
     cosines, sines = scratch[0], scratch[1]
     for i in range(position, size - 1):
-        old, new = row_of(factor, i + 1), row_of(factor, i)
+        old, new = factor[row_start(i + 1) :], factor[row_start(i) :]
         for j in range(position):
             new[j] = old[j]
         carry = old[position]
@@ -74,7 +75,7 @@ def remove(factor: Vector, size: int, position: int, scratch: Matrix) -> None:
         cosines[i], sines[i] = carry / new[i], old[i + 1] / new[i]
 
 
-@step()
+@lean_step()
 def inverse_trace(factor: Vector, size: int, probe: Vector) -> float:
     """Estimate the trace of (LLᵀ)⁻¹ as ‖L⁻¹z‖², with z of mean 0 and variance 1."""
     for i in range(size):

@@ -7,8 +7,9 @@ import numpy as np
 from numba import types
 
 from betahat.numerics import double_double
-from betahat.numerics.kernel import Floats, Ints, Matrix, Vector, step
+from betahat.numerics.kernel import Floats, Ints, Matrix, Vector
 from betahat.numerics.lasso.cholesky import add_multiple, dot, remove, solve
+from betahat.numerics.lasso.compiling import lean_step
 from betahat.numerics.lasso.variables import VARIABLE, Variable, Variables, clip, larger_size
 
 
@@ -34,7 +35,7 @@ _MEMBERS = (
 FaceArgument = Annotated[Face, types.NamedTuple(_MEMBERS, Face)]
 
 
-@step(reorder=True)
+@lean_step(reorder=True)
 def _subtract_plainly(gram: Matrix, x: Vector, out: Vector, listed: Ints) -> None:
     count = 0
     for j in range(len(x) - 1):
@@ -49,7 +50,7 @@ def _subtract_plainly(gram: Matrix, x: Vector, out: Vector, listed: Ints) -> Non
         add_multiple(out, -x[listed[i]], gram[listed[i]], len(x) - 1)
 
 
-@step()
+@lean_step()
 def subtract_product(face: Face) -> None:
     """Subtract ZᵀZx from scratch rows 2 and 3, where x is rows 0 and 1 (high and low parts)."""
     gram, work = face.gram, face.scratch
@@ -63,20 +64,20 @@ def subtract_product(face: Face) -> None:
             work[2, j], work[3, j] = double_double.add((work[2, j], work[3, j]), term)
 
 
-@step()
+@lean_step()
 def residual(v: Variable) -> float:
     """Return the rate of descent as a moving coefficient grows."""
     rate: float = v.gradient - v.side * v.kink - v.ridge * v.coef
     return rate
 
 
-@step()
+@lean_step()
 def within_reach(v: Variable, target: float) -> float:
     """Return the point nearest `target` that crosses neither a bound nor the kink at zero."""
     return clip(0.0 if v.kink > 0 and target * v.side < 0 else target, v.lower, v.upper)
 
 
-@step()
+@lean_step()
 def share_within_reach(v: Variable, change: float) -> float:
     """Return how many times `change` can be added before something is crossed."""
     if change == 0:
@@ -85,7 +86,7 @@ def share_within_reach(v: Variable, change: float) -> float:
     return share
 
 
-@step()
+@lean_step()
 def move(v: Variable, change: float, share: float) -> bool:
     """Add share · change, and say whether that ends on a bound or the kink (exactly, if so)."""
     stopped = share_within_reach(v, change) <= share
@@ -97,7 +98,7 @@ def move(v: Variable, change: float, share: float) -> bool:
     return stopped
 
 
-@step()
+@lean_step()
 def advance(face: Face, change: Vector, share: float) -> int:
     """Move along `change`, hold still whatever stops, and return how many did."""
     variables, moving = face.variables, face.moving
@@ -120,7 +121,7 @@ def advance(face: Face, change: Vector, share: float) -> int:
     return stopped
 
 
-@step()
+@lean_step()
 def _newton_step(face: Face, accuracy: float, floor: float) -> int:
     """Leave the step in scratch row 4 and its residual in row 5. Return the solves it took.
 
@@ -158,7 +159,7 @@ def _newton_step(face: Face, accuracy: float, floor: float) -> int:
     return solves
 
 
-@step()
+@lean_step()
 def _share_to_take(face: Face, change: Vector) -> float:
     """Return 1 if the whole step, cut back where it crosses, descends; else the first crossing.
 
@@ -181,7 +182,7 @@ def _share_to_take(face: Face, change: Vector) -> float:
     return 1.0 if cost < 0.9 * gain and len(face.gram) == 1 else first
 
 
-@step()
+@lean_step()
 def descend(face: Face, accuracy: float, floor: float) -> int:
     """Reach the minimum of this face or of one that bounds it. Return the solves lost to CG.
 

@@ -1,63 +1,35 @@
 """Walk down a grid of λ, each solution starting from the one before."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from betahat.numerics.kernel import Bools, Floats, Ints
-from betahat.numerics.lasso.active_set import ActiveSet, Candidates
-from betahat.numerics.lasso.certificate import Certificate, certify
 from betahat.numerics.lasso.problems import ColumnProblem, Problem
 from betahat.numerics.lasso.screening import Screen
+from betahat.numerics.lasso.solver import Solver, Stretch
 from betahat.numerics.lasso.watch import check_cancelled
 
 _BATCH = 12  # values of λ that share a pass over X
 
 
-class Stretch(NamedTuple):
-    """The solutions at some consecutive values of λ."""
-
-    working: Ints  # every other column's coefficient is 0
-    found: Candidates
-    certificate: Certificate
-
-
-class _Solver:
-    """Solves and certifies on a problem's working set."""
-
-    def __init__(self, problem: Problem, precise: bool) -> None:
-        self._problem, self._precise = problem, precise
-        self._active_set = ActiveSet(problem.total**0.5)
-
-    def solve(self, lams: Floats) -> Stretch:
-        problem, solver = self._problem, self._active_set
-        solver.extend(problem.terms.variables(problem.working[len(solver.variables) :]))
-        found = solver.solve(*problem.normal_equations(self._precise), lams)
-        certificate = certify(solver.variables, problem.cross, problem.total, lams, found)
-        return Stretch(problem.working, found, certificate)
-
-
 def walk(problem: Problem, lams: Floats, tol: float, precise: bool) -> Iterator[Stretch]:
     """Yield the solutions at a strictly falling grid, a stretch at a time."""
-    solver = _Solver(problem, precise)
+    solver = Solver(problem, tol, precise)
     if not isinstance(problem, ColumnProblem):
         yield solver.solve(lams)
         return
     screen = Screen(problem)
-    problem.grow(screen.first_columns())
-    support, size = 0, _BATCH
+    problem.grow(screen.first_columns(lams[-1]))
+    size = _BATCH
     while len(lams):
         check_cancelled()
-        batch = lams[:size]
-        problem.grow(screen.next_columns(batch[-1], support))
-        stretch = solver.solve(batch)
-        valid = screen.count_valid(stretch.found.coef, batch, stretch.found.noise + 1e-300)
-        if valid:
-            found = Candidates._make(each[:valid] for each in stretch.found)
-            certificate = Certificate._make(each[:valid] for each in stretch.certificate)
-            yield Stretch(stretch.working, found, certificate)
-        lams, support = lams[valid:], int(np.count_nonzero(stretch.found.coef[-1]))
+        problem.grow(screen.next_columns(lams[:size][-1], solver.room()))
+        stretch = solver.solve(lams[:size])
+        coef, noise = stretch.found.coef, stretch.found.noise + 1e-300
+        if valid := screen.count_valid(coef, lams[: len(coef)], noise):
+            yield stretch.first(valid)
+        lams = lams[valid:]
         size = min(_BATCH, 2 * size) if valid else max(1, size // 2)
 
 
@@ -84,10 +56,7 @@ def in_doubt(stretch: Stretch, problem: Problem, lams: Floats, limit: float) -> 
     others while no penalty keeps it from making use of whatever sets it apart.
     """
     doubt = ~(stretch.found.inflation <= limit)
-    if not stretch.found.unique.all():
-        l1 = problem.terms.l1[stretch.working]
-        unpenalised = lams * l1.min() < 1e-7 * problem.total**0.5
-        doubt |= (
-            ~stretch.found.unique & unpenalised & (stretch.certificate.rss > 1e-12 * problem.total)
-        )
+    unexplained = stretch.certificate.rss > 1e-12 * problem.total
+    for at in np.flatnonzero(~stretch.found.unique & unexplained):
+        doubt[at] |= problem.terms.nearly_free(lams[at], problem.total).any()
     return doubt

@@ -8,7 +8,8 @@ from betahat.numerics.lasso.variables import ROUNDING
 
 _TIED = 1 - 1e-9  # a tied column joins too, since it may make the solution non-unique
 _LIKELY = 0.97  # the score from which a column is expected to enter
-_FEW = 100  # so few columns cost less to include than to find out about
+_MOST_FREE = 2000
+_FEW = 200  # so few columns cost less to include than to find out about
 
 
 class Screen:
@@ -27,12 +28,17 @@ class Screen:
         self._gradients = problem.all_cross[None] * problem.scaling.unit[:-1]
         self._lams = np.zeros(1)
 
-    def first_columns(self) -> Ints:
-        """Return the columns that are not 0 even at λ = ∞, or all if there are few."""
-        terms = self._problem.terms
-        free = (terms.l1 == 0) & (terms.l2 == 0) & (terms.lower < terms.upper)
-        few = free.sum() <= len(self._problem.y) + _FEW
-        return self._taken((free & few) | (terms.nearest_zero() != 0) | (len(free) <= 2 * _FEW))
+    def first_columns(self, least_lam: float) -> Ints:
+        """Return the columns that are not 0 even at λ = ∞, or all if there are few.
+
+        A gradient cannot rule out a column that is all but free and nearly depends on others.
+        """
+        problem, terms = self._problem, self._problem.terms
+        free = terms.nearly_free(least_lam, problem.total) & (terms.lower < terms.upper)
+        if free.sum() > _MOST_FREE:
+            free &= (terms.l1 == 0) & (terms.l2 == 0)
+        free &= free.sum() <= len(problem.y) + _MOST_FREE
+        return self._taken(free | (terms.nearest_zero() != 0) | (len(free) <= _FEW))
 
     def count_valid(self, coef: Floats, lams: Floats, noise: Floats) -> int:
         """Return how many leading solutions no outside column violates. One pass over X."""
@@ -41,8 +47,8 @@ class Screen:
         violated = self._add_scores(self._gradients, lams, noise) > 0
         return int(violated.argmax()) if violated.any() else len(lams)
 
-    def next_columns(self, far: float, support: int) -> Ints:
-        """Return the violators, and those expected to enter by λ = `far`, up to a number.
+    def next_columns(self, far: float, most: int) -> Ints:
+        """Return the violators, and those expected to enter by λ = `far`, up to `most`.
 
         While the support stays the same a gradient is linear in λ, so extend the last stretch.
         """
@@ -55,7 +61,7 @@ class Screen:
         # Rounded, so that duplicates tie and the earlier one is taken.
         priority = np.log(self._score.clip(1e-9)).astype(np.float32) + 1000 * violators
         likely = np.flatnonzero(self._score > _LIKELY)
-        strongest = np.argsort(-priority[likely], kind="stable")[: _FEW + support // 2]
+        strongest = np.argsort(-priority[likely], kind="stable")[:most]
         chosen = np.zeros(len(priority), bool)
         chosen[likely[strongest]] = True
         return self._taken(chosen)

@@ -7,7 +7,8 @@ import numpy as np
 from betahat.numerics.columns import Columns
 from betahat.numerics.kernel import Bools, Floats
 from betahat.numerics.lasso.path import in_doubt, walk, with_stepping_stones
-from betahat.numerics.lasso.problems import ColumnProblem, Problem, problem_of
+from betahat.numerics.lasso.problems import ColumnProblem, GramProblem, Problem, problem_of
+from betahat.numerics.lasso.solver import LARGEST_GRAM
 from betahat.numerics.lasso.variables import ROUNDING
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
@@ -55,10 +56,13 @@ def _solve(problem: Problem, lams: Floats, tol: float, limit: float) -> tuple[So
             r2[asked] = 1 - stretch.certificate.rss[at] / problem.total
         gap[asked], unique[asked] = stretch.certificate.gap[at], stretch.found.unique[at]
         certified[asked] = stretch.certificate.within(tol)[at]
-        doubt[asked] = in_doubt(stretch, problem, grid[start:stop], limit)[at]
+        if isinstance(problem, GramProblem) or len(stretch.working) <= LARGEST_GRAM:
+            doubt[asked] = (
+                in_doubt(stretch, problem, grid[start:stop], limit)[at] | ~certified[asked]
+            )
         start = stop
     solutions = Solutions(lams.copy(), intercept, coef, r2, df, gap, certified, unique)
-    return solutions, doubt | ~certified
+    return solutions, doubt
 
 
 def lambda_max(data: Moments | Columns, penalty: Penalty) -> float:
@@ -73,7 +77,7 @@ def lambda_max(data: Moments | Columns, penalty: Penalty) -> float:
     if start.any() or (terms.lower < terms.upper)[~penalised].any():
         lower, upper = (np.where(penalised, start, bound) for bound in (terms.lower, terms.upper))
         problem.terms = terms._replace(lower=lower, upper=upper)
-        (stretch,) = walk(problem, np.zeros(1), 0.0, precise=False)
+        (stretch,) = walk(problem, np.zeros(1), 1e-12, precise=False)
         gradient, noise = stretch.found.gradient[0], stretch.found.noise[0]
         if isinstance(problem, ColumnProblem):
             raw = problem.raw_gradients(problem.residuals(stretch.found.coef))

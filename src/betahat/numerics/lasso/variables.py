@@ -12,7 +12,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from betahat.numerics.kernel import Floats, Ints, step
+from betahat.numerics.kernel import Bools, Floats, Ints
+from betahat.numerics.lasso.compiling import lean_step
 
 ROUNDING = 2e-15  # a float64 gradient's error, over ‖y‖ + ‖b‖₁
 HUGE = 1e300  # a penalty this large holds a coefficient at 0, and still leaves 0 · HUGE finite
@@ -42,6 +43,11 @@ class Terms(NamedTuple):
     def nearest_zero(self) -> Floats:
         return np.minimum(np.maximum(self.lower, 0.0), self.upper)
 
+    def nearly_free(self, lam: float, total: float) -> Bools:
+        """Say whose penalty is too slight to keep a coefficient from growing huge."""
+        with np.errstate(over="ignore"):
+            return lam * (self.l1 + self.l2 * total**0.5) <= 1e-7 * total**0.5
+
     def variables(self, columns: Ints) -> Variables:
         """Return these columns' records, each held at its feasible value nearest 0."""
         variables = np.zeros(len(columns), VARIABLE)
@@ -51,13 +57,18 @@ class Terms(NamedTuple):
         return variables
 
 
-@step()
+def joined(*parts: Variables) -> Variables:
+    """Copy records end to end, as bytes: NumPy would go field by field."""
+    return np.concatenate([part.view(np.float64) for part in parts]).view(VARIABLE)
+
+
+@lean_step()
 def set_lambda(v: Variable, lam: float) -> None:
     v.kink = v.l1 * lam if v.l1 * lam < HUGE else HUGE
     v.ridge = v.l2 * lam if v.l2 * lam < HUGE else HUGE
 
 
-@step()
+@lean_step()
 def pull(v: Variable, slack: float) -> float:
     """Return the KKT residual: the objective's rate of descent, signed by the way to move.
 
@@ -71,12 +82,12 @@ def pull(v: Variable, slack: float) -> float:
     return down if down < 0 and v.coef > v.lower else 0.0
 
 
-@step()
+@lean_step()
 def clip(value: float, lower: float, upper: float) -> float:
     return lower if value < lower else upper if value > upper else value
 
 
-@step()
+@lean_step()
 def larger_size(size: float, value: float) -> float:
     """Return max(size, |value|), or NaN if `value` is."""
     return size if abs(value) <= size else abs(value)
