@@ -266,6 +266,14 @@ def test_typed_files_keep_their_types(tmp_path, write):
     assert file.fits_in_memory
 
 
+@pytest.mark.parametrize("rows", [0, 45])
+def test_an_arrow_file_is_read_whole_across_its_scans(tmp_path, monkeypatch, rows):
+    monkeypatch.setattr(batching, "BATCH_ROWS", 2)
+    pl.DataFrame({"y": pl.int_range(rows, eager=True)}).write_ipc(tmp_path / "a.arrow")
+    pl.DataFrame({"y": [rows]}).write_ipc(tmp_path / "b.arrow")
+    assert read(File(tmp_path / "*.arrow")) == {"y": list(range(rows + 1))}
+
+
 def test_typed_parts_meet_in_a_common_type_but_numbers_never_become_text(tmp_path):
     pl.DataFrame({"y": [1], "x": [1]}).write_parquet(tmp_path / "a.parquet")
     pl.DataFrame({"x": ["b"], "y": [2.5]}).write_parquet(tmp_path / "b.parquet")
@@ -483,13 +491,20 @@ def test_a_bad_option_is_named(name, value):
         File("d.csv", **{name: value})
 
 
+@pytest.mark.parametrize("write", ["write_parquet", "write_ipc", "write_excel"])
+def test_a_file_cut_short_is_refused(tmp_path, write):
+    getattr(pl.DataFrame(VALUES), write)(whole := io.BytesIO())
+    for share in (0.1, 0.5, 0.9):
+        (tmp_path / "d").write_bytes(whole.getvalue()[: int(share * len(whole.getvalue()))])
+        assert "Save" in refusal(File(tmp_path / "d"))
+
+
 def test_any_bytes_give_batches_or_an_error(tmp_path):
     generator = random.Random(0)
     seeds = [form if isinstance(form, bytes) else form.encode() for form in SAVED_AS.values()]
     seeds += [column(["13/01/2024 10:00", "5 Jan 2024", "2024-01-05T06:00Z"]).encode()] * 5
-    for write in ("write_parquet", "write_excel"):
-        getattr(pl.read_csv(CLEAN.encode()), write)(buffer := io.BytesIO())
-        seeds += [buffer.getvalue()] * 3
+    pl.DataFrame(VALUES).write_excel(book := io.BytesIO())
+    seeds += [book.getvalue()] * 3
     pieces = [b"", b"\xff", *(piece.encode() for piece in ',;"\n\r\t .-:/e09\0é')]
     outcomes = []
     for trial in range(400):

@@ -62,6 +62,11 @@ class Delimited:
             lines += block.height if one_line_a_row else chunk.count(b"\n")
             yield without_empty_rows(block)
 
+    def data_chunks(self) -> Generator[bytes, None, None]:
+        # Each chunk costs some microseconds a column, so a wide file takes longer ones.
+        size = CHUNK_BYTES * (1 + self.layout.width // 4000)
+        return self._chunks(size, self.layout.header_line)
+
     def line_of(self, row: int) -> int | None:
         """Return the line of a data row, counted from 0, unless finding it would take long."""
         with contextlib.closing(self.data_chunks()) as chunks:
@@ -86,11 +91,6 @@ class Delimited:
             while skip_lines and stream.readline():
                 skip_lines -= 1
             yield from text.chunks(stream, size, self._options.skip_footer)
-
-    def data_chunks(self) -> Generator[bytes, None, None]:
-        # Each chunk costs some microseconds a column, so a wide file takes longer ones.
-        size = CHUNK_BYTES * (1 + self.layout.width // 4000)
-        return self._chunks(size, self.layout.header_line)
 
     def _start(self) -> bytes:
         chunks = self._chunks(HEAD_BYTES, self._options.skip_rows or 0)

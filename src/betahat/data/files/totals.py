@@ -24,16 +24,12 @@ def find_total(
     `fields` and `values` hold the file's last rows, and `sums` is over all its rows.
     """
     for row in reversed(range(2, fields.height)[-_NOTE_ROWS:]):
-        present = {name: last for name in sums if (last := values[name][row]) is not None}
+        present = [name for name in sums if values[name][row] is not None]
         if not present:
             continue
         if label := _summary_label(fields, row):
             return row, f"is labelled {shown(label)}"
-        totalled = [
-            name
-            for name, last in present.items()
-            if _is_total(last, sums[name], values[name].head(row))
-        ]
+        totalled = [name for name in present if _is_total(values[name], row, sums[name])]
         if 2 * len(totalled) >= len(present):
             return row, f"holds the sum of the others in column {shown(totalled[0])}"
         break
@@ -48,10 +44,11 @@ def _summary_label(fields: pl.DataFrame, row: int) -> str | None:
     return None
 
 
-def _is_total(last: float, total: float, earlier: pl.Series) -> bool:
+def _is_total(values: pl.Series, row: int, total: float) -> bool:
+    last: float = values[row]
     if not math.isfinite(total) or not last or not math.isclose(last, total - last, rel_tol=1e-3):
         return False
-    others = earlier.drop_nulls().abs()
+    others = values.head(row).drop_nulls().abs()
     if others.filter(others > 0).n_unique() < 3:
         return False  # a few small counts add up by chance
     # A total that dwarfs its parts may be off by their rounding. Any other must be exact.
