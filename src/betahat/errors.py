@@ -32,3 +32,10 @@ def check_choice(option: str, value: object, choices: Sequence[object]) -> None:
     """Refuse a value of `option` that is not among `choices`."""
     if not isinstance(value, str | int | None) or value not in choices:
         raise BetahatError(f"{option} must be one of {listing(choices, 20)}, not {value!r}.")
+
+
+def missing_extra(extra: str) -> ImportError:
+    return ImportError(
+        f"This needs betahat's {extra!r} extra. In a clone of betahat, run: pip install "
+        f'".[{extra}]"; or from its git URL: pip install "betahat[{extra}] @ git+URL".'
+    )

@@ -7,4 +7,6 @@ POLY_DEGREE = 50
 FACTOR_LEVELS = 100_000
 DESIGN_COLUMNS = 1_000_000  # columns that a formula expands to
 MOMENT_COLUMNS = 15_000  # one p × p matrix of these takes 1.8 GB
+FOLDS = 100_000
+SIMULATED_VALUES = 500_000_000
 MODEL_FILE_BYTES = 2 * 1024**3

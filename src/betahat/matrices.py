@@ -33,6 +33,14 @@ class Mixed:
     def __matmul__(self, B: NDArray[np.float64]) -> Array:
         return self.dense @ B[self.dense_at] + self.sparse @ B[self.sparse_at]
 
+    def leading(self, count: int) -> "Mixed":
+        dense, sparse = (
+            np.searchsorted(self.dense_at, count),
+            np.searchsorted(self.sparse_at, count),
+        )
+        at = self.dense_at[:dense], self.sparse_at[:sparse]
+        return Mixed(self.dense[:, :dense], self.sparse[:, :sparse], *at)
+
     def to_sparse(self) -> Any:
         from scipy import sparse
 
@@ -40,6 +48,12 @@ class Mixed:
             return self.sparse
         side_by_side = sparse.hstack([sparse.csr_array(self.dense), self.sparse], format="csr")
         return side_by_side[:, np.argsort(np.concatenate((self.dense_at, self.sparse_at)))]
+
+
+def leading_columns(X: Array | Mixed, count: int) -> Array | Mixed:
+    if count >= X.shape[1]:
+        return X
+    return X.leading(count) if isinstance(X, Mixed) else X[:, :count]
 
 
 def on_device(array: object) -> bool:

@@ -1,10 +1,14 @@
 """What the rest of betahat needs from a frame, a file or a set of files."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 import polars as pl
+
+from betahat.data.block import Result
+from betahat.parallel import map_reduce
+from betahat.progress import tracked
 
 
 class Table(Protocol):
@@ -30,7 +34,36 @@ class Table(Protocol):
         The columns in `labels` name groups, so they may mix numbers and words.
         """
 
-    def verbatim_batches(
-        self, columns: Sequence[str], labels: Collection[str] = ()
-    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """Yield each batch of `batches`, and beside it every column of those rows as written."""
+
+def first_batch(table: Table, columns: Sequence[str], labels: Collection[str]) -> pl.DataFrame:
+    if hasattr(table, "head"):
+        head: pl.DataFrame = table.head(columns, labels)
+        return head
+    return next(table.batches(columns, labels))
+
+
+def numbered_batches(
+    table: Table, columns: Sequence[str], labels: Collection[str], start: int = 0
+) -> Iterator[tuple[pl.DataFrame, int]]:
+    """Yield each batch with the count of rows before it."""
+    for batch in tracked(
+        table.batches(columns, labels), "rows", getattr(table, "height", None), len
+    ):
+        yield batch, start
+        start += batch.height
+
+
+def reduce_batches(
+    table: Table,
+    columns: Sequence[str],
+    labels: Collection[str],
+    function: Callable[[pl.DataFrame, int], Result],
+    merge: Callable[[Result, Result], Result],
+    start: int = 0,
+) -> Result:
+    """Merge `function(batch, start)` in row order: on a table's own cluster, or on threads."""
+    if hasattr(table, "reduce_remotely"):
+        result: Result = table.reduce_remotely(columns, labels, function, merge)
+        return result
+    batches = numbered_batches(table, columns, labels, start)
+    return map_reduce(lambda batch: function(*batch), merge, batches)

@@ -1,0 +1,171 @@
+"""Read a formula into a tree, and write a tree back as the text that names a term."""
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedInput
+
+from betahat import limits
+from betahat.errors import BetahatError
+
+_NAME = r"(?:[A-Za-z_]|\.[A-Za-z_.]|[^\x00-\x7f\s])(?:[A-Za-z0-9_.]|[^\x00-\x7f\s])*"
+_GRAMMAR = rf"""
+    formula: either "~" either
+    ?either: both (OR both)*
+    ?both: comparison (AND comparison)*
+    ?comparison: sum (COMPARE sum)?
+    ?sum: product ((PLUS | MINUS) product)*
+    ?product: interaction ((TIMES | OVER) interaction)*
+    ?interaction: signed (COLON signed)*
+    ?signed: power | (PLUS | MINUS) signed -> sign
+    ?power: atom (POWER signed)?
+    ?atom: NAME -> name | QUOTED -> quoted | NUMBER -> number | TEXT -> text | "." -> dot
+        | "(" either ")" -> bracket
+        | "[" either ("," either)* "]" -> series
+        | NAME "(" (argument ("," argument)*)? ")" -> call
+    ?argument: either | NAME "=" either -> keyword
+    NAME: /{_NAME}/
+    QUOTED: /`(?:[^`]|``)*`/
+    NUMBER: /(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?/
+    TEXT: /"[^"]*"|'[^']*'/
+    COMPARE: /[<>=!]=|[<>]/
+    POWER: "**" | "^"
+    OR: "|"
+    AND: "&"
+    PLUS: "+"
+    MINUS: "-"
+    TIMES: "*"
+    OVER: "/"
+    COLON: ":"
+    %ignore /\s+/
+"""
+
+
+@dataclass(frozen=True)
+class Node:
+    """One piece of a formula, with the canonical text that names it and reads back as it.
+
+    `value` is a column's or function's name, a number, a text, a sign, or a chain's operators.
+    """
+
+    kind: str  # name, number, text, dot, bracket, series, call, keyword, sign or chain
+    value: Any
+    text: str
+    children: tuple["Node", ...] = ()
+    depth: int = 0
+
+    @property
+    def label(self) -> str:
+        return str(self.value) if self.kind == "name" else self.text
+
+    def walk(self) -> list["Node"]:
+        """Return this node and all below it, inner ones first."""
+        return [*(node for child in self.children for node in child.walk()), self]
+
+    def columns(self) -> list[str]:
+        return [node.value for node in self.walk() if node.kind == "name"]
+
+
+def column(name: str) -> Node:
+    plain = re.fullmatch(_NAME, name)
+    return Node("name", name, name if plain else "`" + name.replace("`", "``") + "`")
+
+
+@functools.lru_cache(maxsize=64)
+def parse_formula(text: str) -> tuple[Node, Node]:
+    """Return the response and the right-hand side."""
+    if "~" not in text:
+        raise BetahatError(f"The formula {text[:60]!r} has no ~. Write it as 'response ~ a + b'.")
+    response, predictors = _parse(text, "formula")
+    return response, predictors
+
+
+def parse_expression(text: str) -> Node:
+    node: Node = _parse(text, "either")
+    return node
+
+
+def _parse(text: str, start: str) -> Any:
+    if len(text) > limits.FORMULA_CHARACTERS:
+        raise BetahatError(
+            f"The formula is longer than the limit of {limits.FORMULA_CHARACTERS:,} characters. "
+            "Use '.' for all the other columns, or pass X and y."
+        )
+    try:
+        return _parser().parse(text, start=start)
+    except UnexpectedInput as error:
+        at = error.pos_in_stream or 0
+        if getattr(getattr(error, "token", None), "type", "") == "$END":
+            raise BetahatError(
+                f"The formula ends too early, at {text[-30:]!r}. A term or a bracket is missing."
+            ) from None
+        raise BetahatError(
+            f"Cannot read the formula at character {at + 1}: {text[at : at + 25]!r}. Write it as "
+            "'response ~ a + b', with `backticks` around a name that has spaces or signs."
+        ) from None
+
+
+@functools.cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", start=["formula", "either"], transformer=_Builder())
+
+
+def _parent(kind: str, value: Any, text: str, children: list[Any]) -> Node:
+    depth = 1 + max((child.depth for child in children), default=0)
+    if depth > limits.FORMULA_NESTING:
+        raise BetahatError(
+            f"The formula is nested more than {limits.FORMULA_NESTING} deep. "
+            "Compute the inner part as a column of its own."
+        )
+    return Node(kind, value, text, tuple(children), depth)
+
+
+def _joined(nodes: list[Node]) -> str:
+    return ", ".join(node.text for node in nodes)
+
+
+class _Builder(Transformer[Token, Any]):
+    def formula(self, parts: list[Node]) -> list[Node]:
+        return parts
+
+    def name(self, parts: list[Token]) -> Node:
+        return Node("name", parts[0].value, parts[0].value)
+
+    def quoted(self, parts: list[Token]) -> Node:
+        return column(parts[0][1:-1].replace("``", "`"))
+
+    def number(self, parts: list[Token]) -> Node:
+        return Node("number", float(parts[0]), parts[0].value)
+
+    def text(self, parts: list[Token]) -> Node:
+        inside = parts[0][1:-1]
+        return Node("text", inside, f'"{inside}"' if "'" in inside else f"'{inside}'")
+
+    def dot(self, parts: list[Token]) -> Node:
+        return Node("dot", None, ".")
+
+    def bracket(self, parts: list[Node]) -> Node:
+        return _parent("bracket", None, f"({parts[0].text})", parts)
+
+    def series(self, parts: list[Node]) -> Node:
+        return _parent("series", None, f"[{_joined(parts)}]", parts)
+
+    def call(self, parts: list[Any]) -> Node:
+        function, *arguments = parts
+        if function == "Q" and [each.kind for each in arguments] == ["text"]:
+            return column(arguments[0].value)
+        return _parent("call", function.value, f"{function}({_joined(arguments)})", arguments)
+
+    def keyword(self, parts: list[Any]) -> Node:
+        return _parent("keyword", parts[0].value, f"{parts[0]}={parts[1].text}", parts[1:])
+
+    def sign(self, parts: list[Any]) -> Node:
+        return _parent("sign", parts[0].value, f"{parts[0]}{parts[1].text}", parts[1:])
+
+    def _chain(self, parts: list[Any]) -> Node:
+        text = " ".join(part.text if isinstance(part, Node) else part for part in parts)
+        return _parent("chain", tuple(token.value for token in parts[1::2]), text, parts[::2])
+
+    either = both = comparison = sum = product = interaction = power = _chain
