@@ -55,7 +55,7 @@ def divide(a: Pair, b: Pair) -> Pair:
 def sum_rows(terms: Floats) -> Floats:
     """Return the sum of the rows as two: its high and its low part."""
     result = np.zeros((2, terms.shape[1]))
-    _sum_rows(terms, result[0], result[1])
+    _sum_rows(np.ascontiguousarray(terms), result[0], result[1])
     return result
 
 

@@ -53,6 +53,12 @@ class LeastSquares:
         """(p,): Qᵀy, whose squares are the columns' sequential sums of squares."""
         return self.root[:-1, -1] * self._response_norm(1.0)
 
+    @property
+    def all_effects(self) -> Floats:
+        """(rank,): the fitted values in the orthonormal basis."""
+        mean = self.moments.mean[-1] * math.sqrt(self.moments.weight)
+        return np.concatenate(([mean] * self.intercept, self.effects[self.kept[:-1]]))
+
     @cached_property
     def explained_norm(self) -> float:
         return self._response_norm(math.hypot(*self.root[:-1, -1].tolist()))
@@ -67,6 +73,20 @@ class LeastSquares:
         """(p + 1, rank): T such that [1, X]·T is orthonormal, and TTᵀ = (XᵀWX)⁻¹."""
         T = self._scaled_whitener()[:, self.estimated]
         return self._in_units(T, -self._exponent[:-1, None]) / self._root_weight
+
+    @cached_property
+    def coordinates(self) -> Floats:
+        """(rank, p): the centred columns in the orthonormal basis, that is, their R factor."""
+        R = np.vstack(
+            (np.zeros((int(self.intercept), len(self.kept))), self.root[:-1][self.kept[:-1]])
+        )
+        return self._in_units(R[:, :-1], self._exponent[1:-1]) * self._root_weight
+
+    @property
+    def rounding_norm(self) -> float:
+        """A bound on how far rounding moves the norm of residuals that are computed row by row."""
+        squares = np.maximum(self.moments.noise, self.moments.cross[0].diagonal())
+        return self._response_norm(1e-13 * float(np.abs(self.basis[-1, 1:]) @ np.sqrt(squares)))
 
     def std_errors(self, sigma: float) -> Floats:
         """(p + 1,): the classical standard errors, with 0 where nothing is estimated."""
@@ -87,25 +107,32 @@ class LeastSquares:
         norms = _uncentred_norms(self.moments)[:-1] * self._root_weight
         return self._in_units(norms, self._exponent[:-1])
 
+    def independence(self) -> Floats:
+        """(p,): each kept column's score under the rank rule, and 1 for the others."""
+        sizes = np.abs(self.basis[1:-1]) @ _uncentred_norms(self.moments)
+        return np.divide(
+            self.root.diagonal()[:-1], sizes, np.ones_like(sizes), where=self.kept[:-1]
+        )
+
+    @property
+    def overflows(self) -> bool:
+        return self._rescaled and not np.isfinite(self.coef).all()
+
     def is_accurate(self) -> bool:
         """Whether 11 digits are assured, provided that the columns left out are truly aliased."""
         if self.exact:
             return True
         if not self.kept[-1]:
             return False
+        if self.independence().min(initial=1) < 10 * ALIASED:
+            return False
         kept = np.flatnonzero(self.kept)
         rows = self.basis[1 + kept]
         rows /= self.root.diagonal()[kept, None]
-        if (np.abs(rows[:-1]) @ _uncentred_norms(self.moments)).max(initial=0) > 0.1 / ALIASED:
-            return False
         rows[:, 1:] *= np.sqrt(np.maximum(self.moments.noise, self.moments.cross[0].diagonal()))
         inflation = np.einsum("ij,ij->j", rows[:-1, 1:], rows[:-1, 1:])
         growth = math.sqrt(inflation.max() * inflation.sum())
-        return bool(max(growth, rows[-1, 1:] @ rows[-1, 1:]) <= _GROWTH)
-
-    def confirms_aliasing(self, residual_norms: Floats) -> bool:
-        """Whether these measured norms of [1, X]·`relations` all pass the rank rule."""
-        return bool((residual_norms <= ALIASED * self.column_norms @ np.abs(self.relations)).all())
+        return max(growth, float(rows[-1, 1:] @ rows[-1, 1:])) <= _GROWTH
 
     @cached_property
     def _exponent(self) -> Ints:
@@ -141,7 +168,7 @@ class LeastSquares:
 def solve(moments: Moments, intercept: bool) -> LeastSquares:
     """Regress the last column on the others, in double-double if the moments allow and need it.
 
-    From float64 moments the result must be checked: see `is_accurate` and `confirms_aliasing`.
+    From float64 moments the result must be checked: see `is_accurate`.
     """
     if not intercept:
         moments = moments.about_zero()
@@ -156,4 +183,5 @@ def _uncentred_norms(moments: Moments) -> Floats:
     """Return the norms of the ones and of every column, in the moments' units."""
     weight, mean = moments.head[0, 0], moments.head[0, 1:]
     squares = np.maximum(moments.cross[0].diagonal(), 0.0) + weight * mean**2
-    return np.sqrt(np.concatenate(([weight], squares)))
+    norms: Floats = np.sqrt(np.concatenate(([weight], squares)))
+    return norms

@@ -1,5 +1,6 @@
 """The total weight, means and centred cross-products of some columns, and how two sets add."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,11 +45,16 @@ class Moments:
 
     @property
     def weight(self) -> float:
-        return float(np.ldexp(self.head[0, 0], self.exponent[0]))
+        return math.ldexp(self.head[0, 0], int(self.exponent[0]))
 
     @property
     def mean(self) -> Floats:
         return np.ldexp(self.head[0, 1:], self.exponent[1:])
+
+    @property
+    def mean_parts(self) -> Floats:
+        """(2, m): the means' high and low parts."""
+        return np.ldexp(self.head[:, 1:], self.exponent[1:])
 
     @property
     def sd(self) -> Floats:

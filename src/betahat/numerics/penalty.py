@@ -10,6 +10,10 @@ from dataclasses import dataclass
 from betahat.numerics.kernel import Bools, Floats
 
 
+class ImpreciseError(ArithmeticError):
+    """float64 moments are too coarse for this problem: take exact ones and try again."""
+
+
 @dataclass(frozen=True)
 class Penalty:
     """Everything in the objective but λ and the data."""

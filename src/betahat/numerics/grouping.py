@@ -1,0 +1,60 @@
+"""Group rows by integer keys in linear time."""
+
+import numpy as np
+
+from betahat.numerics.kernel import (
+    Floats,
+    Indices,
+    IndicesIn,
+    Ints,
+    Matrix,
+    StridedMatrixIn,
+    kernel,
+)
+
+
+def number_keys(keys: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return each row's code, the distinct keys as they appear, and the first row of each."""
+    keys = np.ascontiguousarray(keys)
+    codes, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
+    bits = (2 * len(keys) + 1).bit_length()
+    count = _number(keys, np.zeros(2**bits, np.int64), bits, codes, firsts)
+    return codes, keys[firsts[:count]], firsts[:count]
+
+
+def rows_by_code(codes: Ints, count: int) -> list[Ints]:
+    small = codes.astype(np.uint16) if count <= 2**16 else codes  # these are sorted by radix
+    ends = np.bincount(codes, minlength=count).cumsum().tolist()
+    order = np.argsort(small, kind="stable")
+    return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def sums_by_code(values: Floats, codes: Ints, count: int) -> Floats:
+    sums = np.zeros((count, values.shape[1]))
+    _add_rows(values, codes, sums)
+    return sums
+
+
+@kernel()
+def _number(keys: IndicesIn, table: Indices, bits: int, codes: Indices, firsts: Indices) -> int:
+    """Fill a hash table, whose slots hold a code plus 1, by linear probing."""
+    count = 0
+    for row in range(len(keys)):
+        spread = np.uint64(keys[row] ^ (keys[row] >> 32)) * np.uint64(0x9E3779B97F4A7C15)
+        slot = np.int64(spread >> np.uint64(64 - bits))
+        while table[slot] and keys[firsts[table[slot] - 1]] != keys[row]:
+            slot = (slot + 1) & (len(table) - 1)
+        if not table[slot]:
+            firsts[count] = row
+            count += 1
+            table[slot] = count
+        codes[row] = table[slot] - 1
+    return count
+
+
+@kernel()
+def _add_rows(values: StridedMatrixIn, codes: IndicesIn, sums: Matrix) -> None:
+    for row in range(len(codes)):
+        code = np.uint64(codes[row])
+        for j in range(sums.shape[1]):
+            sums[code, j] += values[row, j]

@@ -1,0 +1,62 @@
+"""Choose the cheapest decomposition that keeps its digits at the λ that is wanted."""
+
+import numpy as np
+
+from betahat.numerics.columns import Columns
+from betahat.numerics.kernel import Floats
+from betahat.numerics.moments import Moments
+from betahat.numerics.penalty import Penalty, Solutions
+from betahat.numerics.ridge import tall, wide
+from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Spectrum
+
+_CHEAP_SVD = 300
+
+
+def spectrum_of(
+    data: Moments | Columns,
+    penalty: Penalty,
+    smallest: float | None,
+    condition: float = TRUSTED_CONDITION,
+) -> Spectrum:
+    """Decompose for λ down to `smallest`, or for None as far down as is affordable.
+
+    Raises ImpreciseError when that takes exact moments and these are not.
+    """
+    if isinstance(data, Moments):
+        rough = tall.by_eigenvalues(data, penalty)
+        if rough is not None and _reaches(rough, smallest, condition):
+            return rough
+        return tall.by_singular_values(data, penalty)
+    return _wide_spectrum(wide.WideProblem(data, penalty), smallest, condition)
+
+
+def solve_path(
+    data: Moments | Columns,
+    penalty: Penalty,
+    lams: Floats | None,
+    condition: float = TRUSTED_CONDITION,
+) -> Solutions:
+    spectrum = spectrum_of(data, penalty, None if lams is None else float(lams.min()), condition)
+    return spectrum.solutions(spectrum.grid(condition) if lams is None else lams)
+
+
+def solve_at(data: Moments | Columns, penalty: Penalty, lam: float) -> Solutions:
+    """Solve at one λ by Cholesky factorisation, at a tenth of the cost of a spectrum."""
+    if isinstance(data, Moments):
+        return tall.by_cholesky(data, penalty, lam)
+    problem = wide.WideProblem(data, penalty)
+    solved = wide.by_cholesky(problem, lam)
+    return solved or _wide_spectrum(problem, lam, TRUSTED_CONDITION).solutions(np.array([lam]))
+
+
+def _wide_spectrum(problem: wide.WideProblem, smallest: float | None, condition: float) -> Spectrum:
+    rough = wide.by_eigenvalues(problem)
+    if problem.sparse or _reaches(rough, smallest, condition):
+        return rough
+    return wide.by_singular_values(problem)
+
+
+def _reaches(rough: Spectrum, smallest: float | None, condition: float) -> bool:
+    if rough.scaling.graded or len(rough.d) <= _CHEAP_SVD:
+        return rough.floor() <= (smallest or 0.0)
+    return smallest is None or rough.floor(condition) <= smallest * (1 + 1e-9)

@@ -1,0 +1,135 @@
+"""Ridge from moments."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.matrices import Mixed
+from betahat.numerics import least_squares
+from betahat.numerics.double_double import sum_rows
+from betahat.numerics.kernel import Floats, Ints
+from betahat.numerics.moments import Moments
+from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
+from betahat.numerics.ridge.spectrum import (
+    TRUSTED_CONDITION,
+    Scaling,
+    Spectrum,
+    column_space,
+    reciprocal,
+    wide_svd,
+)
+
+
+@dataclass(frozen=True)
+class ColumnSpectrum(Spectrum):
+    """Directions V among the scaled columns whose scores ZV are orthogonal."""
+
+    scaling: Scaling
+    d: Floats
+    rough: bool
+    V: Floats  # (p, f + r): f directions of free columns, with scores of mean square 1, come first
+    c: Floats  # (f + r,): the mean products of the scores with the response
+
+    def inverse(self, lams: Floats) -> Floats:
+        """Return (L, f + r): the diagonal of (G + λI)⁻¹ in these directions."""
+        free = np.ones((len(lams), len(self.c) - len(self.d)))
+        return np.hstack((free, reciprocal(self.d + lams[:, None])))
+
+    def scores(self, X: Floats | Mixed) -> Floats:
+        centre, directions = self.scaling.centre, self.V * self.scaling.multiplier[:, None]
+        if not isinstance(X, Mixed):
+            return (X - centre) @ directions
+        centred = replace(X, dense=X.dense - centre[X.dense_at])
+        scores: Floats = centred @ directions
+        scores -= centre[X.sparse_at] @ directions[X.sparse_at]
+        return scores
+
+    def solutions(self, lams: Floats) -> Solutions:
+        inverse = self.inverse(lams)
+        kept = inverse * np.concatenate((np.ones(len(self.c) - len(self.d)), self.d))
+        along = inverse * self.c
+        unexplained = np.maximum(1 - (along * (2 - kept)) @ self.c, 0.0)
+        return self.scaling.solutions(lams, along @ self.V.T, unexplained, kept.sum(axis=1))
+
+
+def by_eigenvalues(moments: Moments, penalty: Penalty) -> ColumnSpectrum | None:
+    """Decompose the float64 Gram matrix; None if the free columns are too collinear for that."""
+    scaling = Scaling.of(moments.mean, moments.sd, penalty)
+    scaled = moments.scaled(penalty.intercept)
+    to_z = _to_z(scaling, scaled.unit, scaled.weight)
+    G = scaled.gram[0] * to_z * to_z[:, None]
+    free, rest = np.flatnonzero(scaling.free), np.flatnonzero(scaling.penalised & (to_z[:-1] > 0))
+    free_d, free_V = np.linalg.eigh(G[np.ix_(free, free)])
+    if len(free) and free_d[0] * TRUSTED_CONDITION < free_d[-1]:
+        return None
+    free_V = free_V / np.sqrt(free_d)
+    link = free_V.T @ G[np.ix_(free, rest)]
+    schur = G[np.ix_(rest, rest)] - link.T @ link
+    if (schur.diagonal() * TRUSTED_CONDITION < G[rest, rest]).any():
+        return None
+    d, rest_V = np.linalg.eigh(schur)
+    V = _directions(scaling, free_V, link, rest, rest_V)
+    return ColumnSpectrum(scaling, np.maximum(d, 0.0), True, V, G[-1, :-1] @ V)
+
+
+def by_singular_values(moments: Moments, penalty: Penalty) -> ColumnSpectrum:
+    """Decompose the exact triangular factor, whose condition number is the root of the Gram's."""
+    if not moments.exact:
+        raise ImpreciseError
+    scaling = Scaling.of(moments.mean, moments.sd, penalty)
+    factor = least_squares.solve(moments, penalty.intercept)
+    to_z = _to_z(scaling, np.ldexp(1.0, moments.exponent[1:]), moments.head[0, 0])
+    R = factor.root[:-1][factor.kept[:-1]] * to_z
+    free, rest = np.flatnonzero(scaling.free), np.flatnonzero(scaling.penalised & (to_z[:-1] > 0))
+    free_U, free_s, free_V = column_space(R[:, free])
+    others = np.linalg.qr(free_U, mode="complete").Q[:, len(free_s) :]
+    U, s, rest_V = wide_svd((others.T @ R[:, rest])[: len(rest)], scaling.graded)
+    V = _directions(scaling, free_V / free_s, free_U.T @ R[:, rest], rest, rest_V)
+    c = np.concatenate((R[:, -1] @ free_U, s * ((R[:, -1] @ others)[: len(rest)] @ U)))
+    return ColumnSpectrum(scaling, s**2, False, V, c)
+
+
+def by_cholesky(moments: Moments, penalty: Penalty, lam: float) -> Solutions:
+    """Solve at one λ as least squares with λ added to the diagonal, whatever the columns' units."""
+    scaling = Scaling.of(moments.mean, moments.sd, penalty)
+    scaled = moments.scaled(penalty.intercept)
+    to_z = _to_z(scaling, scaled.unit, scaled.weight)
+    used = np.append(to_z[:-1] > 0, True)
+    gram = np.multiply(scaled.gram, used & used[:, None], order="C")
+    with np.errstate(over="ignore"):
+        added = np.minimum((np.sqrt(lam) * scaling.penalised * reciprocal(to_z[:-1])) ** 2, 1e300)
+    diagonal = np.arange(len(added))
+    raised = sum_rows(np.vstack((gram[:, diagonal, diagonal], added)))
+    total = gram[0, -1, -1]
+    gram[:, diagonal, diagonal] = raised[: len(gram)]
+    head = np.zeros_like(moments.head)
+    head[0, 0] = 1.0
+    # Rounding errors keep their size beside the columns as those are rescaled.
+    about = moments if penalty.intercept else moments.about_zero()
+    noise = about.noise * reciprocal(about.cross[0].diagonal()) * scaled.gram[0].diagonal() * used
+    problem = Moments(moments.n, head, gram, noise, np.zeros_like(moments.exponent))
+    solved = least_squares.solve(problem, intercept=True)
+    if not solved.exact and total and not (solved.is_accurate() and (solved.kept == used).all()):
+        raise ImpreciseError
+    b = solved.coef[1:]
+    share = max(solved.residual_norm**2 - added @ b**2, 0.0) / (total or 1.0)
+    df = max(solved.rank - 1 - added @ solved.std_errors(1.0)[1:] ** 2, 0.0)
+    coef_of_z = b * reciprocal(to_z[:-1]) * to_z[-1]
+    return scaling.solutions(np.array([lam]), coef_of_z[None], np.array([share]), np.array([df]))
+
+
+def _to_z(scaling: Scaling, unit: Floats, weight: float) -> Floats:
+    """Return the factors that turn sums in this unit into mean products of z and the response."""
+    multiplier: Floats = np.append(scaling.multiplier, 1 / (scaling.y_size or np.inf))
+    return multiplier * unit / math.sqrt(weight)
+
+
+def _directions(
+    scaling: Scaling, free_V: Floats, link: Floats, rest: Ints, rest_V: Floats
+) -> Floats:
+    """A step along penalised columns takes with it the free ones that cancel its overlap."""
+    V = np.zeros((len(scaling.centre), free_V.shape[1] + rest_V.shape[1]))
+    V[scaling.free] = np.hstack((free_V, -free_V @ (link @ rest_V)))
+    V[rest, free_V.shape[1] :] = rest_V
+    return V

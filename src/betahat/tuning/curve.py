@@ -1,0 +1,52 @@
+"""The cross-validated error along λ, and the two rules that choose from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.numerics.kernel import Floats
+
+RULES = ("min", "1se")
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The mean squared error on held-out rows at each of `lams`, with its standard error."""
+
+    lams: Floats
+    mean: Floats
+    se: Floats
+    folds: int | None  # None for leave-one-out
+
+    def __post_init__(self) -> None:
+        for values in (self.lams, self.mean, self.se):
+            values.flags.writeable = False
+
+    @classmethod
+    def of_folds(cls, lams: Floats, errors: Floats, weights: Floats) -> "Curve":
+        """Average (K, L) errors by the folds' total weights, as glmnet does."""
+        return cls(lams, *mean_and_se(errors, weights), len(errors))
+
+    @property
+    def lam_min(self) -> float:
+        """The λ of least error; of equals, the largest."""
+        return float(self.lams[self.mean <= self.mean.min()].max())
+
+    @property
+    def lam_1se(self) -> float:
+        """The largest λ whose error is within one standard error of the least."""
+        best = self.index(self.lam_min)
+        return float(self.lams[self.mean <= self.mean[best] + self.se[best]].max())
+
+    def choose(self, rule: str) -> float:
+        return self.lam_min if rule == "min" else self.lam_1se
+
+    def index(self, lam: float) -> int:
+        return int(np.argmin(np.abs(self.lams - lam)))
+
+
+def mean_and_se(errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    shares = weights / weights.sum()
+    mean = shares @ errors
+    spread = np.hypot.reduce(np.sqrt(shares)[:, None] * (errors - mean), axis=0)
+    return mean, spread / np.sqrt(len(errors) - 1)

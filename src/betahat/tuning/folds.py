@@ -1,0 +1,111 @@
+"""Which fold each row is in."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from betahat import limits
+from betahat.data.block import Block
+from betahat.data.vectors import NO_LABEL
+from betahat.errors import BetahatError
+from betahat.numerics.grouping import number_keys, rows_by_code
+from betahat.numerics.kernel import Indices, Ints, kernel, step
+
+Part = TypeVar("Part")
+
+ROLE = "folds"  # under which a source carries the users' labels
+
+
+@dataclass(frozen=True)
+class Folds:
+    """`count` folds dealt by `seed`, or, when `count` is None, the source's own labels."""
+
+    count: int | None
+    seed: int = 0
+
+    @classmethod
+    def read(cls, folds: Any, seed: Any) -> tuple["Folds", dict[str, Any]]:
+        """Return the rule, and the labels that the source must carry for it."""
+        seed = check_seed(seed)
+        if isinstance(folds, str) or hasattr(folds, "__len__"):
+            return cls(None, seed), {ROLE: folds}
+        if not isinstance(folds, Integral) or int(folds) < 2:
+            raise BetahatError(
+                f"folds must be a count of at least 2, or a label for each row, not {folds!r}."
+            )
+        return cls(int(folds), seed), {}
+
+    def keys(self, block: Block) -> Ints:
+        """Return the fold of each of the block's input rows."""
+        if self.count is None:
+            return block.groups[ROLE]
+        if self.count > limits.FOLDS:
+            raise BetahatError(f"There are more folds than the limit of {limits.FOLDS:,}.")
+        keys = np.empty(block.tally.rows, np.int64)
+        _deal(self.seed % 2**63, block.start, np.empty(self.count, np.int64), keys)
+        return keys
+
+    def members(self, block: Block) -> dict[int, tuple[Ints, int]]:
+        """Return for each fold its rows of the block's X, and the first input row in it."""
+        codes, keys, firsts = number_keys(self.keys(block))
+        rows = rows_by_code(block.usable(codes), len(keys))
+        return {
+            int(key): (own, block.start + int(first))
+            for key, own, first in zip(keys, rows, firsts, strict=True)
+            if key != NO_LABEL
+        }
+
+    def scorable(
+        self, folds: Mapping[int, tuple[Part, int]], size: Callable[[Part], int]
+    ) -> dict[int, Part]:
+        """Return the folds that have rows. Only a dealt one may be emptied by dropped rows."""
+        n = sum(size(part) for part, _ in folds.values())
+        if self.count is not None and self.count > n:
+            raise BetahatError(
+                f"There are more folds ({self.count:,}) than rows to fit ({n:,}). "
+                "Use fewer folds, or give lam."
+            )
+        for part, first in folds.values():
+            if self.count is None and not size(part):
+                raise BetahatError(
+                    f"The fold of row {first + 1:,} has no weight: each of its rows has weight 0 "
+                    "or a missing value. Merge it with another fold."
+                )
+        found = {key: part for key, (part, _) in folds.items() if size(part)}
+        if len(found) < 2:
+            raise BetahatError("All the rows are in one fold. Cross-validation needs at least 2.")
+        return found
+
+
+def check_seed(seed: Any) -> int:
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise BetahatError(f"seed must be a whole number that is not negative, not {seed!r}.")
+    return int(seed)
+
+
+@kernel()
+def _deal(seed: int, start: int, order: Indices, folds: Indices) -> None:
+    """Shuffle each group of K consecutive rows by its own number, so that blocks do not matter."""
+    count = len(order)
+    for group in range(start // count, (start + len(folds) + count - 1) // count):
+        state = _scramble(_scramble(np.uint64(seed)) + np.uint64(group))
+        for i in range(count):
+            state = _scramble(state)
+            j = ((state >> np.uint64(32)) * np.uint64(i + 1)) >> np.uint64(32)
+            order[i] = order[j]
+            order[j] = i
+        first = group * count - start
+        for i in range(max(-first, 0), min(count, len(folds) - first)):
+            folds[first + i] = order[i]
+
+
+@step()
+def _scramble(x: np.uint64) -> np.uint64:
+    """One step of SplitMix64 (Steele, Lea and Flood 2014)."""
+    x += np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))

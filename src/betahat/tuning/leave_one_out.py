@@ -1,0 +1,76 @@
+"""Ridge's leave-one-out error for a whole grid, from rᵢ/(1 − hᵢ).
+
+The columns' scales and n·λ stay as they are in the full fit.
+"""
+
+import operator
+
+import numpy as np
+
+from betahat.data.block import Block, Source
+from betahat.errors import BetahatError
+from betahat.numerics.kernel import Floats
+from betahat.numerics.ridge.tall import ColumnSpectrum
+from betahat.numerics.ridge.wide import RowSpectrum
+from betahat.tuning.curve import Curve
+
+_TILE_VALUES = 2**16
+_OWN_FIT = 1e-11  # a row with 1 − h below this at full shrinkage has a free column to itself
+
+
+def from_rows(spectrum: RowSpectrum, lams: Floats) -> Curve:
+    """Sum what stays in the residual, which loses no digits as the fit nears interpolation."""
+    problem, U = spectrum.problem, spectrum.U
+    # At λ = 0 the ratio has a limit, which a tiny λ gives.
+    left = spectrum.left_over(np.maximum(lams, 1e-30 * spectrum.d.max(initial=0)))
+    residuals = U @ (left * (problem.y @ U)).T / problem.root_w[:, None]
+    squares = U * U
+    w = problem.w * (squares.sum(axis=1) > _OWN_FIT)
+    sums = _error_sums(residuals, squares @ left.T, w)
+    return _curve(lams, sums, len(w), spectrum.scaling.y_size)
+
+
+def from_source(
+    spectrum: ColumnSpectrum, lams: Floats, source: Source, n: int, weight: float
+) -> Curve:
+    """Make one pass, with two matrix products for all of the grid."""
+    scaling, intercept = spectrum.scaling, source.coding.intercept
+    inverse = spectrum.inverse(lams).T
+    along = inverse * spectrum.c[:, None]
+    free = len(spectrum.c) - len(spectrum.d)
+    height = max(_TILE_VALUES // max(len(inverse), len(lams)), 512)
+
+    def visit(block: Block) -> Floats:
+        block, sums = block.on_host(), np.zeros((3, len(lams)))
+        for start in range(0, block.n, height):
+            span = slice(start, start + height)
+            scores = spectrum.scores(block.X[span])
+            w = (np.ones(len(scores)) if block.w is None else block.w[span]) / weight
+            residuals = scores @ along
+            residuals -= (block.y[span, None] - scaling.y_centre) / (scaling.y_size or np.inf)
+            scores *= scores
+            scorable = 1 - w * (intercept + scores[:, :free].sum(axis=1)) > _OWN_FIT
+            room = scores @ inverse
+            room *= -w[:, None]
+            room += (1 - w * intercept)[:, None]
+            sums += _error_sums(residuals, room, w * scorable)
+        return sums
+
+    return _curve(lams, source.reduce(visit, operator.add), n, scaling.y_size)
+
+
+def _error_sums(residuals: Floats, room: Floats, w: Floats) -> Floats:
+    """Return Σw, Σwe² and Σwe⁴ for e = r/(1 − h), overwriting the first two arguments."""
+    residuals /= np.maximum(room, 1e-60, out=room)
+    residuals *= residuals
+    squares = w @ residuals
+    residuals *= residuals
+    return np.array([np.full(len(squares), w.sum()), squares, w @ residuals])
+
+
+def _curve(lams: Floats, sums: Floats, n: int, y_size: float) -> Curve:
+    if n < 2 or not sums[0, 0]:
+        raise BetahatError("There are too few rows to choose λ by leaving one out. Give lam.")
+    mean, fourth = sums[1:] / sums[0]
+    se = np.sqrt(np.maximum(fourth - mean**2, 0.0) / (n - 1))
+    return Curve(lams, mean * y_size * y_size, se * y_size * y_size, None)
