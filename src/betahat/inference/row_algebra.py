@@ -1,0 +1,69 @@
+"""The few products that statistics take of a tile's rows, dense or partly sparse."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from betahat.matrices import Mixed
+from betahat.numerics.kernel import Floats, IndicesIn, MatrixIn, Vector, VectorIn, kernel
+
+Rows = Floats | Mixed  # when Mixed, its dense columns come first
+
+
+def rows_times(Z: Rows, factor: Floats) -> Rows:
+    """Return each row times its factor."""
+    if not isinstance(Z, Mixed):
+        return Z * factor[:, None]
+    sparse = Z.sparse.copy()
+    sparse.data *= np.repeat(factor, np.diff(sparse.indptr))
+    return replace(Z, dense=Z.dense * factor[:, None], sparse=sparse)
+
+
+def plain(Z: Rows) -> Any:
+    """Return a NumPy or SciPy matrix."""
+    return Z.to_sparse() if isinstance(Z, Mixed) else Z
+
+
+def gram(Z: Any) -> Floats:
+    """Return ZᵀZ for `Rows` or a SciPy sparse matrix."""
+    if isinstance(Z, Mixed):
+        across = Z.sparse.T @ Z.dense
+        return np.block([[gram(Z.dense), across.T], [across, gram(Z.sparse)]])
+    product: Floats = Z.T @ Z if isinstance(Z, np.ndarray) else (Z.T @ Z).toarray()
+    return product
+
+
+def stacked(parts: list[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    from scipy import sparse
+
+    return sparse.vstack(parts, format="csr")
+
+
+def quadratic_forms(Z: Rows, inner: Floats | None) -> Floats:
+    """Return zᵀ·inner·z for each row. None stands for the identity, with dense rows only."""
+    if not isinstance(Z, Mixed):
+        return _row_products(Z, Z if inner is None else (inner @ Z.T).T)
+    assert inner is not None
+    width, sparse = Z.dense.shape[1], Z.sparse
+    linked = Z.dense @ inner[:width, :width] + 2 * (sparse @ inner[width:, :width])
+    forms = _row_products(Z.dense, linked)
+    columns = width + sparse.indices.astype(np.int64)
+    _add_sparse_forms(sparse.indptr.astype(np.int64), columns, sparse.data, inner, forms)
+    return forms
+
+
+def _row_products(A: Floats, B: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", A, B))
+
+
+@kernel()
+def _add_sparse_forms(
+    starts: IndicesIn, columns: IndicesIn, values: VectorIn, inner: MatrixIn, forms: Vector
+) -> None:
+    for row in range(len(forms)):
+        for a in range(starts[row], starts[row + 1]):
+            for b in range(starts[row], starts[row + 1]):
+                forms[row] += values[a] * inner[columns[a], columns[b]] * values[b]
