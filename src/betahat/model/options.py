@@ -1,0 +1,34 @@
+"""Check the arguments that the fitting functions share."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from betahat.errors import BetahatError
+
+
+def second_argument(y: Any, data: Any) -> Any:
+    if y is not None and data is not None:
+        raise BetahatError("Pass X and y, or a formula and data=, but not both y and data.")
+    return data if y is None else y
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_ | Integral):
+        raise BetahatError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise BetahatError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def real_number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    if not isinstance(value, Real) or not (least <= float(value) <= most and math.isfinite(value)):
+        span = "finite and not negative" if most == math.inf else f"between {least:g} and {most:g}"
+        raise BetahatError(f"{name} must be a number that is {span}, not {value!r}.")
+    return float(value)
