@@ -1,0 +1,148 @@
+"""The options of `betahat fit` that belong to one method, or ask for more statistics."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal, NamedTuple
+
+from typer import Option
+
+from betahat.cli.reading import count_or_column
+from betahat.cli.streams import records
+from betahat.errors import BetahatError
+from betahat.report import text
+from betahat.report.document import Document, Lines
+from betahat.report.numbers import grid, number, p_is
+
+_BY_TERM = "[TERM=]X"
+
+
+@dataclass(frozen=True)
+class Penalty:
+    lam: Annotated[float | None, Option(help="λ. Without it, cross-validation chooses.")] = None
+    l1_ratio: Annotated[float | None, Option(help="Below 1, the lasso is an elastic net.")] = None
+    loss: Annotated[
+        Literal["mean", "sum"] | None, Option(help="The scale of λ.  [default: mean]")
+    ] = None
+    standardize: Annotated[bool, Option(help="Penalise slopes in SDs of their columns.")] = True
+    penalty_factor: Annotated[
+        list[str] | None, Option(metavar="TERM=X", help="Multiply a term's penalty; 0 frees it.")
+    ] = None
+    lower: Annotated[list[str] | None, Option(metavar=_BY_TERM, help="A lower bound.")] = None
+    upper: Annotated[list[str] | None, Option(metavar=_BY_TERM, help="An upper bound.")] = None
+    folds: Annotated[
+        str | None,
+        Option(metavar="K|COLUMN", help="The folds.  [default: 10; for ridge, leave one out]"),
+    ] = None
+    rule: Annotated[
+        Literal["min", "1se"] | None, Option(help="How λ is chosen.  [default: min]")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        for name in given.keys() & {"penalty_factor", "lower", "upper"}:
+            given[name] = _by_term(name, given[name])
+        if self.lower or self.upper:
+            given["bounds"] = given.pop("lower", None), given.pop("upper", None)
+        return given | ({} if self.folds is None else {"folds": count_or_column(self.folds)})
+
+
+@dataclass(frozen=True)
+class Errors:
+    vcov: Annotated[str | None, Option(metavar="HC0..HC3|HAC", help="Robust standard errors.")] = (
+        None
+    )
+    cluster: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Cluster the errors; give it twice for two ways."),
+    ] = None
+    lags: Annotated[int | None, Option(help="The lags of --vcov HAC.")] = None
+
+    def arguments(self) -> dict[str, Any]:
+        return {"vcov": self.vcov, "cluster": self.cluster or None, "lags": self.lags}
+
+
+class Section(NamedTuple):
+    key: str
+    content: Any  # for JSON
+    text: str
+
+
+@dataclass(frozen=True)
+class Extras:
+    anova: Annotated[int | None, Option(metavar="1|2", help="Add an ANOVA table of this type.")] = (
+        None
+    )
+    test: Annotated[
+        list[str] | None, Option(metavar='"a = b"', help="Test a hypothesis; commas join several.")
+    ] = None
+    vif: Annotated[bool, Option("--vif", help="Add variance inflation factors.")] = False
+    checks: Annotated[
+        bool, Option("--checks", help="Add the Breusch-Pagan and Durbin-Watson tests.")
+    ] = False
+    bootstrap: Annotated[
+        int | None, Option(metavar="N", help="Add a bootstrap of N resamples.")
+    ] = None
+    debias: Annotated[bool, Option("--debias", help="Add debiased estimates, with p-values.")] = (
+        False
+    )
+
+    def sections(self, fit: Any, seed: int) -> list[Section]:
+        found = []
+        if self.anova is not None:
+            title = f"Analysis of variance, type {'I' * self.anova}"
+            found.append(_tabulated("anova", title, fit._anova(self.anova), {"statistic": "F"}))
+        if self.test:
+            tests = [fit.test(each) for each in self.test]
+            content = [
+                {name: getattr(each, name) for name in ("statistic", "df1", "df2", "p_value")}
+                | {"terms": records(each._table)}
+                for each in tests
+            ]
+            found.append(Section("tests", content, "\n\n".join(map(str, tests))))
+        if self.vif:
+            found.append(_tabulated("vif", "Variance inflation", fit._vif(), {"vif": "(G)VIF"}))
+        if self.checks:
+            found.append(_checks(fit))
+        if self.bootstrap is not None:
+            resampled = fit.bootstrap(self.bootstrap, seed=seed)
+            found.append(Section("bootstrap", records(resampled._table(0.95)), str(resampled)))
+        if self.debias:
+            debiased = fit.debias()
+            found.append(Section("debiased", records(debiased._table(0.95)), str(debiased)))
+        return found
+
+
+def refuse_given(group: Any, reason: str, names: Collection[str] | None = None) -> None:
+    """Refuse an option that the chosen method would otherwise ignore."""
+    for field in fields(group):
+        if getattr(group, field.name) not in (field.default, []) and field.name in (
+            names or [field.name]
+        ):
+            flag = "no-" * (field.default is True) + field.name.replace("_", "-")
+            raise BetahatError(f"--{flag} {reason}.")
+
+
+def _by_term(option: str, entries: list[str]) -> Any:
+    try:
+        if len(entries) == 1 and "=" not in entries[0]:
+            return float(entries[0])
+        return {name.strip(): float(x) for name, x in (each.rsplit("=", 1) for each in entries)}
+    except ValueError:
+        raise BetahatError(
+            f"--{option.replace('_', '-')} takes one number for all terms, or TERM=NUMBER for each."
+        ) from None
+
+
+def _tabulated(key: str, title: str, table: dict[str, Any], headings: dict[str, str]) -> Section:
+    return Section(key, records(table), text.render(Document(title, [grid(table, headings)])))
+
+
+def _checks(fit: Any) -> Section:
+    spread, serial = fit.breusch_pagan(), fit.durbin_watson()
+    lines = [
+        f"Equal variance (Breusch-Pagan): χ²({spread.df}) = {number(spread.statistic, 4)}, "
+        f"{p_is(spread.p_value)}.",
+        f"Independent rows (Durbin-Watson): d = {serial.statistic:.3f}, {p_is(serial.p_value)}.",
+    ]
+    content = {"breusch_pagan": spread._asdict(), "durbin_watson": serial._asdict()}
+    return Section("checks", content, text.render(Document("Checks of the errors", [Lines(lines)])))

@@ -1,0 +1,59 @@
+"""betahat predict"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import betahat as bh
+from betahat.cli import streams
+from betahat.cli.reading import Data, Reading, opened
+from betahat.errors import BetahatError
+
+
+def predict(
+    model: Annotated[Path, Argument(metavar="M.json", help="A model from fit --save.")],
+    data: Data,
+    reading: Reading,
+    interval: Annotated[
+        Literal["prediction", "confidence"] | None, Option(help="Add the columns low and high.")
+    ] = None,
+    level: Annotated[float, Option(help="The interval's level.")] = 0.95,
+    weights: Annotated[
+        str | None,
+        Option(metavar="COLUMN|X", help="The new rows' weights, for a weighted fit's interval."),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="OUT.csv", help="Write here.")
+    ] = None,
+) -> None:
+    """Append the column `prediction` to a file's rows, as CSV.
+
+    \b
+    Examples:
+      betahat predict model.json new.csv
+      betahat predict model.json new.csv --interval prediction -o out.csv
+    """
+    from betahat.data.formula.variables import is_number
+    from betahat.model.predicting import with_predictions
+
+    streams.check_csv_name(output)
+    streams.announce_compiling()
+    fit = bh.load(model)
+    if not isinstance(fit, bh.Fit):
+        raise BetahatError(
+            f"{str(model)!r} holds moments, not a fit. Fit them in Python and save that."
+        )
+    with opened(data, reading) as file:
+        is_constant = weights is not None and weights not in file.names and is_number(weights)
+        rows = with_predictions(
+            fit, file, interval, level, float(weights or 1) if is_constant else weights
+        )
+        dialect = {"separator": file.separator, "decimal": file.decimal_mark}
+        streams.write_rows(rows, output, [model, *file.paths], **dialect)
+    coding = fit._rows.coding
+    if coding.transformed_response or coding.response_name in coding.units:
+        unit = coding.units.get(coding.response_name)
+        streams.tell(
+            f"Predictions are on the scale of {coding.response_name}{f', in {unit}' * bool(unit)}."
+        )

@@ -1,0 +1,91 @@
+"""The options that say how to read a file, and opening it."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from betahat.errors import BetahatError
+
+if TYPE_CHECKING:
+    from betahat.data.files import File
+
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="A CSV, TSV, gzip, Parquet, Arrow or xlsx file; a 'glob'; or - for standard input.",
+    ),
+]
+Formula = Annotated[
+    str, Argument(metavar="FORMULA", help='The model, such as "y ~ a + log(b)" or "y ~ .".')
+]
+Weights = Annotated[str | None, Option(metavar="COLUMN", help="The column of weights.")]
+Seed = Annotated[int, Option(help="The seed of all that is random.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Read and sum the files on a running Dask cluster.")
+]
+
+
+@dataclass(frozen=True)
+class Reading:
+    sep: Annotated[str | None, Option(help="The file's separator, such as ';' or tab.")] = None
+    decimal: Annotated[str | None, Option(help="Its decimal mark, '.' or ','.")] = None
+    encoding: Annotated[str | None, Option(help="Its encoding, if not UTF-8.")] = None
+    sheet: Annotated[str | None, Option(help="A workbook's sheet, by name or number.")] = None
+    missing: Annotated[
+        list[str] | None, Option(metavar="MARK", help="Another mark of a missing value.")
+    ] = None
+    not_missing: Annotated[
+        list[str] | None,
+        Option(metavar="MARK", help="A usual mark that is a word here, such as NA."),
+    ] = None
+    date_order: Annotated[str | None, Option(help="dmy, mdy or ymd.")] = None
+    skip_rows: Annotated[int | None, Option(help="The lines above the header.")] = None
+    skip_footer: Annotated[int, Option(help="The lines below the data.")] = 0
+    keep_last_row: Annotated[
+        bool, Option("--keep-last-row", help="Keep a last row that looks like a total.")
+    ] = False
+
+
+@contextmanager
+def opened(data: str, reading: Reading) -> Iterator["File"]:
+    """Standard input is kept in a private temporary file, since a fit may need several passes."""
+    from betahat.data.files import File
+
+    if data != "-" and not Path(data).is_fifo():
+        yield File(data, **asdict(reading))
+        return
+    with ExitStack() as stack:
+        if data == "-" and sys.stdin.isatty():
+            raise BetahatError("DATA is '-', but nothing is piped in. Give a file, or pipe one.")
+        stream = sys.stdin.buffer if data == "-" else stack.enter_context(open(data, "rb"))
+        spool = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="betahat-"))) / "input"
+        with spool.open("wb") as file:
+            shutil.copyfileobj(stream, file)
+        yield File(spool, name="standard input" if data == "-" else data, **asdict(reading))
+
+
+@contextmanager
+def placed(file: "File", scheduler: str | None) -> Iterator[Any]:
+    """Yield the file, or the table that a cluster's workers read it as."""
+    if scheduler is None:
+        yield file
+        return
+    try:
+        from betahat.data.cluster import ClusterTable, connected
+    except ImportError as error:
+        raise BetahatError(str(error)) from None
+    with connected(scheduler):
+        yield ClusterTable.of_files(file)
+
+
+def count_or_column(folds: str) -> int | str:
+    return int(folds) if folds.lstrip("-").isdecimal() else folds
