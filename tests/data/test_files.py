@@ -121,6 +121,7 @@ def test_options_settle_what_the_content_cannot(save, content, options):
         (["1e-3", "-Inf", "+.5"], [0.001, float("-inf"), 0.5]),
         (["9007199254740993.0000001", " 0.3 "], [9007199254740994, 0.3]),
         (["TRUE", "false", ""], [True, False, None]),
+        (["São Paulo", "Sa\u0303o\u00a0Paulo"], ["São Paulo"] * 2),
         (["1st", "2nd", "3rd"], ["1st", "2nd", "3rd"]),
         (["18-24", "25-34", "65+"], ["18-24", "25-34", "65+"]),
         (["None", "inf", "NA"], ["None", "inf", None]),

@@ -85,6 +85,8 @@ class Converter:
         """Work on the distinct cells, which are few and seldom need a change."""
         written = cells.unique().drop_nulls()
         levels = _present(written, self.options.missing_words)
+        # A no-break space, or an accent kept apart from its letter, would make a level's twin.
+        levels = levels.str.replace_all("[\u00a0\u202f]", " ").str.normalize("NFC")
         numbers = levels.str.contains(numerals.NUMBER)
         if numbers.any():
             if kind is Plain.WORD:
