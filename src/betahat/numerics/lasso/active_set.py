@@ -13,11 +13,18 @@ from numba import types
 from numpy.typing import NDArray
 
 from betahat.numerics.kernel import Bools, Floats, Matrix, Stack, VectorIn, kernel
-from betahat.numerics.lasso.cholesky import inverse_trace
+from betahat.numerics.lasso.cholesky import dot
 from betahat.numerics.lasso.compiling import lean_step
 from betahat.numerics.lasso.dependence import enter_carefully, is_dependent
 from betahat.numerics.lasso.entry import enter_listed, list_entrants, withdraw_to
-from betahat.numerics.lasso.face import Face, FaceArgument, descend, residual, subtract_product
+from betahat.numerics.lasso.face import (
+    Face,
+    FaceArgument,
+    descend,
+    inflation,
+    residual,
+    subtract_product,
+)
 from betahat.numerics.lasso.variables import (
     ROUNDING,
     VARIABLE,
@@ -30,7 +37,7 @@ from betahat.numerics.lasso.watch import check_cancelled
 
 _PROGRESS = np.dtype(
     [
-        *((name, np.int64) for name in ("solved", "rounds", "listed", "lost_solves")),
+        *((name, np.int64) for name in ("solved", "rounds", "listed", "lost_solves", "tracked")),
         *((name, np.float64) for name in ("factored_lam", "y_norm", "noise", "allowance")),
     ]
 )
@@ -55,7 +62,7 @@ class ActiveSet:
 
     def __init__(self, y_norm: float) -> None:
         self.variables = np.zeros(0, VARIABLE)
-        self._moving = np.zeros(1, np.int64)
+        self._moving = np.zeros(2, np.int64)
         self._factor = np.zeros(0)
         self._progress = np.zeros(1, _PROGRESS)
         self._progress["y_norm"] = y_norm
@@ -64,7 +71,9 @@ class ActiveSet:
         size = self._moving[-1]
         self.variables = joined(self.variables, variables)
         m = len(self.variables)
-        self._moving = np.concatenate((self._moving[:size], np.full(m + 1 - size, size)))
+        self._moving = np.concatenate(
+            (self._moving[:size], np.zeros(m + 1 - size, np.int64), [size])
+        )
         if len(self._factor) < (m + 1) * (m + 2) // 2:
             used = self._factor[: size * (size + 1) // 2]
             self._factor = np.empty((m + 1) * (m + 2))
@@ -73,11 +82,11 @@ class ActiveSet:
     def solve(self, gram: Floats, cross: Floats, lams: Floats) -> Candidates:
         """Solve at each λ in turn, given ZᵀZ and Zᵀy with a leading axis of high and low parts."""
         m = len(self.variables)
-        listed, scratch = np.empty(m + 3, np.int64), np.empty((6, m + 1))
+        listed, scratch = np.empty(m + 3, np.int64), np.empty((7, m + 1))
         face = Face(gram, self.variables, self._moving, self._factor, listed, scratch)
         found, notes = np.empty((2, len(lams), m)), np.empty((2, len(lams)))
         unique, progress = np.ones(len(lams), bool), self._progress[0]
-        progress["solved"] = 0
+        progress["solved"] = progress["tracked"] = self._moving[-2] = 0
         while (reason := _walk(face, cross, lams, self._progress, found, notes)) != _FINISHED:
             check_cancelled()
             if reason == _DOUBTFUL_ENTRANT:
@@ -85,21 +94,27 @@ class ActiveSet:
             elif reason == _DOUBTFUL_TIES:
                 ties = listed[: min(progress["listed"], 16)].tolist()
                 unique[progress["solved"] - 1] = not any(is_dependent(face, j) for j in ties)
+        if len(gram) == 1 and progress["tracked"]:  # certify from fresh gradients
+            np.subtract(cross, found[0] @ gram[0, :m, :m], out=found[1])
         return Candidates(found[0], found[1], notes[0], notes[1], unique)
 
 
 @lean_step()
-def _refresh_gradient(face: Face, cross: Matrix) -> tuple[float, float]:
+def _refresh_gradient(face: Face, cross: Matrix, held_only: bool) -> tuple[float, float]:
     """Recompute Zᵀy − ZᵀZb. Return ‖b‖₁ and the largest residual of a moving coefficient."""
     work = face.scratch
     for j in range(len(face.variables)):
         work[0, j], work[1, j] = face.variables[j].coef, face.variables[j].coef_low
         work[2, j], work[3, j] = cross[0, j], cross[-1, j]
-    subtract_product(face)
+    if not held_only:
+        subtract_product(face)
     norm = worst = 0.0
     for j in range(len(face.variables)):
         v = face.variables[j]
-        v.gradient = work[2, j]
+        if not held_only:
+            v.gradient = work[2, j]
+        elif not v.side:
+            v.gradient = work[2, j] - dot(face.gram[0, j], work[0], len(face.variables))
         norm += abs(v.coef)
         worst = larger_size(worst, residual(v) if v.side else 0.0)
     return norm, worst
@@ -131,9 +146,11 @@ def _begin(face: Face, lam: float, progress: Any) -> int:
 @lean_step()
 def _admit(face: Face, count: int) -> int:
     """Let in the listed columns that float64 can vouch for, and return how many that is."""
+    if count == 0:
+        return 0
     size, first = face.moving[-1], face.listed[0]
     enter_listed(face, count)
-    if len(face.gram) == 2 and inverse_trace(face.factor, face.moving[-1], face.scratch[0]) > 1e11:
+    if len(face.gram) == 2 and inflation(face) > 1e11:
         withdraw_to(face, size)
         face.listed[0] = first
     entered: int = face.moving[-1] - size
@@ -150,13 +167,32 @@ def _settle(face: Face, cross: Matrix, progress: Any) -> float:
     accuracy = 1e-3 if progress.listed or progress.rounds == 0 else 1e-12
     while True:
         progress.lost_solves += descend(face, accuracy, 0.0 if precise else progress.noise / 4)
-        before, (norm, worst) = worst, _refresh_gradient(face, cross)
+        # When most coefficients move, it pays to trust the gradients that `descend` tracks.
+        held_only = not precise and 2 * face.moving[-1] > len(face.variables) > 100
+        held_only &= progress.rounds > 0 or progress.solved % 16 > 0
+        progress.tracked |= held_only
+        before, (norm, worst) = worst, _refresh_gradient(face, cross, held_only)
         if not (precise and 0 < worst < before / 4):
             break
     progress.noise = progress.allowance = ROUNDING * (progress.y_norm + norm)
     if precise:
         progress.allowance = _DEPENDENT * (progress.y_norm + 1e-15 * norm)
     return worst
+
+
+@lean_step()
+def _list_expected(face: Face, lams: VectorIn, gradients: Matrix, at: int) -> int:
+    """List the columns that will violate at this λ if the last two gradients' trend goes on."""
+    ahead = (lams[at - 1] - lams[at]) / (lams[at - 2] - lams[at - 1])
+    if not 0 < ahead < 2:
+        return 0
+    last, before = gradients[at - 1], gradients[at - 2]
+    for j in range(len(face.variables)):
+        face.variables[j].gradient = last[j] + ahead * (last[j] - before[j])
+    count = list_entrants(face, 1e-9, 0.0)
+    for j in range(len(face.variables)):
+        face.variables[j].gradient = last[j]
+    return count
 
 
 @kernel()
@@ -170,8 +206,9 @@ def _walk(
             return _PAUSED
         at = progress.solved
         count = _begin(face, lams[at], progress) if progress.rounds == 0 else 0
-        if count:
-            _admit(face, count)
+        _admit(face, count)
+        if progress.rounds == 0 and at > 1 and m > 100:
+            _admit(face, _list_expected(face, lams, found[1], at))
         worst = _settle(face, cross, progress)
         noise = 2 * worst + progress.noise * (1.0 if len(face.gram) == 1 else 1e-15)
         progress.listed, progress.rounds = list_entrants(face, noise, 0.0), progress.rounds + 1
@@ -184,10 +221,10 @@ def _walk(
         for j in range(m):
             found[0, at, j], found[1, at, j] = face.variables[j].coef, face.variables[j].gradient
         notes[0, at] = 8 * progress.allowance
-        notes[1, at] = inverse_trace(face.factor, size, face.scratch[0])
+        notes[1, at] = inflation(face)
         progress.solved, progress.rounds = at + 1, 0
         progress.listed = list_entrants(face, 0.0, progress.allowance)
-        independent = _admit(face, progress.listed) if progress.listed else 0
+        independent = _admit(face, progress.listed)
         withdraw_to(face, size)
         if independent < progress.listed:
             list_entrants(face, 0.0, progress.allowance)

@@ -80,4 +80,4 @@ def withdraw_to(face: Face, size: int) -> None:
     for i in range(size, face.moving[-1]):
         face.listed[i - size] = face.moving[i]
         face.variables[face.moving[i]].side = 0.0
-    face.moving[-1] = size
+    face.moving[-1], face.moving[-2] = size, size if size < face.moving[-2] else face.moving[-2]

@@ -8,7 +8,7 @@ from numba import types
 
 from betahat.numerics import double_double
 from betahat.numerics.kernel import Floats, Ints, Matrix, Vector
-from betahat.numerics.lasso.cholesky import add_multiple, dot, remove, solve
+from betahat.numerics.lasso.cholesky import add_multiple, dot, inverse_trace, remove, solve
 from betahat.numerics.lasso.compiling import lean_step
 from betahat.numerics.lasso.variables import VARIABLE, Variable, Variables, clip, larger_size
 
@@ -18,10 +18,10 @@ class Face(NamedTuple):
 
     gram: Floats  # (1 or 2, ≥ m, ≥ m), ZᵀZ; a low part asks for double-double arithmetic
     variables: Variables  # (m,)
-    moving: Ints  # (m + 1,): the first k name the factor's rows; k itself is last
+    moving: Ints  # (m + 2,): the first k name the factor's rows; then, last, `probed` and k
     factor: Floats  # of the moving block of ZᵀZ + diag(factored_ridge)
     listed: Ints  # (m + 3,), scratch
-    scratch: Floats  # (8, m + 1)
+    scratch: Floats  # (7, m + 1); the last row keeps `probed` entries for `inflation`
 
 
 def _array(of: types.Type, dimensions: int) -> types.Array:
@@ -62,6 +62,14 @@ def subtract_product(face: Face) -> None:
         for j in range(len(face.variables) if x[0] else 0):
             term = double_double.multiply(x, (gram[0, i, j], gram[1, i, j]))
             work[2, j], work[3, j] = double_double.add((work[2, j], work[3, j]), term)
+
+
+@lean_step()
+def inflation(face: Face) -> float:
+    """Estimate the sum of the moving columns' variance inflation factors."""
+    probed, size = face.moving[-2], face.moving[-1]
+    face.moving[-2] = size
+    return inverse_trace(face.factor, probed, size, face.scratch[6])
 
 
 @lean_step()
@@ -111,6 +119,7 @@ def advance(face: Face, change: Vector, share: float) -> int:
             row = face.gram[0, moving[i]]
             remove(face.factor, moving[-1], i, face.scratch)
             moving[-1] -= 1
+            moving[-2] = i if i < moving[-2] else moving[-2]
             for later in range(i, moving[-1]):
                 moving[later] = moving[later + 1]
             shortfall = unstopped - v.coef
@@ -141,14 +150,17 @@ def _newton_step(face: Face, accuracy: float, floor: float) -> int:
         worst, stale = larger_size(worst, left[i]), larger_size(stale, excess[i])
     goal, previous, solves = larger_size(floor, accuracy * worst), np.inf, 0
     while worst > goal and solves < 50:
+        settled = 0  # after an entry only the last few rows have a residual to speak of
         for i in range(size):
-            solved[i] = left[i]
-        solve(face.factor, size, solved)
+            settled += settled == i and abs(left[i]) <= floor / 16
+            solved[i] = left[i] if i >= settled else 0.0
+        solve(face.factor, settled, size, solved)
         solves += 1
         energy, curvature = dot(left, solved, size), 0.0
         for i in range(size):
             search[i] = solved[i] + energy / previous * search[i]
-            image[i] = left[i] + excess[i] * solved[i] + energy / previous * image[i]
+            used = left[i] if i >= settled else 0.0
+            image[i] = used + excess[i] * solved[i] + energy / previous * image[i]
             curvature += search[i] * image[i]
         length = energy / curvature if stale > 0 and curvature > 0 else 1.0
         previous, worst = energy, 0.0

@@ -21,10 +21,10 @@ def walk(problem: Problem, lams: Floats, tol: float, precise: bool) -> Iterator[
         return
     screen = Screen(problem)
     problem.grow(screen.first_columns(lams[-1]))
-    size = _BATCH
+    size = 3 * _BATCH // 2  # little happens at first
     while len(lams):
         check_cancelled()
-        problem.grow(screen.next_columns(lams[:size][-1], solver.room()))
+        problem.grow(screen.next_columns(lams[:size][-1], *solver.appetite()))
         stretch = solver.solve(lams[:size])
         coef, noise = stretch.found.coef, stretch.found.noise + 1e-300
         if valid := screen.count_valid(coef, lams[: len(coef)], noise):

@@ -59,6 +59,8 @@ class ColumnProblem:
 
     def grow(self, new: Ints) -> None:
         """Add columns to the working set."""
+        if not len(new):
+            return
         raw = self.data.take(new)
         raw = raw if isinstance(self.rows, slice) else raw[self.rows]
         added = self.block.append(raw, self.scaling.centre[new], self.inverse_unit[new])

@@ -7,7 +7,6 @@ from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.variables import ROUNDING
 
 _TIED = 1 - 1e-9  # a tied column joins too, since it may make the solution non-unique
-_LIKELY = 0.97  # the score from which a column is expected to enter
 _MOST_FREE = 2000
 _FEW = 200  # so few columns cost less to include than to find out about
 
@@ -42,13 +41,15 @@ class Screen:
 
     def count_valid(self, coef: Floats, lams: Floats, noise: Floats) -> int:
         """Return how many leading solutions no outside column violates. One pass over X."""
+        if not self._rates.any():
+            return len(lams)
         self._gradients = self._problem.raw_gradients(self._problem.residuals(coef))
         self._lams, self._score[:] = lams, 0.0
         violated = self._add_scores(self._gradients, lams, noise) > 0
         return int(violated.argmax()) if violated.any() else len(lams)
 
-    def next_columns(self, far: float, most: int) -> Ints:
-        """Return the violators, and those expected to enter by λ = `far`, up to `most`.
+    def next_columns(self, far: float, least: float, most: int) -> Ints:
+        """Return the violators, then those expected to score `least` by λ = `far`: `most` in all.
 
         While the support stays the same a gradient is linear in λ, so extend the last stretch.
         """
@@ -60,7 +61,7 @@ class Screen:
         self._add_scores(forecast, np.array([far]), np.array([8 * floor]))
         # Rounded, so that duplicates tie and the earlier one is taken.
         priority = np.log(self._score.clip(1e-9)).astype(np.float32) + 1000 * violators
-        likely = np.flatnonzero(self._score > _LIKELY)
+        likely = np.flatnonzero(self._score > least)
         strongest = np.argsort(-priority[likely], kind="stable")[:most]
         chosen = np.zeros(len(priority), bool)
         chosen[likely[strongest]] = True
@@ -68,7 +69,7 @@ class Screen:
 
     def _taken(self, chosen: Bools) -> Ints:
         columns = np.flatnonzero(chosen)
-        self._rates[:, columns] = 0.0
+        self._rates[:, columns] = self._score[columns] = 0.0
         return columns
 
     def _add_scores(self, gradients: Floats, lams: Floats, noise: Floats) -> Ints:

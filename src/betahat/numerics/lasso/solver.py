@@ -11,7 +11,7 @@ from betahat.numerics.lasso.descent import Descent
 from betahat.numerics.lasso.problems import ColumnProblem, Problem
 
 LARGEST_GRAM = 8000  # a working set of more columns is never factored
-_SWEEPS_BEFORE_FACTORING, _MOST_SWEEPS = 600, 20_000
+_MOST_SWEEPS = 20_000
 
 
 class Stretch(NamedTuple):
@@ -37,10 +37,15 @@ class Solver:
         self._method: ActiveSet | Descent = ActiveSet(problem.total**0.5)
         self._must_factor = precise
 
-    def room(self) -> int:
-        """Return how many more columns are worth taking on at once."""
-        support = np.count_nonzero(self._method.variables["coef"])
-        return 100 + int(support * (4 if isinstance(self._method, Descent) else 0.5))
+    def appetite(self) -> tuple[float, int]:
+        """Return the score from which a column is worth taking on, and how many at most.
+
+        An idle column costs descent next to nothing, but costs a Gram matrix a row.
+        """
+        support = int(np.count_nonzero(self._method.variables["coef"]))
+        if isinstance(self._problem, ColumnProblem) and self._problem.data.sparse:
+            return 0.8, 700 + 4 * support
+        return 0.94, 200 + support
 
     def solve(self, lams: Floats) -> Stretch:
         """Solve at the first λ and as many more as go smoothly."""
@@ -53,7 +58,9 @@ class Solver:
         if isinstance(method, ActiveSet):
             found = method.solve(*problem.normal_equations(self._precise), lams)
         else:
-            found = method.solve(lams, _SWEEPS_BEFORE_FACTORING if factorable else _MOST_SWEEPS)
+            found = method.solve(
+                lams, self._sweeps_worth_a_factor(method) if factorable else _MOST_SWEEPS
+            )
         solved = lams[: len(found.coef)]
         certificate = certify(method.variables, problem.cross, problem.total, solved, found)
         if isinstance(method, Descent) and factorable and not certificate.within(self._tol).all():
@@ -61,11 +68,17 @@ class Solver:
             return self.solve(lams)
         return Stretch(problem.working, found, certificate)
 
+    def _sweeps_worth_a_factor(self, descent: Descent) -> int:
+        m, support = len(descent.variables), int(np.count_nonzero(descent.variables["coef"]))
+        cost = (10 * m**2 + support**3 // 20) // (4 * descent.entries + 1)
+        return min(max(cost, 150), _MOST_SWEEPS)
+
     def _choose_method(self, problem: ColumnProblem) -> None:
         """A solve costs k², and a sweep the k moving columns' nonzeros."""
         variables, m = self._method.variables, len(problem.working)
         support = np.count_nonzero(variables["coef"])
-        crowded = support > 300 and support > 4 * problem.block.Zt.size / m
+        expected = max(support, m // 2 * problem.data.sparse)
+        crowded = m > 500 and expected > 4 * problem.block.Zt.size / m
         descending = isinstance(self._method, Descent)
         if m > LARGEST_GRAM or ((crowded or descending) and not self._must_factor):
             if not descending:
