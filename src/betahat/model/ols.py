@@ -25,7 +25,7 @@ from betahat.model.sample import (
     take_moments,
 )
 from betahat.numerics.elimination import ALIASED
-from betahat.numerics.kernel import Floats
+from betahat.numerics.kernel import Bools, Floats
 from betahat.numerics.least_squares import LeastSquares, solve
 
 _FEW_COLUMNS = 300
@@ -75,16 +75,25 @@ def finish(
     ways: int = 0,
     lags: int | None = None,
 ) -> OlsFit:
+    fit = fit_of(rows, solution, kind, ways, lags)
+    for doubt in fit._warnings:
+        warnings.warn(doubt, BetahatWarning, stacklevel=3)
+    return fit
+
+
+def fit_of(
+    rows: Rows,
+    solution: LeastSquares,
+    kind: str = "classical",
+    ways: int = 0,
+    lags: int | None = None,
+) -> OlsFit:
     if solution.overflows:
         raise BetahatError(
             "A coefficient is too large for float64. Rescale the response or columns."
         )
-    fit = OlsFit(
-        rows, solution, _covariance(rows, solution, kind, ways, lags), _doubts(rows, solution)
-    )
-    for doubt in fit._warnings:
-        warnings.warn(doubt, BetahatWarning, stacklevel=3)
-    return fit
+    covariance = _covariance(rows, solution, kind, ways, lags)
+    return OlsFit(rows, solution, covariance, _doubts(rows, solution))
 
 
 def solve_sample(sample: Sample) -> tuple[Sample, LeastSquares]:
@@ -188,10 +197,15 @@ def _covariance(
     return covariances.heteroskedastic(source, whitening, kind, df)
 
 
-def _doubts(rows: Rows, solution: LeastSquares) -> tuple[str, ...]:
+def lost_in_rounding(rows: Rows, solution: LeastSquares) -> Bools:
+    """(p,): the kept columns that earlier ones determine to the precision of float32 input."""
     if rows.source is None or not rows.source.single_precision:
-        return ()
-    doubtful = np.flatnonzero(solution.independence() < _SINGLE_PRECISION)
+        return np.zeros(len(solution.kept) - 1, np.bool_)
+    return solution.independence() < _SINGLE_PRECISION
+
+
+def _doubts(rows: Rows, solution: LeastSquares) -> tuple[str, ...]:
+    doubtful = np.flatnonzero(lost_in_rounding(rows, solution))
     if not len(doubtful):
         return ()
     names = listing([rows.coding.names[j] for j in doubtful])

@@ -149,7 +149,7 @@ def _fit(
         lams = None if lams is None else read_lams(lams)
         sample = _sample(X, y, weights, request, rule_of_folds, labels)
         fit = fit_tuned(sample, objective_for(request, sample), lams, rule, seed)
-    _warn_if_uncertified(fit._solution, fit._objective)
+    warn_if_uncertified(fit._solution, fit._objective)
     return replace(fit, _seed=seed) if seed else fit
 
 
@@ -157,7 +157,7 @@ def _path(X: Any, y: Any, weights: Any, request: Request, lams: Any) -> Path:
     lams = None if lams is None else read_lams(lams)
     sample = _sample(X, y, weights, request, None, {})
     path = Path.solve(sample, objective_for(request, sample), lams)
-    _warn_if_uncertified(path._solutions, path._objective)
+    warn_if_uncertified(path._solutions, path._objective)
     return path
 
 
@@ -189,7 +189,7 @@ def is_wide(source: Source, closed_form: bool) -> bool:
     return prefers_columns(n, p, None if source.coding.formula and n > 20 * p else entries)
 
 
-def _warn_if_uncertified(solutions: Solutions, objective: Objective) -> None:
+def warn_if_uncertified(solutions: Solutions, objective: Objective) -> None:
     if not solutions.certified.all():
         worst = int(np.argmax(np.where(solutions.certified, -1.0, solutions.gap)))
         warnings.warn(

@@ -31,9 +31,13 @@ class ColumnSpectrum(Spectrum):
     V: Floats  # (p, f + r): f directions of free columns, with scores of mean square 1, come first
     c: Floats  # (f + r,): the mean products of the scores with the response
 
+    @property
+    def free(self) -> int:
+        return int(self.V.shape[1]) - len(self.d)
+
     def inverse(self, lams: Floats) -> Floats:
         """Return (L, f + r): the diagonal of (G + λI)⁻¹ in these directions."""
-        free = np.ones((len(lams), len(self.c) - len(self.d)))
+        free = np.ones((len(lams), self.free))
         return np.hstack((free, reciprocal(self.d + lams[:, None])))
 
     def scores(self, X: Floats | Mixed) -> Floats:
@@ -47,9 +51,9 @@ class ColumnSpectrum(Spectrum):
 
     def solutions(self, lams: Floats) -> Solutions:
         inverse = self.inverse(lams)
-        kept = inverse * np.concatenate((np.ones(len(self.c) - len(self.d)), self.d))
+        kept = inverse * np.concatenate((np.ones(self.free), self.d))
         along = inverse * self.c
-        unexplained = np.maximum(1 - (along * (2 - kept)) @ self.c, 0.0)
+        unexplained = np.maximum(1 - np.vecdot(along * (2 - kept), self.c), 0.0)
         return self.scaling.solutions(lams, along @ self.V.T, unexplained, kept.sum(axis=1))
 
 

@@ -1,0 +1,1 @@
+"""Fits of several responses to one array X, unstandardised, as scikit-learn's estimators need."""

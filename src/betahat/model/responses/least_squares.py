@@ -1,0 +1,85 @@
+"""Least squares for each response, with the rank and singular values of X."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.model.ols import fit_of, solve_sample
+from betahat.model.ols_fit import OlsFit
+from betahat.model.responses import stacks
+from betahat.model.responses.estimates import Estimates, Fits
+from betahat.model.responses.least_norm import least_norm
+from betahat.model.responses.penalised import fit_each
+from betahat.model.responses.problem import Problem, Samples
+from betahat.model.sample import Sample
+from betahat.numerics.kernel import Floats
+from betahat.numerics.least_squares import solve
+
+# With more than this left unexplained, float64 moments keep the digits of the residual SD.
+_LEAST_UNEXPLAINED = 1e-4
+
+
+class Design(NamedTuple):
+    """Of X, centred if there is an intercept, with each row times √w."""
+
+    rank: int
+    singular_values: Floats  # (min(n, p),), falling
+
+
+def least_squares(problem: Problem, positive: bool) -> tuple[Estimates, Design | None]:
+    """Return the estimates of least norm, and the design where it was decomposed."""
+    zeros = np.zeros(problem.count)
+    if positive:
+        return fit_each(problem.sampled(problem.request("lasso", 1.0, True)), zeros), None
+    samples = problem.sampled(problem.request("ridge", 0.0, False))
+    if not samples.wide:
+        return _tall(samples)
+    if not samples.objective.solver.in_closed_form(samples.first.data):
+        return fit_each(samples, zeros), None
+    parts = stacks.decomposed(samples, 0.0)
+    values = np.sqrt(parts[0].stack.spectrum.d * samples.first.weight)
+    design = Design(int(np.count_nonzero(values)), _padded(values, problem))
+    return stacks.ridge_estimates(samples, parts, zeros), design
+
+
+def _tall(samples: Samples) -> tuple[Estimates, Design | None]:
+    problem, first = samples.problem, _fit(samples.first)
+    beta, rank = least_norm(first)
+    estimates = None
+    if problem.count > stacks.FEW_RESPONSES and rank == problem.X.shape[1]:
+        estimates = _together(samples)
+    if estimates is None:
+        others = [_fit(samples[j]) for j in range(1, problem.count)]
+        estimates = Estimates.of([beta, *(least_norm(fit)[0] for fit in others)], [first, *others])
+    if not isinstance(problem.X, np.ndarray):  # a sparse fit is quick, and this SVD would not be
+        return estimates, None
+    values = np.linalg.svd(first._solution.coordinates, compute_uv=False)
+    return estimates, Design(rank, _padded(values, problem))
+
+
+def _together(samples: Samples) -> Estimates | None:
+    """Solve from one spectrum if X is well conditioned. At λ = 0 its columns' scales are free."""
+    penalty = replace(samples.objective.penalty, standardize=samples.problem.intercept)
+    parts = stacks.shared(samples, penalty, 0.0)
+    if parts is None:
+        return None
+    found = stacks.solved(parts, np.zeros(samples.problem.count))
+    if (found.r2 > 1 - _LEAST_UNEXPLAINED).any():
+        samples = samples.exactly
+    fits = [samples.postponed(j, _fit_from_moments) for j in range(len(found.coef))]
+    return Estimates(found.intercept, found.coef, Fits(fits))
+
+
+def _fit(sample: Sample) -> OlsFit:
+    return fit_of(sample.rows, solve_sample(sample)[1])
+
+
+def _fit_from_moments(sample: Sample) -> OlsFit:
+    return fit_of(sample.rows, solve(sample.moments, sample.rows.coding.intercept))
+
+
+def _padded(values: Any, problem: Problem) -> Floats:
+    padded = np.zeros(min(problem.X.shape))
+    padded[: len(values)] = np.sort(values)[::-1][: len(padded)]
+    return padded

@@ -1,0 +1,65 @@
+"""One decomposition of X that serves many responses."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.numerics.columns import mean_and_sd
+from betahat.numerics.kernel import Floats
+from betahat.numerics.moments import Moments
+from betahat.numerics.penalty import Solutions
+from betahat.numerics.ridge.spectrum import Scaling, Spectrum, reciprocal
+from betahat.numerics.ridge.tall import ColumnSpectrum
+from betahat.numerics.ridge.wide import RowSpectrum
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A spectrum whose response has a leading axis of k, each centred and divided by its size."""
+
+    spectrum: Spectrum
+    centre: Floats  # (k,)
+    size: Floats  # (k,)
+
+    @classmethod
+    def alone(cls, spectrum: ColumnSpectrum) -> "Stack":
+        """Keep the response that the spectrum was made with."""
+        scaling = spectrum.scaling
+        stacked = replace(spectrum, scaling=_neutral(scaling), c=spectrum.c[None])
+        return cls(stacked, np.array([scaling.y_centre]), np.array([scaling.y_size]))
+
+    @classmethod
+    def of_moments(cls, spectrum: ColumnSpectrum, moments: Moments, intercept: bool) -> "Stack":
+        """Take the responses from the moments of [X Y], which is as precise as a rough spectrum."""
+        p, scaled = len(spectrum.V), moments.scaled(intercept)
+        norms, unit = np.sqrt(scaled.gram[0].diagonal()[p:]), scaled.unit / math.sqrt(scaled.weight)
+        products = scaled.gram[0, p:, :p] * (spectrum.scaling.multiplier * unit[:p])
+        c = reciprocal(norms)[:, None] * products @ spectrum.V
+        stacked = replace(spectrum, scaling=_neutral(spectrum.scaling), c=c)
+        return cls(stacked, scaled.centre[p:], norms * unit[p:])
+
+    @classmethod
+    def of_rows(cls, spectrum: RowSpectrum, Y: Floats, intercept: bool) -> "Stack":
+        """Take the responses from their (n, k) values in the rows of positive weight."""
+        problem = copy.copy(spectrum.problem)
+        mean, sd = mean_and_sd(Y, problem.w)
+        centre, size = (mean, sd) if intercept else (np.zeros_like(mean), np.hypot(mean, sd))
+        problem.y = ((Y - centre) * reciprocal(size)).T * problem.root_w
+        problem.scaling = _neutral(problem.scaling)
+        return cls(replace(spectrum, scaling=problem.scaling, problem=problem), centre, size)
+
+    def solutions(self, lams: Floats) -> Solutions:
+        """Solve each of the k responses at its own λ."""
+        found = self.spectrum.solutions(lams)
+        return replace(
+            found,
+            intercept=self.centre + found.intercept * self.size,
+            coef=found.coef * self.size[:, None],
+            r2=np.where(self.size > 0, found.r2, np.nan),
+        )
+
+
+def _neutral(scaling: Scaling) -> Scaling:
+    return replace(scaling, y_centre=0.0, y_size=1.0)
