@@ -8,5 +8,5 @@ FACTOR_LEVELS = 100_000
 DESIGN_COLUMNS = 1_000_000  # columns that a formula expands to
 MOMENT_COLUMNS = 15_000  # one p × p matrix of these takes 1.8 GB
 FOLDS = 100_000
-SIMULATED_VALUES = 500_000_000
+REPEATED_VALUES = 500_000_000  # that a bootstrap or a simulation keeps
 MODEL_FILE_BYTES = 2 * 1024**3

@@ -108,7 +108,9 @@ class ArraySource:
     @property
     def single_precision(self) -> bool:
         dtype = self.X.dtype
-        return dtype != np.float64 and str(dtype).endswith(("float32", "float16"))
+        if isinstance(dtype, np.dtype):
+            return dtype.char in "ef"
+        return str(dtype).endswith(("float32", "float16"))
 
     def survey(
         self,

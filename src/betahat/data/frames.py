@@ -143,7 +143,7 @@ def _from_pandas(series: Any) -> Any:
     """Convert a column without pyarrow, keeping the order of its categories."""
     dtype = series.dtype
     if dtype.name == "category":
-        levels = pl.Enum(dict.fromkeys(map(level_name, dtype.categories)))
+        levels = pl.Enum(list(dict.fromkeys(map(level_name, dtype.categories))))
         codes, distinct = (
             series.cat.codes,
             pl.Series(map(level_name, dtype.categories), dtype=levels),

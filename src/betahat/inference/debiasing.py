@@ -20,54 +20,56 @@ from betahat.numerics.penalty import Penalty
 from betahat.parallel import map_in_order
 from betahat.progress import tracked
 
+# How many columns chance alone may select. Controls err on the side of too many. The noise level
+# is measured after a stricter choice, since columns chosen by chance would make it too small.
+_CHANCE_CONTROLS = 0.5
+_CHANCE_SIGNALS = 0.15
+
 
 def debiased(
     columns: Columns, free: Bools, intercept: bool, wanted: Ints
-) -> tuple[Floats, Floats, Floats]:
-    """Return the wanted columns' estimates, standard errors and degrees of freedom."""
+) -> tuple[Floats, Floats, int]:
+    """Return the wanted columns' estimates and standard errors, and the degrees of freedom."""
     plain = Penalty(1.0, np.where(free, 0.0, 1.0), True, intercept)
-    controls = np.flatnonzero(free | _select(columns, plain))
+    controls = _select(columns, plain, _CHANCE_CONTROLS)
+    sigma, df = _noise(columns, _select(columns, plain, _CHANCE_SIGNALS), intercept)
 
-    def one(j: int) -> tuple[float, float, int]:
+    def one(j: int) -> tuple[float, float]:
         held = np.where(np.arange(columns.p) == j, 0.0, np.inf)
         x = columns.take(np.array([j]))
-        x = np.ravel(x.toarray() if columns.sparse else x)
-        neighbours = _select(replace(columns, y=x), replace(plain, lower=-held, upper=held))
-        others = np.setdiff1d(np.union1d(controls, np.flatnonzero(neighbours)), [j])
+        on_others = replace(columns, y=np.ravel(x.toarray() if columns.sparse else x))
+        neighbours = _select(on_others, replace(plain, lower=-held, upper=held), _CHANCE_CONTROLS)
+        others = np.setdiff1d(np.union1d(controls, neighbours), [j])
         fit = least_squares.solve(columns.moments(np.append(others, j), True), intercept)
-        df = columns.n - fit.rank
-        if df < 1 or not fit.kept[-2]:
-            return math.nan, math.nan, df
-        return fit.coef[-1], fit.std_errors(fit.residual_norm / math.sqrt(df))[-1], df
+        return (fit.coef[-1], fit.std_errors(sigma)[-1]) if fit.kept[-2] else (math.nan, math.nan)
 
     results = tracked(map_in_order(one, wanted.tolist()), "terms", len(wanted), lambda _: 1)
-    estimate, se, df = np.array(list(results)).reshape(-1, 3).T
+    estimate, se = np.array(list(results)).reshape(-1, 2).T
     return estimate, se, df
 
 
-def _select(columns: Columns, penalty: Penalty) -> Bools:
-    """Return the support of the scaled lasso (Sun and Zhang 2012), which needs no noise level.
+def _select(columns: Columns, penalty: Penalty, by_chance: float) -> Ints:
+    """Return the support of a lasso whose λ is σ times a correlation that chance seldom passes.
 
-    Its λ is σ times about the largest correlation that chance gives one of p columns, and σ is
-    estimated from the fit at that λ.
+    σ is estimated in turn from the fit, as in the scaled lasso (Sun and Zhang 2012).
     """
-    n, p = columns.n, columns.p
-    chance = -special.ndtri(0.25 / max(p, 2)) / math.sqrt(n)
-    response = columns.moments(np.arange(0), True)
-    sigma = size = math.hypot(response.sd[0], 0.0 if penalty.intercept else response.mean[0])
-    support = np.zeros(p, np.bool_)
-    for _ in range(10):
-        if sigma <= 1e-4 * size:
-            break
-        coef = lasso.solve_path(columns, penalty, np.array([chance * sigma])).coef[0]
+    n, support = columns.n, np.flatnonzero(penalty.factor == 0)
+    weight = n if columns.weights is None else columns.weights.sum()
+    correlation = -special.ndtri(by_chance / 2 / max(columns.p, 2)) / math.sqrt(weight)
+    sigma = first = _noise(columns, support, penalty.intercept)[0]
+    while sigma > 1e-4 * first:
+        coef = lasso.solve_path(columns, penalty, np.array([correlation * sigma])).coef[0]
         if 2 * np.count_nonzero(coef) > n:
             break
-        support = coef != 0
-        refit = least_squares.solve(columns.moments(np.flatnonzero(coef), True), penalty.intercept)
-        left = (
-            refit.residual_norm / math.sqrt(response.weight) * math.sqrt(n / max(n - refit.rank, 1))
-        )
-        if left > 0.97 * sigma:
+        support = np.flatnonzero((coef != 0) | (penalty.factor == 0))
+        sigma, before = _noise(columns, support, penalty.intercept)[0], sigma
+        if sigma > 0.97 * before:
             break
-        sigma = left
     return support
+
+
+def _noise(columns: Columns, support: Ints, intercept: bool) -> tuple[float, int]:
+    """Return σ and its degrees of freedom, from least squares on these columns."""
+    fit = least_squares.solve(columns.moments(support, True), intercept)
+    df = columns.n - fit.rank
+    return fit.residual_norm / math.sqrt(df) if df else math.nan, df

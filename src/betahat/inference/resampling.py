@@ -76,7 +76,9 @@ def ols_changes(
             products(scheme.counts(rng, count)), solution.whitener
         )[0]
     if scheme.cluster is not None:
-        residual = residual * np.sqrt(scheme.units / (scheme.units - 1))
+        residual = residual * np.sqrt(
+            scheme.units / (scheme.units - 1) * (n - 1) / (n - solution.rank)
+        )
     elif scheme.kind == "wild":  # as HC2 does, since a residual varies less than its error
         residual = residual / np.sqrt(np.maximum(1 - whitening.leverage(Z), 1e-10))
     else:

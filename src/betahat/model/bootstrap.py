@@ -65,7 +65,10 @@ class Bootstrap(Result):
     def _table(self, level: float) -> wald.Table:
         tail = special.ndtr(-self._widening * wald.critical_value(self._df, level))
         limits = np.array(
-            [np.quantile(x, [tail, 1 - tail]) if len(x) else [np.nan] * 2 for x in self._found]
+            [
+                np.quantile(x, [tail, 1 - tail], method="weibull") if len(x) else [np.nan] * 2
+                for x in self._found
+            ]
         ).reshape(-1, 2)
         table = {"term": self.terms, "estimate": self._estimates, "std_error": self.se}
         table |= {"conf_low": limits[:, 0], "conf_high": limits[:, 1]}
@@ -93,6 +96,7 @@ def bootstrap(
 ) -> Bootstrap:
     repeats, seed = options.whole_number("repeats", repeats, 2), check_seed(seed)
     check_choice("kind", kind, KINDS)
+    options.check_size(repeats * len(fit._beta), "repeats")
     source = fit._rows.needed_for("The bootstrap")
     if cluster is not None:
         source = source.grouped(CLUSTER_ROLES[0], cluster)

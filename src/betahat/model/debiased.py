@@ -30,7 +30,7 @@ class Debiased(Result):
     names: list[str]
     coef: Floats
     se: Floats
-    _df: Floats
+    _df: int
     _title: str
     _notes: Sequence[str]
 
@@ -60,10 +60,10 @@ def debias(fit: PenalisedFit, terms: Sequence[str] | None) -> Debiased:
     names = [contrasts.names[j] for j in wanted]
     if sample is not None and isinstance(sample.data, Moments) and fit.n > 2 * contrasts.width + 2:
         solution = solve_sample(_in_contrasts(sample, contrasts))[1]
-        df = np.array(fit.n - solution.rank, float)
+        df = fit.n - solution.rank
         missing = np.where(solution.estimated, 0.0, np.nan)
         coef = (solution.coef + missing)[1 + wanted]
-        se = (solution.std_errors(solution.residual_norm / float(df) ** 0.5) + missing)[1 + wanted]
+        se = (solution.std_errors(solution.residual_norm / df**0.5) + missing)[1 + wanted]
         note = (
             "With this many rows, removing the bias exactly gives least squares on all the terms."
         )

@@ -58,7 +58,7 @@ class OlsFit(Fit):
     def sigma(self) -> float:
         """√(RSS / df_resid), the SD of an error of weight 1."""
         df = self.df_resid
-        return self._solution.residual_norm / math.sqrt(df) if df else math.nan
+        return self._solution.residual_norm / math.sqrt(df) if df > 0 else math.nan
 
     @property
     def rss(self) -> float:

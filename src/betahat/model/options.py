@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat import limits
 from betahat.errors import BetahatError
 
 
@@ -32,3 +33,11 @@ def real_number(name: str, value: Any, least: float = 0, most: float = math.inf)
         span = "finite and not negative" if most == math.inf else f"between {least:g} and {most:g}"
         raise BetahatError(f"{name} must be a number that is {span}, not {value!r}.")
     return float(value)
+
+
+def check_size(values: int, to_lower: str) -> None:
+    if values > limits.REPEATED_VALUES:
+        raise BetahatError(
+            f"That would hold more than the limit of {limits.REPEATED_VALUES:,} numbers. "
+            f"Lower {to_lower}."
+        )

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from betahat import limits
 from betahat.errors import BetahatError, check_choice
 from betahat.inference.resampling import CHUNK_VALUES, repeated
 from betahat.model import options
@@ -46,11 +45,7 @@ def simulate(
             f"Least squares takes no lams, and needs n above its {size} coefficients. "
             'Use method="ridge" or "lasso" for those.'
         )
-    if max(n * size, repeats * size * (1 if method == "ols" else 25)) > limits.SIMULATED_VALUES:
-        raise BetahatError(
-            f"The study would hold more than the limit of {limits.SIMULATED_VALUES:,} numbers. "
-            "Lower n or repeats."
-        )
+    options.check_size(size * max(n, repeats * (1 if method == "ols" else 25)), "n or repeats")
     wide = size > n
     penalty = Penalty(
         float(method == "lasso"), np.ones(size - 1), options.flag("standardize", standardize), True

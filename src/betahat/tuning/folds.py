@@ -36,14 +36,14 @@ class Folds:
             raise BetahatError(
                 f"folds must be a count of at least 2, or a label for each row, not {folds!r}."
             )
+        if int(folds) > limits.FOLDS:
+            raise BetahatError(f"There are more folds than the limit of {limits.FOLDS:,}.")
         return cls(int(folds), seed), {}
 
     def keys(self, block: Block) -> Ints:
         """Return the fold of each of the block's input rows."""
         if self.count is None:
             return block.groups[ROLE]
-        if self.count > limits.FOLDS:
-            raise BetahatError(f"There are more folds than the limit of {limits.FOLDS:,}.")
         keys = np.empty(block.tally.rows, np.int64)
         _deal(self.seed % 2**63, block.start, np.empty(self.count, np.int64), keys)
         return keys

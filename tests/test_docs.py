@@ -1,0 +1,54 @@
+"""The manual's examples run, in a folder that holds the simulated homes."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib import resources
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [line.removeprefix("betahat ") for line in lines if line.startswith("betahat ")]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.copy(resources.files("betahat") / "simulated_homes.csv", tmp_path / "homes.csv")
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
+def test_python_examples(page, folder):
+    (folder / "examples.py").write_text("\n".join(blocks(page, "python")))
+    ran = subprocess.run(
+        [sys.executable, "examples.py"], cwd=folder, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stderr
+    for shown in blocks(page, "output"):
+        assert shown in ran.stdout
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if commands(x)], ids=lambda x: x.name)
+def test_command_line_examples(page, folder):
+    for arguments in commands(page):
+        line = f"{shlex.quote(sys.executable)} -m betahat {arguments}"
+        ran = subprocess.run(line, shell=True, cwd=folder, capture_output=True, text=True)
+        assert ran.returncode == 0, f"betahat {arguments}\n{ran.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text())
+    assert [each for each in targets if not (page.parent / each).exists()] == []
