@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from betahat.model.penalised import lasso, lasso_path, ridge, ridge_path
     from betahat.model.penalised_fit import PenalisedFit
     from betahat.model.saving import load
+    from betahat.model.tables import coefficient_table
     from betahat.simulation.population import Population
     from betahat.simulation.repeats import simulate
     from betahat.simulation.study import Study
@@ -37,6 +38,7 @@ _HOMES = {
     "model.penalised": ("lasso", "lasso_path", "ridge", "ridge_path"),
     "model.penalised_fit": ("PenalisedFit",),
     "model.saving": ("load",),
+    "model.tables": ("coefficient_table",),
     "simulation.population": ("Population",),
     "simulation.repeats": ("simulate",),
     "simulation.study": ("Study",),
@@ -54,6 +56,7 @@ __all__ = [
     "PenalisedFit",
     "Population",
     "Study",
+    "coefficient_table",
     "compare",
     "lasso",
     "lasso_path",

@@ -1,8 +1,9 @@
 """Least squares, ridge and the lasso, scored on the same held-out folds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from betahat.model.objective import Objective, Request
 from betahat.model.ols import finish, solve_sample
 from betahat.model.penalised import is_wide, objective_for
 from betahat.model.penalised_fit import PenalisedFit
-from betahat.model.result import Result, as_frame
+from betahat.model.result import Reported, as_frame
 from betahat.model.sample import Rows, Sample, take_columns, take_moments
 from betahat.model.summaries import row_notes, shortened, titled
 from betahat.model.tuned import fit_tuned
@@ -35,9 +36,14 @@ from betahat.tuning.splits import MomentSplits
 if TYPE_CHECKING:
     import polars as pl
 
+    from betahat.report.charts import Panel
+    from betahat.report.page import Page
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Result):
+class Comparison(Reported):
+    """The kinds of `plot` are "errors" and "coefficients"."""
+
     _fits: dict[str, Fit]
     _errors: Floats  # (K, methods): each fold's mean squared error
     _weights: Floats
@@ -89,9 +95,26 @@ class Comparison(Result):
         }
         return {"term": terms, **columns}
 
+    def _panels(self, kind: str | None) -> "list[Panel]":
+        from betahat.model.pictures.comparison import panels
+
+        return panels(self, kind)
+
+    def _page(self) -> "Page":
+        from betahat.model.pictures.comparison import page
+
+        return page(self)
+
+    @property
+    def _inputs(self) -> Sequence[Path]:
+        return self._rows.paths
+
+    @property
+    def _best(self) -> str:
+        return list(self._fits)[np.argmin(self._table()["mse"])]
+
     def _verdict(self) -> str:
-        table = self._table()
-        best = table["method"][np.argmin(table["mse"])]
+        table, best = self._table(), self._best
         margin = critical_value(len(self._errors) - 1, 0.95) * table["difference_se"]
         rivals = zip(table["method"], table["difference"] > margin, strict=True)
         close = [method for method, worse in rivals if not worse and method != best]

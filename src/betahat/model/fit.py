@@ -4,9 +4,10 @@ import math
 import os
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,19 +16,27 @@ from betahat.data.block import Block, Source
 from betahat.data.sources import open_new
 from betahat.errors import BetahatError, BetahatWarning, check_choice, listing
 from betahat.inference.wald import Table, check_level
-from betahat.model.result import Result, as_frame, frozen
+from betahat.model.result import Reported, as_frame, frozen
 from betahat.model.sample import Rows
 from betahat.numerics.kernel import Bools, Floats
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from betahat.model.pictures.fits import Findings
+    from betahat.report.charts import Panel
+    from betahat.report.page import Page
+
 INTERCEPT = "Intercept"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result):
-    """A linear model. It is immutable, and refers to its data without copying it."""
+class Fit(Reported):
+    """A linear model. It is immutable, and refers to its data without copying it.
+
+    The kinds of `plot` are "line", "observed", "added_variable", "coefficients", "standardized",
+    "path", "cv", and "diagnostics" or its parts: "residuals", "qq", "scale_location", "leverage".
+    """
 
     _rows: Rows
 
@@ -129,6 +138,26 @@ class Fit(Result):
 
         save(self, path)
 
+    def findings(self) -> "Findings":
+        """Check for curvature, unequal variance, collinearity and unusual rows."""
+        from betahat.model.pictures.fits import findings
+
+        return findings(self)
+
+    def _panels(self, kind: str | None) -> "list[Panel]":
+        from betahat.model.pictures.fits import panels
+
+        return panels(self, kind)
+
+    def _page(self) -> "Page":
+        from betahat.model.pictures.fits import page
+
+        return page(self)
+
+    @property
+    def _inputs(self) -> Sequence[Path]:
+        return self._rows.paths
+
     @property
     def _terms(self) -> list[str]:
         return [INTERCEPT] * self._rows.coding.intercept + self.names
@@ -145,6 +174,12 @@ class Fit(Result):
     def _interval(
         self, new: Any, kind: str, level: float, weights: Any, first_row: int = 0
     ) -> "pl.DataFrame":
+        fit, margin = self._with_margins(new, kind, level, weights, first_row).T
+        return as_frame({"fit": fit, "low": fit - margin, "high": fit + margin})
+
+    def _with_margins(
+        self, new: Any, kind: str, level: float, weights: Any, first_row: int = 0
+    ) -> Floats:
         check_choice("kind", kind, ("prediction", "confidence"))
         if kind == "prediction" and self._rows.weighted and weights is None:
             raise BetahatError(
@@ -153,8 +188,7 @@ class Fit(Result):
             )
         weights = weights if kind == "prediction" else None
         source = open_new(self._rows.coding, new, weights, first_row)
-        fit, margin = self._predictions(source, self._margins(source, kind, check_level(level))).T
-        return as_frame({"fit": fit, "low": fit - margin, "high": fit + margin})
+        return self._predictions(source, self._margins(source, kind, check_level(level)))
 
     def _predictions(
         self, source: Source, margins: Callable[[Block], Floats] | None = None

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, check_choice
 from betahat.model import options
 from betahat.model.objective import Objective
-from betahat.model.result import Result, as_frame, frozen
+from betahat.model.result import Plotted, as_frame, frozen
 from betahat.model.sample import Rows, Sample
 from betahat.numerics.kernel import Floats
 from betahat.numerics.penalty import Solutions
@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     import polars as pl
 
     from betahat.model.penalised_fit import PenalisedFit
+    from betahat.report.charts import Panel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(Result):
+class Path(Plotted):
     """The solutions at L values of λ, in the order in which those were given."""
 
     lams: Floats
@@ -108,6 +109,12 @@ class Path(Result):
             "l1_norm": np.abs(self.coef).sum(axis=1),
             "l2_norm": np.hypot.reduce(self.coef, axis=1, initial=0.0),
         }
+
+    def _panels(self, kind: str | None) -> "list[Panel]":
+        from betahat.model.pictures.tuning import path_panel
+
+        check_choice("kind", kind, ("path", None))
+        return [path_panel(self)]
 
     def _document(self) -> Document:
         from betahat.model.summaries import describe_path

@@ -1,30 +1,60 @@
-"""What all results share: they describe themselves, and hand back Polars tables."""
+"""What all results share: they describe and draw themselves, and hand back Polars tables."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+import os
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from betahat.report.document import Document
+from betahat.report.shown import Shown
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from betahat.report.charts import Panel
+    from betahat.report.page import Page
+
 AnyArray = TypeVar("AnyArray", bound=np.ndarray[Any, Any])
 
 
-class Result(ABC):
+class Result(Shown):
+    """Its `str` is a summary for a terminal, and a notebook shows the same as HTML."""
+
+
+class Plotted(Result):
     @abstractmethod
-    def _document(self) -> Document: ...
+    def _panels(self, kind: str | None) -> "list[Panel]": ...
 
-    def __str__(self) -> str:
-        from betahat.report import text
+    def plot(self, kind: str | None = None, *, ax: Any = None) -> Any:
+        """Return a Matplotlib figure of this `kind`, or of what suits the result.
 
-        return text.render(self._document())
+        Given `ax`, which is one Axes for each panel, draw there and return it. Without a `kind`,
+        a single Axes gets the first panel. The class's docstring lists the kinds.
+        """
+        from betahat.report.drawing.figure import draw
 
-    def __repr__(self) -> str:
-        return str(self)
+        panels = self._panels(kind)
+        return draw(panels[:1] if kind is None and hasattr(ax, "plot") else panels, ax)
+
+
+class Reported(Plotted):
+    @abstractmethod
+    def _page(self) -> "Page": ...
+
+    @property
+    def _inputs(self) -> Sequence[Path]:
+        """The files that a report may not replace."""
+        return ()
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page: the tables, the plots and the findings."""
+        from betahat.report.page import html
+        from betahat.writing import atomic_write
+
+        with atomic_write(path, self._inputs) as file:
+            file.write(html(self._page()).encode())
 
 
 def as_frame(table: Mapping[str, Any]) -> "pl.DataFrame":

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from betahat.model.penalised_fit import PenalisedFit
 
 MOST_TERMS = 100
-_EQUATION_TERMS = 3
+_SHORT_EQUATION = 3
+_LONG_EQUATION = 20
 _PATH_ROWS = 12
 
 
@@ -31,10 +32,10 @@ def describe_ols(fit: "OlsFit") -> Document:
     rows = fit._rows
     title = "Weighted least squares" if rows.weighted else "Least squares"
     opening = [f"Minimises {_loss(rows)} over {counted(fit.n, 'row')}."]
-    if np.count_nonzero(~fit._aliased) <= _EQUATION_TERMS:
-        opening.append(equation(fit))
+    if np.count_nonzero(~fit._aliased) <= _SHORT_EQUATION:
+        opening.append(" ".join(equation(fit)))
     table, more = shortened(fit._table(0.95), np.arange(len(fit._terms)))
-    notes = [*row_notes(rows), *_ols_notes(fit), *more]
+    notes = [*row_notes(rows), *_ols_notes(fit), *_baseline_notes(rows), *more]
     parts = Lines(opening), grid(table, headings(0.95)), Lines(_ols_figures(fit)), Notes(notes)
     return Document(titled(title, rows), parts)
 
@@ -96,15 +97,18 @@ def method_name(objective: "Objective") -> str:
     return {0.0: "Ridge", 1.0: "Lasso"}.get(objective.l1_ratio, "Elastic net")
 
 
-def equation(fit: "Fit", most: int = 12) -> str:
-    """Return the fitted equation, with at most `most` of its slopes."""
-    slopes = [(name, b) for name, b in zip(fit.names, fit._beta[1:], strict=True) if b]
-    text = number(fit.intercept) if fit._rows.coding.intercept or not slopes else ""
-    for name, b in slopes[:most]:
-        text += (
-            f" {'-' if b < 0 else '+'} {number(abs(b))} {name}" if text else f"{number(b)} {name}"
-        )
-    return f"{fit._rows.coding.response_name} = {text}{' + …' * (len(slopes) > most)}"
+def equation(fit: "Fit") -> list[str]:
+    """Return the fitted equation in pieces: the response, then each of the first terms."""
+    terms = [(f" {name}", b) for name, b in zip(fit.names, fit._beta[1:], strict=True) if b]
+    if fit._rows.coding.intercept or not terms:
+        terms.insert(0, ("", fit.intercept))
+    (name, b), *later = terms[:_LONG_EQUATION]
+    return [
+        f"{fit._rows.coding.response_name} =",
+        f"{number(b)}{name}",
+        *(f"{'−' if b < 0 else '+'} {number(abs(b))}{name}" for name, b in later),
+        *["+ …"] * (len(terms) > _LONG_EQUATION),
+    ]
 
 
 def shortened(table: dict[str, Any], rows: Any) -> tuple[dict[str, Any], list[str]]:
@@ -186,6 +190,15 @@ def _ols_notes(fit: "OlsFit") -> list[str]:
     return notes
 
 
+def _baseline_notes(rows: Rows) -> list[str]:
+    coding: Any = rows.coding
+    contrasted = [text for each in getattr(coding, "stretches", ()) for text in each.contrasted]
+    factors = [x for text, x in getattr(coding, "factors", {}).items() if text in contrasted]
+    baselines = ", ".join(f"{factor.label} = {factor.baseline!r}" for factor in factors[:20])
+    more = ", …" * (len(factors) > 20)
+    return [f"Levels marked T. are measured against {baselines}{more}."] if factors else []
+
+
 def _aliasing_notes(fit: "Fit") -> list[str]:
     if not fit.aliased:
         return []
@@ -216,13 +229,12 @@ def _lam_lines(fit: "PenalisedFit") -> list[str]:
     if fit._tuning is None:
         return [f"λ = {fit.lam:g}, as given."]
     curve, rule = fit._tuning
-    method = "leave-one-out" if curve.folds is None else f"{curve.folds}-fold"
     how = (
         "has the least error" if rule == "min" else "is the largest within 1 SE of the least error"
     )
     at = curve.index(fit.lam)
     return [
-        f"λ = {number(fit.lam, 4)} {how} in {method} cross-validation.",
+        f"λ = {number(fit.lam, 4)} {how} in {curve._scheme} cross-validation.",
         f"Cross-validated mean squared error {number(curve.mean[at])} ± {number(curve.se[at], 3)}.",
     ]
 

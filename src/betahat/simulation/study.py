@@ -8,7 +8,7 @@ from scipy import special
 
 from betahat.inference.wald import Table, critical_value
 from betahat.model.fit import INTERCEPT
-from betahat.model.result import Result, as_frame
+from betahat.model.result import Reported, as_frame
 from betahat.model.summaries import shortened
 from betahat.numerics.kernel import Floats
 from betahat.report.document import Document, Grid, Lines, Notes
@@ -17,6 +17,9 @@ from betahat.simulation.population import LinearPopulation, Population
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from betahat.report.charts import Panel
+    from betahat.report.page import Page
 
 _RISK_ROWS = 10
 _RISK_COLUMNS = (
@@ -32,7 +35,9 @@ _SHOWN_RISK = ("method", "lam", "noise", "squared_bias", "variance", "risk", "ri
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(Result):
+class Study(Reported):
+    """The kinds of `plot` are "lines", "slope" and "risk"."""
+
     world: Population
     n: int
     method: str
@@ -171,6 +176,30 @@ class Study(Result):
         )
         return dict(zip(_RISK_COLUMNS, values, strict=True))
 
+    def _panels(self, kind: str | None) -> "list[Panel]":
+        from betahat.simulation.pictures import panels
+
+        return panels(self, kind)
+
+    def _page(self) -> "Page":
+        from betahat.simulation.pictures import page
+
+        return page(self)
+
+    def _best_lam(self) -> int:
+        """Return where in `lams` the risk is least."""
+        return int(np.argmin(np.nan_to_num(self._risk()["risk"][-len(self.lams) :], nan=np.inf)))
+
+    def _gain(self) -> list[str]:
+        """Say what the best penalty saves of the error that is not noise."""
+        if not (len(self.lams) and len(self._ols)):
+            return []
+        excess, at = self._risk()["risk"] - self.world.noise_sd**2, self._best_lam()
+        return [
+            f"Beyond the noise, {self.method} at its best λ ({number(self.lams[at], 3)}) errs by "
+            f"{number(excess[1 + at], 3)}, and least squares by {number(excess[0], 3)}."
+        ]
+
     def _document(self) -> Document:
         title = (
             f"Simulation: {self.repeats:,} samples of {self.n:,} rows from {self.world._equation()}"
@@ -183,7 +212,7 @@ class Study(Result):
         if self.method == "ols":
             del risk["lam"]
         else:
-            at = max(best - bool(len(self._ols)), 0)
+            at = self._best_lam()
             rows += at * len(rows)
             opening = (
                 f"The {self.method} estimates at λ = {number(self.lams[at], 3)}, over the samples:"
@@ -206,6 +235,7 @@ class Study(Result):
             grid(coefficients, names),
             Lines(["The expected squared error of predicting a new Y, and its parts:"]),
             grid(risk, names),
+            Lines(self._gain()),
             Notes([*notes, "± is the Monte Carlo error; more repeats shrink it."]),
         ]
         return Document(title, parts)

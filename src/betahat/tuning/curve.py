@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.numerics.kernel import Floats
+from betahat.report.document import Document, Lines
+from betahat.report.numbers import grid
+from betahat.report.shown import Shown
 
 RULES = ("min", "1se")
 
 
-@dataclass(frozen=True, eq=False)
-class Curve:
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve(Shown):
     """The mean squared error on held-out rows at each of `lams`, with its standard error."""
 
     lams: Floats
@@ -43,6 +46,16 @@ class Curve:
 
     def index(self, lam: float) -> int:
         return int(np.argmin(np.abs(self.lams - lam)))
+
+    @property
+    def _scheme(self) -> str:
+        return "leave-one-out" if self.folds is None else f"{self.folds}-fold"
+
+    def _document(self) -> Document:
+        at = [self.index(self.choose(rule)) for rule in RULES]
+        table = {"rule": RULES, "λ": self.lams[at], "error": self.mean[at], "±": self.se[at]}
+        legend = f"Mean squared error ± 1 SE; lams, mean and se have all {len(self.lams):,} λ."
+        return Document(f"Cross-validation: {self._scheme}", [grid(table), Lines([legend])])
 
 
 def mean_and_se(errors: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -1,0 +1,1 @@
+"""Turn results into the panels, findings and pages that `report` draws."""

@@ -1,0 +1,1 @@
+"""Draw panels with Matplotlib, without pyplot and so without global state."""

@@ -1,0 +1,70 @@
+"""A document as HTML: a fragment for a notebook, or one self-contained page with its plots."""
+
+import base64
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from betahat.report.charts import Panel
+from betahat.report.document import Document
+from betahat.report.text import printable
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something about a fit that its reader should know, and what to do about it."""
+
+    title: str
+    evidence: str
+    next_step: str
+    panel: Panel = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Page:
+    document: Document
+    equation: Sequence[str]  # in pieces that a line does not break
+    plots: Mapping[str, Sequence[Panel]]  # by heading; the first come before the findings
+    verdict: str = ""  # opens the findings, or says that there are none
+    findings: Sequence[Finding] = ()
+
+
+def fragment(document: Document) -> str:
+    return _render("fragment.html", document=document)
+
+
+def html(page: Page) -> str:
+    """A plot that illustrates a finding is not repeated among the others."""
+    used = {finding.panel.title for finding in page.findings}
+    plots = [
+        (heading, [panel for panel in panels if panel.title not in used])
+        for heading, panels in page.plots.items()
+    ]
+    return _render("page.html", **vars(page) | {"plots": plots})
+
+
+def _image(panel: Panel) -> str:
+    from betahat.report.drawing.figure import svg_for_page
+
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg_for_page(panel)).decode()}"
+
+
+def _render(template: str, **values: Any) -> str:
+    return str(_templates().get_template(template).render(values))
+
+
+@functools.cache
+def _templates() -> Any:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("betahat.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"image": _image, "kind": lambda part: type(part).__name__}
+    return environment
