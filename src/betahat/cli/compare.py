@@ -1,48 +1,68 @@
 """betahat compare"""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from typer import Option
 
 import betahat as bh
 from betahat.cli import streams
+from betahat.cli.outputs import Format, Outputs
 from betahat.cli.reading import (
     Data,
     Formula,
-    Json,
     Reading,
     Scheduler,
     Seed,
     Weights,
+    check_order,
     count_or_column,
     opened,
     placed,
 )
 
 
+@dataclass(frozen=True)
+class ComparisonOutputs(Outputs):
+    """Output"""
+
+    plot_kind: Annotated[
+        Literal["errors", "coefficients"] | None,
+        Option(metavar="KIND", help="errors or coefficients."),
+    ] = None
+    format: Format = "text"
+
+
 def compare(
     data: Data,
     formula: Formula,
-    reading: Reading,
+    *,
     weights: Weights = None,
     folds: Annotated[str, Option(metavar="K|COLUMN", help="The held-out folds.")] = "10",
     seed: Seed = 0,
-    json: Json = False,
     scheduler: Scheduler = None,
+    outputs: ComparisonOutputs,
+    reading: Reading,
 ) -> None:
-    """Score least squares, ridge and the lasso on the same held-out rows.
+    """Score least squares, ridge and the lasso on held-out rows.
 
     \b
-    Example:
+    Examples:
+      betahat demo --save-data homes.csv
       betahat compare homes.csv "price ~ ."
+      betahat compare homes.csv "price ~ ." --folds 5 --report methods.html
     """
-    with opened(data, reading) as file, placed(file, scheduler) as table:
-        streams.announce_compiling()
+    check_order(data, formula)
+    with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
+        outputs.check(file.paths)
         result = bh.compare(
             formula, table, weights=weights, folds=count_or_column(folds), seed=seed
         )
-    if json:
+        outputs.draw(result)
+    if outputs.json:
         methods, terms = streams.records(result._table()), streams.records(result._coefficients())
         streams.print_json({"n": result._rows.n, "methods": methods, "terms": terms})
+    elif outputs.format != "text":
+        streams.print_text(bh.coefficient_table(result, outputs.format))
     else:
         print(result)

@@ -1,24 +1,46 @@
 """betahat demo"""
 
 from importlib import resources
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 import betahat as bh
 from betahat.cli import streams
+from betahat.writing import atomic_write
 
 _FORMULA = "price ~ area + age + district"
+_STORY = """\
+These 200 homes are simulated, so the truth is known. Their price in thousands
+is 50 + 2 area - 0.8 age, plus 40 in Harbour or less 25 in Mill, plus noise
+of SD 20. Each 95% interval below should usually hold its true value.
+"""
+_NEXT = f"""
+Next, try:
+  betahat demo --save-data homes.csv
+  betahat fit homes.csv "{_FORMULA}" --report homes.html
+  betahat compare homes.csv "price ~ ." --plot methods.png"""
 
 
-def demo() -> None:
-    """Fit a small simulated data set that ships with betahat."""
-    streams.announce_compiling()
+def demo(
+    save_data: Annotated[
+        Path | None, Option(metavar="homes.csv", help="Write the data here instead of fitting it.")
+    ] = None,
+) -> None:
+    """Fit a small simulated data set that ships with betahat.
+
+    \b
+    Examples:
+      betahat demo
+      betahat demo --save-data homes.csv
+    """
     with resources.as_file(resources.files("betahat") / "simulated_homes.csv") as path:
-        fit = bh.ols(_FORMULA, path)
-    print(
-        "These 200 homes are simulated, so the truth is known. Their price in thousands\n"
-        "is 50 + 2 area - 0.8 age, plus 40 in Harbour or less 25 in Mill, plus noise\n"
-        "of SD 20. Each 95% interval below should usually hold its true value.\n"
-    )
-    print(fit)
-    print(
-        f'\nNext, try:\n  betahat fit your.csv "{_FORMULA}"\n  betahat compare "{path}" "price ~ ."'
-    )
+        if save_data:
+            with atomic_write(save_data, [path]) as file:
+                file.write(path.read_bytes())
+            streams.tell(f"Wrote 200 simulated homes to {save_data}.")
+            return
+        with streams.working():
+            fit = bh.ols(_FORMULA, path)
+    print(_STORY, fit, _NEXT, sep="\n")

@@ -2,62 +2,75 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
 
 import betahat as bh
 from betahat.cli import streams
 from betahat.cli.fit_options import Errors, Extras, Penalty, refuse_given
+from betahat.cli.outputs import Format, Outputs
 from betahat.cli.reading import (
     Data,
     Formula,
-    Json,
+    Method,
     Reading,
     Scheduler,
     Seed,
     Weights,
+    check_order,
     opened,
     placed,
 )
-from betahat.errors import BetahatError
-from betahat.writing import check_destination
+
+PlotKind = Literal[
+    "line",
+    "observed",
+    "added_variable",
+    "diagnostics",
+    "residuals",
+    "qq",
+    "scale_location",
+    "leverage",
+    "coefficients",
+    "standardized",
+    "path",
+    "cv",
+]
 
 
 @dataclass(frozen=True)
 class Model:
-    method: Annotated[Literal["ols", "ridge", "lasso"], Option(help="How to fit.")] = "ols"
+    """Model"""
+
+    method: Method = "ols"
     weights: Weights = None
     seed: Seed = 0
 
 
 @dataclass(frozen=True)
-class Outputs:
-    json: Json = False
+class FitOutputs(Outputs):
+    """Output"""
+
+    plot_kind: Annotated[
+        PlotKind | None, Option(metavar="KIND", help=f"{', '.join(get_args(PlotKind))}.")
+    ] = None
+    format: Format = "text"
     save: Annotated[Path | None, Option(metavar="M.json", help="Save the model.")] = None
     rows: Annotated[
         Path | None,
-        Option(metavar="ROWS.csv", help="Write each row's fitted value, residual and influence."),
+        Option(metavar="ROWS.csv", help="Write each row's fit, residual and influence."),
     ] = None
-
-    def check(self, inputs: Any) -> None:
-        """Refuse a bad destination before the fit, which may be long."""
-        paths = [path for path in vars(self).values() if isinstance(path, Path)]
-        for path in paths:
-            check_destination(path, inputs)
-        if len({path.resolve() for path in paths}) < len(paths):
-            raise BetahatError("Two outputs have the same name. Give each its own.")
-        streams.check_csv_name(self.rows)
 
 
 def fit(
     data: Data,
     formula: Formula,
     model: Model,
-    penalty: Penalty,
-    errors: Errors,
+    outputs: FitOutputs,
     extras: Extras,
-    outputs: Outputs,
+    errors: Errors,
+    penalty: Penalty,
     reading: Reading,
     scheduler: Scheduler = None,
 ) -> None:
@@ -65,24 +78,30 @@ def fit(
 
     \b
     Examples:
-      betahat fit homes.csv "price ~ area + district"
+      betahat demo --save-data homes.csv
+      betahat fit homes.csv "price ~ area" --plot line.png
+      betahat fit homes.csv "price ~ area + age + district" --report homes.html
       betahat fit homes.csv "log(price) ~ poly(age, 2)" --vcov HC3 --anova 2
       betahat fit homes.csv "price ~ ." --method lasso --save model.json
     """
-    if "~" in data[1:] and "~" not in formula and not Path(data).exists():
-        raise BetahatError('The data comes first: betahat fit DATA "FORMULA".')
+    check_order(data, formula)
     arguments = _arguments(model, penalty, errors, extras)
-    with opened(data, reading) as file, placed(file, scheduler) as table:
+    streams.check_csv_name(outputs.rows)
+    if outputs.format != "text":
+        refuse_given(extras, "does not go with --format, which prints only the coefficients")
+    with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
         outputs.check(file.paths)
-        streams.announce_compiling()
         result = getattr(bh, model.method)(formula, table, weights=model.weights, **arguments)
         sections = extras.sections(result, model.seed)
         if outputs.save:
             result.save(outputs.save)
         if outputs.rows:
             streams.write_rows([result.augment()], outputs.rows, file.paths)
+        outputs.draw(result)
     if outputs.json:
         streams.print_json(_content(result, model.method) | {x.key: x.content for x in sections})
+    elif outputs.format != "text":
+        streams.print_text(bh.coefficient_table(result, outputs.format))
     else:
         print("\n\n".join([str(result), *(section.text for section in sections)]))
 

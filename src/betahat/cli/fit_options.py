@@ -18,12 +18,21 @@ _BY_TERM = "[TERM=]X"
 
 @dataclass(frozen=True)
 class Penalty:
-    lam: Annotated[float | None, Option(help="λ. Without it, cross-validation chooses.")] = None
-    l1_ratio: Annotated[float | None, Option(help="Below 1, the lasso is an elastic net.")] = None
-    loss: Annotated[
-        Literal["mean", "sum"] | None, Option(help="The scale of λ.  [default: mean]")
+    """Ridge and the lasso"""
+
+    lam: Annotated[
+        float | None, Option(metavar="L", help="λ. Without it, cross-validation chooses.")
     ] = None
-    standardize: Annotated[bool, Option(help="Penalise slopes in SDs of their columns.")] = True
+    l1_ratio: Annotated[
+        float | None, Option(metavar="A", help="Below 1, the lasso is an elastic net.")
+    ] = None
+    loss: Annotated[
+        Literal["mean", "sum"] | None,
+        Option(metavar="mean|sum", help="The scale of λ.  [default: mean]"),
+    ] = None
+    no_standardize: Annotated[
+        bool, Option("--no-standardize", help="Penalise slopes in their own units, not per SD.")
+    ] = False
     penalty_factor: Annotated[
         list[str] | None, Option(metavar="TERM=X", help="Multiply a term's penalty; 0 frees it.")
     ] = None
@@ -31,14 +40,16 @@ class Penalty:
     upper: Annotated[list[str] | None, Option(metavar=_BY_TERM, help="An upper bound.")] = None
     folds: Annotated[
         str | None,
-        Option(metavar="K|COLUMN", help="The folds.  [default: 10; for ridge, leave one out]"),
+        Option(metavar="K|COLUMN", help="Folds.  [default: 10; for ridge, leave one out]"),
     ] = None
     rule: Annotated[
-        Literal["min", "1se"] | None, Option(help="How λ is chosen.  [default: min]")
+        Literal["min", "1se"] | None,
+        Option(metavar="min|1se", help="How λ is chosen.  [default: min]"),
     ] = None
 
     def arguments(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value is not None}
+        given["standardize"] = not given.pop("no_standardize")
         for name in given.keys() & {"penalty_factor", "lower", "upper"}:
             given[name] = _by_term(name, given[name])
         if self.lower or self.upper:
@@ -48,14 +59,16 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Errors:
+    """Standard errors of least squares"""
+
     vcov: Annotated[str | None, Option(metavar="HC0..HC3|HAC", help="Robust standard errors.")] = (
         None
     )
     cluster: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="Cluster the errors; give it twice for two ways."),
+        Option(metavar="COLUMN", help="Cluster the errors; twice for two ways."),
     ] = None
-    lags: Annotated[int | None, Option(help="The lags of --vcov HAC.")] = None
+    lags: Annotated[int | None, Option(metavar="N", help="The lags of --vcov HAC.")] = None
 
     def arguments(self) -> dict[str, Any]:
         return {"vcov": self.vcov, "cluster": self.cluster or None, "lags": self.lags}
@@ -69,6 +82,8 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True)
 class Extras:
+    """More statistics"""
+
     anova: Annotated[int | None, Option(metavar="1|2", help="Add an ANOVA table of this type.")] = (
         None
     )
@@ -78,6 +93,9 @@ class Extras:
     vif: Annotated[bool, Option("--vif", help="Add variance inflation factors.")] = False
     checks: Annotated[
         bool, Option("--checks", help="Add the Breusch-Pagan and Durbin-Watson tests.")
+    ] = False
+    findings: Annotated[
+        bool, Option("--findings", help="Add what to watch for, in plain words.")
     ] = False
     bootstrap: Annotated[
         int | None, Option(metavar="N", help="Add a bootstrap of N resamples.")
@@ -103,6 +121,10 @@ class Extras:
             found.append(_tabulated("vif", "Variance inflation", fit._vif(), {"vif": "(G)VIF"}))
         if self.checks:
             found.append(_checks(fit))
+        if self.findings:
+            findings, parts = fit.findings(), ("title", "evidence", "next_step")
+            content = [{name: getattr(each, name) for name in parts} for each in findings]
+            found.append(Section("findings", content, str(findings)))
         if self.bootstrap is not None:
             resampled = fit.bootstrap(self.bootstrap, seed=seed)
             found.append(Section("bootstrap", records(resampled._table(0.95)), str(resampled)))
@@ -118,8 +140,7 @@ def refuse_given(group: Any, reason: str, names: Collection[str] | None = None) 
         if getattr(group, field.name) not in (field.default, []) and field.name in (
             names or [field.name]
         ):
-            flag = "no-" * (field.default is True) + field.name.replace("_", "-")
-            raise BetahatError(f"--{flag} {reason}.")
+            raise BetahatError(f"--{field.name.replace('_', '-')} {reason}.")
 
 
 def _by_term(option: str, entries: list[str]) -> Any:

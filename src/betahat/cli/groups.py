@@ -6,8 +6,11 @@ from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Any
 
+from typer.core import TyperCommand
+
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """A group's docstring heads its options in the help."""
     own = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {
         each.name: each.annotation for each in own if is_dataclass(each.annotation)
@@ -23,5 +26,29 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in flat]
     vars(flattened)["__signature__"] = inspect.Signature(keywords)
+    vars(flattened)["headings"] = {x: groups[name].__doc__ for name in groups for x in fields[name]}
     flattened.__annotations__ = {each.name: each.annotation for each in flat}
     return flattened
+
+
+class GroupedCommand(TyperCommand):
+    """Lists options under their groups' headings, which Typer does only in Rich's slow boxes."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [each for each in self.params if each.param_type_name == "argument"]
+        return [*(str(each.metavar) for each in arguments), "[OPTIONS]"]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        headings = vars(self.callback)["headings"]
+        sections: dict[str, list[tuple[str, str]]] = {}
+        parameter: Any
+        for parameter in self.get_params(ctx):
+            if parameter.param_type_name == "argument":
+                heading, entry = "Arguments", (parameter.metavar, parameter.help)
+            else:
+                heading = headings.get(parameter.name, "Options")
+                entry = parameter.get_help_record(ctx)
+            sections.setdefault(heading, []).append((entry[0].ljust(23), entry[1]))
+        for heading, entries in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(entries, col_max=23)

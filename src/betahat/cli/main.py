@@ -5,25 +5,33 @@ import io
 import os
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 import betahat
-from betahat.cli import compare, demo, fit, predict, simulate
-from betahat.cli.groups import with_groups
+from betahat.cli import compare, demo, fit, predict, simulate, table
+from betahat.cli.groups import GroupedCommand, with_groups
 from betahat.cli.streams import tell
 from betahat.errors import BetahatError
 
+_INTERRUPTED = 130
+
 app = typer.Typer(
     name="betahat",
-    no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80},
 )
-for command in (fit.fit, predict.predict, compare.compare, simulate.simulate, demo.demo):
-    app.command()(with_groups(command))
+for command in (
+    fit.fit,
+    predict.predict,
+    compare.compare,
+    simulate.simulate,
+    table.table,
+    demo.demo,
+):
+    app.command(cls=GroupedCommand)(with_groups(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -44,9 +52,10 @@ def main(
     \b
     Examples:
       betahat demo
-      betahat fit homes.csv "price ~ area + district"
+      betahat demo --save-data homes.csv
+      betahat fit homes.csv "price ~ area + district" --report homes.html
       betahat fit homes.csv "price ~ ." --method lasso --save model.json
-      betahat predict model.json new.csv --interval prediction
+      betahat predict model.json homes.csv --interval prediction
     """
 
 
@@ -59,25 +68,33 @@ def run() -> None:
     warnings.showwarning = _show_warning
     try:
         try:
-            app()
+            status = app(sys.argv[1:] or ["--help"], "betahat", standalone_mode=False)
         finally:
             sys.stdout.flush()
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        tell(f"Error: {error.format_message().replace('Value error, ', '')}")
+        tell(f"See: {context.command_path if context else 'betahat'} --help")
+        status = 2
     except BetahatError as error:
-        _fail(str(error), 2)
+        _fail(str(error))
     except MemoryError:
-        _fail("There is not enough memory for this model. Use fewer columns or levels.", 2)
+        _fail("There is not enough memory for this model. Use fewer columns or levels.")
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
         if isinstance(error, BrokenPipeError):
             sys.exit(1)
-        _fail(f"{error.strerror or error}.", 2)
+        _fail(f"{error.strerror or error}.")
     finally:
         gc.freeze()
-
-
-def _fail(message: str, status: int) -> None:
-    tell(f"Error: {message}")
+    if status == _INTERRUPTED:  # drafts are gone by now, and exiting would wait for busy threads
+        os._exit(status)
     sys.exit(status)
+
+
+def _fail(message: str) -> NoReturn:
+    tell(f"Error: {message}")
+    sys.exit(2)
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

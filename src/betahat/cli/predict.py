@@ -5,45 +5,43 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-import betahat as bh
 from betahat.cli import streams
-from betahat.cli.reading import Data, Reading, opened
-from betahat.errors import BetahatError
+from betahat.cli.reading import Data, Reading, opened, saved_fit
 
 
 def predict(
     model: Annotated[Path, Argument(metavar="M.json", help="A model from fit --save.")],
     data: Data,
-    reading: Reading,
+    *,
     interval: Annotated[
-        Literal["prediction", "confidence"] | None, Option(help="Add the columns low and high.")
+        Literal["prediction", "confidence"] | None,
+        Option(metavar="KIND", help="Add low and high: prediction or confidence."),
     ] = None,
-    level: Annotated[float, Option(help="The interval's level.")] = 0.95,
+    level: Annotated[float, Option(metavar="P", help="The interval's level.")] = 0.95,
     weights: Annotated[
         str | None,
-        Option(metavar="COLUMN|X", help="The new rows' weights, for a weighted fit's interval."),
+        Option(metavar="COLUMN|X", help="New rows' weights, for a weighted fit's interval."),
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="OUT.csv", help="Write here.")
+        Path | None,
+        Option("--output", "-o", metavar="OUT.csv", help="Write here, not to standard output."),
     ] = None,
+    reading: Reading,
 ) -> None:
     """Append the column `prediction` to a file's rows, as CSV.
 
     \b
     Examples:
-      betahat predict model.json new.csv
-      betahat predict model.json new.csv --interval prediction -o out.csv
+      betahat fit homes.csv "price ~ area + district" --save model.json
+      betahat predict model.json homes.csv
+      betahat predict model.json homes.csv --interval prediction -o out.csv
     """
     from betahat.data.formula.variables import is_number
     from betahat.model.predicting import with_predictions
 
     streams.check_csv_name(output)
     streams.announce_compiling()
-    fit = bh.load(model)
-    if not isinstance(fit, bh.Fit):
-        raise BetahatError(
-            f"{str(model)!r} holds moments, not a fit. Fit them in Python and save that."
-        )
+    fit = saved_fit(model)
     with opened(data, reading) as file:
         is_constant = weights is not None and weights not in file.names and is_number(weights)
         rows = with_predictions(

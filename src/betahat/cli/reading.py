@@ -1,5 +1,6 @@
 """The options that say how to read a file, and opening it."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -7,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+import betahat as bh
 from betahat.errors import BetahatError
 
 if TYPE_CHECKING:
@@ -26,20 +28,30 @@ Data = Annotated[
 Formula = Annotated[
     str, Argument(metavar="FORMULA", help='The model, such as "y ~ a + log(b)" or "y ~ .".')
 ]
+Method = Annotated[
+    Literal["ols", "ridge", "lasso"], Option(metavar="METHOD", help="ols, ridge or lasso.")
+]
 Weights = Annotated[str | None, Option(metavar="COLUMN", help="The column of weights.")]
-Seed = Annotated[int, Option(help="The seed of all that is random.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int, Option(metavar="N", help="The seed of all that is random.")]
 Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Read and sum the files on a running Dask cluster.")
+    str | None, Option(metavar="ADDRESS", help="Read the files on a running Dask cluster.")
 ]
 
 
 @dataclass(frozen=True)
 class Reading:
-    sep: Annotated[str | None, Option(help="The file's separator, such as ';' or tab.")] = None
-    decimal: Annotated[str | None, Option(help="Its decimal mark, '.' or ','.")] = None
-    encoding: Annotated[str | None, Option(help="Its encoding, if not UTF-8.")] = None
-    sheet: Annotated[str | None, Option(help="A workbook's sheet, by name or number.")] = None
+    """Reading the file, where its layout is not found unaided"""
+
+    sep: Annotated[
+        str | None, Option(metavar="MARK", help="The separator, such as ';' or tab.")
+    ] = None
+    decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark, '.' or ','.")] = (
+        None
+    )
+    encoding: Annotated[str | None, Option(metavar="NAME", help="The encoding, if not UTF-8.")] = (
+        None
+    )
+    sheet: Annotated[str | None, Option(metavar="NAME|N", help="A workbook's sheet.")] = None
     missing: Annotated[
         list[str] | None, Option(metavar="MARK", help="Another mark of a missing value.")
     ] = None
@@ -47,9 +59,9 @@ class Reading:
         list[str] | None,
         Option(metavar="MARK", help="A usual mark that is a word here, such as NA."),
     ] = None
-    date_order: Annotated[str | None, Option(help="dmy, mdy or ymd.")] = None
-    skip_rows: Annotated[int | None, Option(help="The lines above the header.")] = None
-    skip_footer: Annotated[int, Option(help="The lines below the data.")] = 0
+    date_order: Annotated[str | None, Option(metavar="ORDER", help="dmy, mdy or ymd.")] = None
+    skip_rows: Annotated[int | None, Option(metavar="N", help="The lines above the header.")] = None
+    skip_footer: Annotated[int, Option(metavar="N", help="The lines below the data.")] = 0
     keep_last_row: Annotated[
         bool, Option("--keep-last-row", help="Keep a last row that looks like a total.")
     ] = False
@@ -85,6 +97,20 @@ def placed(file: "File", scheduler: str | None) -> Iterator[Any]:
         raise BetahatError(str(error)) from None
     with connected(scheduler):
         yield ClusterTable.of_files(file)
+
+
+def saved_fit(path: Path) -> "bh.Fit":
+    fit = bh.load(path)
+    if not isinstance(fit, bh.Fit):
+        raise BetahatError(
+            f"{str(path)!r} holds moments, not a fit. Fit them in Python and save that."
+        )
+    return fit
+
+
+def check_order(data: str, formula: str) -> None:
+    if "~" in data[1:] and "~" not in formula and not os.path.exists(data):
+        raise BetahatError('The data comes first, and then the formula: DATA "FORMULA".')
 
 
 def count_or_column(folds: str) -> int | str:

@@ -1,49 +1,76 @@
 """betahat simulate"""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from typer import Option
 
 import betahat as bh
 from betahat.cli import streams
-from betahat.cli.reading import Json, Seed
+from betahat.cli.outputs import Outputs
+from betahat.cli.reading import Method, Seed
 from betahat.errors import BetahatError
 
 
-def simulate(
-    intercept: Annotated[float, Option(help="The true intercept.")] = 2.0,
-    coef: Annotated[str, Option(metavar="B1,B2,…", help="The true slopes.")] = "3",
-    noise_sd: Annotated[float, Option(help="The SD of ε.")] = 2.0,
-    correlation: Annotated[float, Option(help="The correlation of each pair of predictors.")] = 0.0,
-    n: Annotated[int, Option("--n", "-n", help="The rows of each sample.")] = 100,
-    repeats: Annotated[int, Option(help="How many samples to draw.")] = 1000,
-    method: Annotated[Literal["ols", "ridge", "lasso"], Option(help="How to fit.")] = "ols",
+@dataclass(frozen=True)
+class World:
+    """The truth"""
+
+    intercept: Annotated[float, Option(metavar="B0", help="The intercept.")] = 2.0
+    coef: Annotated[str, Option(metavar="B1,B2,...", help="The slopes.")] = "3"
+    noise_sd: Annotated[float, Option(metavar="SD", help="The SD of ε.")] = 2.0
+    correlation: Annotated[float, Option(metavar="R", help="Between any two predictors.")] = 0.0
+
+    def population(self) -> "bh.Population":
+        try:
+            slopes = [float(each) for each in self.coef.split(",")]
+        except ValueError:
+            raise BetahatError(
+                f"--coef takes numbers between commas, as in 3,0,1; not {self.coef!r}."
+            ) from None
+        return bh.Population.linear(self.intercept, slopes, self.noise_sd, self.correlation)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The samples"""
+
+    n: Annotated[int, Option("--n", "-n", metavar="N", help="The rows of each.")] = 100
+    repeats: Annotated[int, Option(metavar="N", help="How many to draw.")] = 1000
+    method: Method = "ols"
     lam: Annotated[
         list[float] | None, Option(metavar="L", help="A λ to study; repeat it for more.")
-    ] = None,
-    seed: Seed = 0,
-    json: Json = False,
-) -> None:
-    """Fit many samples from a known line, and see how the estimates vary.
+    ] = None
+    seed: Seed = 0
+
+
+@dataclass(frozen=True)
+class StudyOutputs(Outputs):
+    """Output"""
+
+    plot_kind: Annotated[
+        Literal["lines", "slope", "risk"] | None,
+        Option(metavar="KIND", help="lines, slope or risk."),
+    ] = None
+
+
+def simulate(world: World, samples: Samples, outputs: StudyOutputs) -> None:
+    """Fit many samples from a known line, to see estimates vary.
 
     \b
     Examples:
-      betahat simulate
-      betahat simulate --coef 3,1,0,0,0,0 --n 20 --method ridge
+      betahat simulate --report study.html
+      betahat simulate --coef 1,1,0,0,0,0 --n 20 --method ridge --plot risk.png
     """
-    try:
-        slopes = [float(each) for each in coef.split(",")]
-    except ValueError:
-        raise BetahatError(
-            f"--coef takes numbers between commas, as in 3,0,1; not {coef!r}."
-        ) from None
-    streams.announce_compiling()
-    world = bh.Population.linear(intercept, slopes, noise_sd, correlation)
-    study = bh.simulate(world, n=n, repeats=repeats, method=method, lams=lam or None, seed=seed)
-    if json:
-        terms, risk = streams.records(study._coefficients(0.95)), streams.records(study._risk())
-        streams.print_json(
-            {"n": n, "repeats": repeats, "method": method, "terms": terms, "risk": risk}
+    outputs.check()
+    design = {name: vars(samples)[name] for name in ("n", "repeats", "method")}
+    with streams.working():
+        study = bh.simulate(
+            world.population(), lams=samples.lam or None, seed=samples.seed, **design
         )
+        outputs.draw(study)
+    if outputs.json:
+        terms, risk = streams.records(study._coefficients(0.95)), streams.records(study._risk())
+        streams.print_json(design | {"terms": terms, "risk": risk})
     else:
         print(study)

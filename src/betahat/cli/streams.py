@@ -3,11 +3,13 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from betahat.errors import BetahatError
+from betahat.progress import clear_line, waiting
 from betahat.report.text import printable
 from betahat.writing import atomic_write
 
@@ -16,7 +18,15 @@ if TYPE_CHECKING:
 
 
 def tell(message: str) -> None:
+    clear_line()
     print(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    with waiting():
+        announce_compiling()
+        yield
 
 
 def announce_compiling() -> None:
@@ -39,6 +49,11 @@ def announce_compiling() -> None:
 
 def records(table: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def print_text(text: str) -> None:
+    """Data goes to a pipe as it is, but may not send control characters to a terminal."""
+    sys.stdout.write(_for_screen(text) if sys.stdout.isatty() else text)
 
 
 def print_json(content: Mapping[str, Any]) -> None:
@@ -66,9 +81,8 @@ def write_rows(
     texts = (csv_text(batch, i == 0, **dialect) for i, batch in enumerate(batches))
     try:
         if output is None or str(output) == "-":
-            on_screen = sys.stdout.isatty()
             for text in texts:
-                sys.stdout.write(_for_screen(text) if on_screen else text)
+                print_text(text)
         else:
             with atomic_write(output, inputs) as file:
                 file.writelines(text.encode() for text in texts)

@@ -175,10 +175,10 @@ def _unusual_rows(subject: Subject, tested: OlsFit) -> Iterator[Finding]:
     df = fit.n - tested.rank
     limit = np.sqrt(df * special.betainccinv(0.5, (df - 1) / 2, _CHANCE / fit.n))
     if sizes.max() > limit:
+        missed = _rows_in_words(sample.rows, np.where(sizes > limit, sizes, 0))
         evidence = (
-            f"The fit misses {_rows_in_words(sample.rows, np.where(sizes > limit, sizes, 0))} by as "
-            f"much as {sizes.max():.1f} standard deviations, more than normal errors would among "
-            f"{fit.n:,} rows."
+            f"The fit misses {missed} by more than normal errors would among {fit.n:,} rows: by "
+            f"as much as {sizes.max():.1f} standard deviations."
         )
         step += " Many such rows point to a missing term, or to errors with heavy tails."
         yield Finding("Outlying rows", evidence, step, *residuals.qq(subject))

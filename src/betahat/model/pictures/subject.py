@@ -131,6 +131,7 @@ def _penalised_rows(fit: PenalisedFit, source: Source) -> RowSample:
         weighted = residual if block.w is None else residual * np.sqrt(block.w)
         return _sampled(block, {"residual": residual, "std_residual": weighted.copy()}), norm
 
+    sample: RowSample
     sample, norm = source.reduce(visit, lambda a, b: (a[0] + b[0], math.hypot(a[1], b[1])))
     fit._check_residuals(sample.n, norm)
     sample["std_residual"][:] /= norm / math.sqrt(fit.n) if fit.r2 < 1 and norm else math.nan

@@ -1,0 +1,61 @@
+"""The options that say what to print and which files to write."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from betahat.errors import BetahatError
+from betahat.writing import atomic_write, check_destination
+
+_IMAGES = (".png", ".svg", ".pdf")
+
+Format = Annotated[
+    Literal["text", "markdown", "latex", "csv"],
+    Option(
+        metavar="FORMAT",
+        help="Print just the coefficients, as markdown, latex or csv.",
+        show_default=False,
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Output"""
+
+    json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False
+    report: Annotated[
+        Path | None, Option(metavar="R.html", help="Write a page of tables, plots and findings.")
+    ] = None
+    plot: Annotated[
+        Path | None, Option(metavar="P.png", help="Write a plot as PNG, SVG or PDF.")
+    ] = None
+    plot_kind: Any = None  # each command has its own kinds
+
+    def check(self, inputs: Iterable[Path] = ()) -> None:
+        """Refuse a bad destination before the work, which may be long."""
+        paths = [path for path in vars(self).values() if isinstance(path, Path)]
+        for path in paths:
+            check_destination(path, inputs)
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise BetahatError("Two outputs have the same name. Give each its own.")
+        if self.plot and self.plot.suffix.lower() not in _IMAGES:
+            raise BetahatError(
+                f"End the name of a plot in .png, .svg or .pdf: not {str(self.plot)!r}."
+            )
+        if self.plot_kind and not self.plot:
+            raise BetahatError("--plot-kind needs --plot FILE.")
+        if self.json and vars(self).get("format", "text") != "text":
+            raise BetahatError("Give --json or --format, not both.")
+
+    def draw(self, result: Any) -> None:
+        if self.plot:
+            from betahat.report.drawing.figure import image_bytes
+
+            with atomic_write(self.plot) as file:
+                file.write(image_bytes(result.plot(self.plot_kind), self.plot.suffix[1:].lower()))
+        if self.report:
+            result.report(self.report)
