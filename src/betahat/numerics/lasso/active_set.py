@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from betahat.numerics.kernel import Bools, Floats, Matrix, Stack, VectorIn, kernel
 from betahat.numerics.lasso.cholesky import dot
-from betahat.numerics.lasso.compiling import lean_step
+from betahat.numerics.lasso.compiling import ZERO, lean_step
 from betahat.numerics.lasso.dependence import enter_carefully, is_dependent
 from betahat.numerics.lasso.entry import enter_listed, list_entrants, withdraw_to
 from betahat.numerics.lasso.face import (
@@ -80,7 +80,7 @@ class ActiveSet:
             self._factor[: len(used)] = used
 
     def solve(self, gram: Floats, cross: Floats, lams: Floats) -> Candidates:
-        """Solve at each λ in turn, given ZᵀZ and Zᵀy with a leading axis of high and low parts."""
+        """Solve at each λ in turn, given ZᵀZ and Zᵀy as stacks of high and low parts."""
         m = len(self.variables)
         listed, scratch = np.empty(m + 3, np.int64), np.empty((7, m + 1))
         face = Face(gram, self.variables, self._moving, self._factor, listed, scratch)
@@ -99,7 +99,7 @@ class ActiveSet:
         return Candidates(found[0], found[1], notes[0], notes[1], unique)
 
 
-@lean_step()
+@lean_step(inline=True)
 def _refresh_gradient(face: Face, cross: Matrix, held_only: bool) -> tuple[float, float]:
     """Recompute Zᵀy − ZᵀZb. Return ‖b‖₁ and the largest residual of a moving coefficient."""
     work = face.scratch
@@ -139,7 +139,7 @@ def _begin(face: Face, lam: float, progress: Any) -> int:
             v.side = math.copysign(1.0, v.coef)  # it may have crossed zero while λ was 0
     if not changed:
         return 0
-    withdraw_to(face, size - size)
+    withdraw_to(face, ZERO)
     return size
 
 
@@ -157,7 +157,7 @@ def _admit(face: Face, count: int) -> int:
     return entered
 
 
-@lean_step()
+@lean_step(inline=True)
 def _settle(face: Face, cross: Matrix, progress: Any) -> float:
     """Minimise over the moving coefficients, recompute the gradient, and return their residual.
 

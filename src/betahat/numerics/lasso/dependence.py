@@ -38,7 +38,7 @@ def _regress_on_moving(face: Face, j: int) -> tuple[float, float]:
         if refinement < refinements:
             for i in range(size):
                 correction[i] = work[2, moving[i]]
-            solve(face.factor, size - size, size, correction)
+            solve(face.factor, 0, size, correction)
             for i in range(size):
                 direction[moving[i]] = change[i] = change[i] + correction[i]
     rounding = (1e-14 if len(face.gram) == 1 else 1e-26) * (1 + dot(change, change, size))

@@ -9,7 +9,7 @@ from numba import types
 from betahat.numerics import double_double
 from betahat.numerics.kernel import Floats, Ints, Matrix, Vector
 from betahat.numerics.lasso.cholesky import add_multiple, dot, inverse_trace, remove, solve
-from betahat.numerics.lasso.compiling import lean_step
+from betahat.numerics.lasso.compiling import ZERO, lean_step
 from betahat.numerics.lasso.variables import VARIABLE, Variable, Variables, clip, larger_size
 
 
@@ -150,7 +150,7 @@ def _newton_step(face: Face, accuracy: float, floor: float) -> int:
         worst, stale = larger_size(worst, left[i]), larger_size(stale, excess[i])
     goal, previous, solves = larger_size(floor, accuracy * worst), np.inf, 0
     while worst > goal and solves < 50:
-        settled = 0  # after an entry only the last few rows have a residual to speak of
+        settled = ZERO  # after an entry only the last few rows have a residual to speak of
         for i in range(size):
             settled += settled == i and abs(left[i]) <= floor / 16
             solved[i] = left[i] if i >= settled else 0.0
@@ -172,7 +172,7 @@ def _newton_step(face: Face, accuracy: float, floor: float) -> int:
 
 
 @lean_step()
-def _share_to_take(face: Face, change: Vector) -> float:
+def _share_to_take(face: Face, change: Vector, floor: float) -> float:
     """Return 1 if the whole step, cut back where it crosses, descends; else the first crossing.
 
     Cutting back by c costs cᵀAc/2 of the step's gain. It can drop many coefficients at once.
@@ -182,6 +182,8 @@ def _share_to_take(face: Face, change: Vector) -> float:
     for i in range(face.moving[-1]):
         j = face.moving[i]
         v = face.variables[j]
+        if v.kink > 0 and abs(v.coef + change[i]) * (1 + v.ridge) < 2 * floor:
+            change[i] = -v.coef  # at a knot of the path, rounding must not leave a speck
         gain += change[i] * residual(v)
         share = share_within_reach(v, change[i])
         if share < 1:
@@ -194,7 +196,7 @@ def _share_to_take(face: Face, change: Vector) -> float:
     return 1.0 if cost < 0.9 * gain and len(face.gram) == 1 else first
 
 
-@lean_step()
+@lean_step(inline=True)
 def descend(face: Face, accuracy: float, floor: float) -> int:
     """Reach the minimum of this face or of one that bounds it. Return the solves lost to CG.
 
@@ -205,7 +207,7 @@ def descend(face: Face, accuracy: float, floor: float) -> int:
     while True:
         solves = _newton_step(face, accuracy, floor)
         lost += solves - (solves > 0)
-        share = _share_to_take(face, change)
+        share = _share_to_take(face, change, floor)
         for i in range(face.moving[-1]):
             v = face.variables[face.moving[i]]
             v.gradient -= share * (residual(v) - left[i] - v.ridge * change[i])

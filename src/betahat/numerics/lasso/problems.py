@@ -1,12 +1,10 @@
 """The scaled problem as the path sees it: a working set's Gram matrix, and a check on the rest."""
 
-from typing import Any
-
 import numpy as np
 
 from betahat.numerics.columns import Columns, mean_and_sd, scaled_weights
 from betahat.numerics.kernel import Floats, Ints
-from betahat.numerics.lasso.blocks import DenseBlock, SparseBlock
+from betahat.numerics.lasso.blocks import DenseBlock, Rows, SparseBlock, capacity
 from betahat.numerics.lasso.scaling import Scaling
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty
@@ -36,7 +34,7 @@ class ColumnProblem:
     def __init__(self, data: Columns, penalty: Penalty) -> None:
         self.data, self.intercept = data, penalty.intercept
         weights = scaled_weights(data.weights, len(data.y))
-        self.rows: Any = slice(None) if weights.all() else np.flatnonzero(weights)
+        self.rows: Rows = slice(None) if weights.all() else np.flatnonzero(weights)
         weight = float(weights.sum())
         y_mean, y_sd = mean_and_sd(data.y[:, None], weights / weight)
         mean, sd = np.append(data.mean, y_mean), np.append(data.sd, y_sd)
@@ -51,9 +49,9 @@ class ColumnProblem:
         self.ones = self.root * (self.intercept / weight**0.5)
         self.y = self._centred((data.y[self.rows] - centre[-1]) * self.inverse_unit[-1] * self.root)
         self.total = float(self.y @ self.y)
+        self.block = (SparseBlock if data.sparse else DenseBlock)(data, self.rows, self.root)
         self.all_cross = self.raw_gradients(self.y[None])[0] * self.inverse_unit[:-1]
         self.working = np.zeros(0, np.int64)
-        self.block = (SparseBlock if data.sparse else DenseBlock)(self.root)
         self.cross, self.offset = np.zeros(0), np.zeros(0)
         self._gram, self._gram_size = np.zeros((1, 0, 0)), 0
 
@@ -61,9 +59,7 @@ class ColumnProblem:
         """Add columns to the working set."""
         if not len(new):
             return
-        raw = self.data.take(new)
-        raw = raw if isinstance(self.rows, slice) else raw[self.rows]
-        added = self.block.append(raw, self.scaling.centre[new], self.inverse_unit[new])
+        added = self.block.append(new, self.scaling.centre[new], self.inverse_unit[new])
         self.working = np.append(self.working, new)
         self.cross = np.append(self.cross, added @ self.y)
         self.offset = np.append(self.offset, added @ self.ones)
@@ -74,8 +70,8 @@ class ColumnProblem:
             return self._exact_normal_equations()
         old, m = self._gram_size, len(self.working)
         if m > self._gram.shape[1]:
-            known, capacity = self._gram[:, :old, :old], min(2 * m + 200, self.data.p) | 8
-            self._gram = np.empty((1, capacity, capacity))
+            known, room = self._gram[:, :old, :old], capacity(m, len(self.y), self.data.p) | 8
+            self._gram = np.empty((1, room, room))
             self._gram[:, :old, :old] = known
         if m > old:
             gram, self._gram_size = self._gram[0], m
@@ -91,7 +87,7 @@ class ColumnProblem:
         """Return Zᵀr for each row r, but for the division by the units. One pass over X."""
         weighted = np.zeros((len(residuals), len(self.data.y)))
         weighted[:, self.rows] = residuals * self.root
-        return np.ascontiguousarray(weighted @ self.data.X)
+        return self.block.correlate(weighted)
 
     def _centred(self, vectors: Floats) -> Floats:
         vectors -= (vectors @ self.ones)[..., None] * self.ones

@@ -12,6 +12,7 @@ from betahat.numerics.lasso.solver import LARGEST_GRAM
 from betahat.numerics.lasso.variables import ROUNDING
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
+from betahat.parallel import single_threaded_blas
 
 # Coefficients lose about this factor of float64's precision before double-double takes over.
 # Wide paths end near a singular support as a rule, and exact moments cost them far more.
@@ -19,6 +20,7 @@ _INFLATION_LIMIT = {Moments: 1e6, Columns: 3e7}
 _LEAST_L1_RATIO = 1e-3
 
 
+@single_threaded_blas()
 def solve_path(
     data: Moments | Columns, penalty: Penalty, lams: Floats, tol: float = 1e-9
 ) -> Solutions:
@@ -65,6 +67,7 @@ def _solve(problem: Problem, lams: Floats, tol: float, limit: float) -> tuple[So
     return solutions, doubt
 
 
+@single_threaded_blas()
 def lambda_max(data: Moments | Columns, penalty: Penalty) -> float:
     """Return the least λ that holds every penalised coefficient at its feasible value nearest 0.
 

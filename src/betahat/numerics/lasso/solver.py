@@ -76,7 +76,7 @@ class Solver:
     def _choose_method(self, problem: ColumnProblem) -> None:
         """A solve costs k², and a sweep the k moving columns' nonzeros."""
         variables, m = self._method.variables, len(problem.working)
-        support = np.count_nonzero(variables["coef"])
+        support = int(np.count_nonzero(variables["coef"]))
         expected = max(support, m // 2 * problem.data.sparse)
         crowded = m > 500 and expected > 4 * problem.block.Zt.size / m
         descending = isinstance(self._method, Descent)

@@ -46,7 +46,8 @@ class Terms(NamedTuple):
     def nearly_free(self, lam: float, total: float) -> Bools:
         """Say whose penalty is too slight to keep a coefficient from growing huge."""
         with np.errstate(over="ignore"):
-            return lam * (self.l1 + self.l2 * total**0.5) <= 1e-7 * total**0.5
+            slight: Bools = lam * (self.l1 + self.l2 * total**0.5) <= 1e-7 * total**0.5
+        return slight
 
     def variables(self, columns: Ints) -> Variables:
         """Return these columns' records, each held at its feasible value nearest 0."""

@@ -1,0 +1,31 @@
+# Time glmnet on the problem that benchmarks/lasso.py left in a folder.
+suppressMessages({library(glmnet); library(Matrix)})
+folder <- commandArgs(TRUE)[1]
+read <- function(name) {
+  path <- file.path(folder, name)
+  readBin(path, "double", file.size(path) / 8)
+}
+settings <- read("settings")
+shape <- settings[1:2]
+alpha <- settings[3]
+x <- if (file.exists(file.path(folder, "X"))) {
+  matrix(read("X"), shape[1], shape[2])
+} else {
+  sparseMatrix(i = read("indices"), p = read("indptr"), x = read("data"), dims = shape, index1 = FALSE)
+}
+y <- read("y")
+lams <- read("lams")
+folds <- read("folds")
+glmnet.control(fdev = 0, devmax = 1)  # do not stop short of the grid's end
+
+fit <- function() {
+  if (length(folds) == 0) return(glmnet(x, y, alpha = alpha, lambda = lams, standardize = FALSE))
+  cv.glmnet(x, y, alpha = alpha, lambda = lams, foldid = folds + 1, standardize = FALSE)$glmnet.fit
+}
+times <- c()
+while (sum(times) < 1) {
+  start <- Sys.time()
+  path <- fit()
+  times <- c(times, as.double(Sys.time() - start, units = "secs"))
+}
+writeBin(c(min(times), as.vector(as.matrix(path$beta))), file.path(folder, "result"))
