@@ -9,9 +9,10 @@ from betahat.model.responses.estimates import Estimates
 from betahat.model.responses.penalised import absolute_gap, fit_each
 from betahat.model.responses.problem import Problem
 from betahat.sklearn import inputs, outputs, paths
+from betahat.sklearn.adapter import Adapter
 
 
-class ElasticNet(linear_model.ElasticNet):
+class ElasticNet(Adapter, linear_model.ElasticNet):
     """Minimise Σwᵢrᵢ² / (2Σw) + alpha·[l1_ratio·‖b‖₁ + (1 − l1_ratio)·‖b‖²/2], with a proof.
 
     The parameters and attributes are those of `sklearn.linear_model.ElasticNet`. `precompute`,

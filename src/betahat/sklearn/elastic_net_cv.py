@@ -13,10 +13,11 @@ from betahat.errors import BetahatError
 from betahat.model.responses.lasso_tuning import LassoGrid
 from betahat.model.responses.penalised import estimates_of
 from betahat.sklearn import inputs, paths
+from betahat.sklearn.adapter import Adapter
 from betahat.sklearn.elastic_net import store
 
 
-class ElasticNetCV(linear_model.ElasticNetCV):
+class ElasticNetCV(Adapter, linear_model.ElasticNetCV):
     """The elastic net at the alpha and l1_ratio of least cross-validated squared error.
 
     The parameters and attributes are those of `sklearn.linear_model.ElasticNetCV`. `precompute`,
@@ -32,7 +33,7 @@ class ElasticNetCV(linear_model.ElasticNetCV):
         return self
 
 
-class LassoCV(linear_model.LassoCV):
+class LassoCV(Adapter, linear_model.LassoCV):
     """The lasso at the alpha of least cross-validated squared error: `ElasticNetCV` at l1_ratio=1.
 
     The parameters and attributes are those of `sklearn.linear_model.LassoCV`.

@@ -22,9 +22,13 @@ _FLOATS = [np.float64, np.float32]
 
 def read(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Problem, bool]:
     """Return the problem, and whether y was flat. This sets the estimator's `n_features_in_`."""
-    estimator._validate_params()
+    if not get_config()["skip_parameter_validation"]:
+        estimator._validate_params()
     array = read_X(X, estimator)
-    validate_data(estimator, X if hasattr(X, "columns") else array, y, skip_check_array=True)
+    if type(X) is np.ndarray and y is not None and not hasattr(estimator, "feature_names_in_"):
+        estimator.n_features_in_ = array.shape[1]  # all that validate_data would do, slowly
+    else:
+        validate_data(estimator, X, y, skip_check_array=True)
     values = read_y(y, array, estimator)
     names = getattr(estimator, "feature_names_in_", None)
     Y = values.reshape(len(values), -1)

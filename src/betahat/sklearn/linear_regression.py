@@ -7,9 +7,10 @@ from sklearn import linear_model
 
 from betahat.model.responses.least_squares import least_squares
 from betahat.sklearn import inputs, outputs
+from betahat.sklearn.adapter import Adapter
 
 
-class LinearRegression(linear_model.LinearRegression):
+class LinearRegression(Adapter, linear_model.LinearRegression):
     """Minimise Σwᵢ(yᵢ − b₀ − xᵢ·b)², choosing the b of least norm if columns are collinear.
 
     The parameters and attributes are those of `sklearn.linear_model.LinearRegression`. `copy_X`,
@@ -29,6 +30,3 @@ class LinearRegression(linear_model.LinearRegression):
         else:
             self.rank_, self.singular_ = design.rank, design.singular_values.astype(problem.X.dtype)
         return self
-
-    def __sklearn_tags__(self) -> Any:
-        return outputs.with_our_tags(super().__sklearn_tags__())

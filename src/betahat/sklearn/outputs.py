@@ -25,9 +25,3 @@ def per_response(values: Floats, problem: Problem) -> Any:
     """Return values in the type of X, without their leading axis if there is one response."""
     values = values.astype(problem.X.dtype, copy=False)
     return values[0] if problem.count == 1 else values
-
-
-def with_our_tags(tags: Any) -> Any:
-    """Every option takes sparse input, and fitted attributes are always NumPy's."""
-    tags.input_tags.sparse, tags.array_api_support = True, False
-    return tags

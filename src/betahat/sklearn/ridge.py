@@ -8,9 +8,10 @@ from sklearn import linear_model
 from betahat.errors import BetahatError
 from betahat.model.responses.penalised import fit_each
 from betahat.sklearn import inputs, outputs
+from betahat.sklearn.adapter import Adapter
 
 
-class Ridge(linear_model.Ridge):
+class Ridge(Adapter, linear_model.Ridge):
     """Minimise Σwᵢ(yᵢ − b₀ − xᵢ·b)² + alpha·‖b‖².
 
     The parameters and attributes are those of `sklearn.linear_model.Ridge`. `copy_X`, `max_iter`,
@@ -30,6 +31,3 @@ class Ridge(linear_model.Ridge):
         outputs.store(self, fit_each(samples, np.resize(alphas, problem.count)), problem, flat)
         self.n_iter_, self.solver_ = np.ones(problem.count, np.int32), self.solver
         return self
-
-    def __sklearn_tags__(self) -> Any:
-        return outputs.with_our_tags(super().__sklearn_tags__())

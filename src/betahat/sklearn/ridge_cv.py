@@ -16,11 +16,12 @@ from betahat.model.responses.penalised import estimates_of, fit_each
 from betahat.model.responses.problem import Problem
 from betahat.model.responses.ridge_tuning import RidgeGrid, tuned_alone
 from betahat.sklearn import inputs, outputs
+from betahat.sklearn.adapter import Adapter
 from betahat.sklearn.inputs import Floats
 from betahat.sklearn.ridge_scores import Scoring
 
 
-class RidgeCV(linear_model.RidgeCV):
+class RidgeCV(Adapter, linear_model.RidgeCV):
     """Ridge at the best of `alphas`, by leave-one-out or by `cv`, from one decomposition a fold.
 
     The parameters and attributes are those of `sklearn.linear_model.RidgeCV`. `gcv_mode` has no
@@ -93,9 +94,6 @@ class RidgeCV(linear_model.RidgeCV):
         self.alpha_ = alphas[best] if best.ndim else float(alphas[best])
         self.best_score_ = np.fmax.reduce(scores)
         return np.resize(self.alpha_, problem.count)
-
-    def __sklearn_tags__(self) -> Any:
-        return outputs.with_our_tags(super().__sklearn_tags__())
 
 
 def _takes_weights(scorer: Any) -> bool:
