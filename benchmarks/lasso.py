@@ -195,6 +195,8 @@ def time_celer(problem):
     except ImportError:
         return "not installed"
     X = column_major(problem)
+    if X.shape[0] > max(X.shape[1], 1000) and not scipy.sparse.issparse(X):
+        return "not run"  # it has no Gram mode, and is far behind the others on tall data
     options = {"alphas": problem.lams, "l1_ratio": problem.l1_ratio}
     return time_in_process(lambda: celer_path(X, problem.y, "lasso", **options)[1].T)
 

@@ -249,6 +249,16 @@ def test_descent_on_a_large_sparse_support_agrees_with_the_factored_solution(opt
         assert not swept.unique[-1]
 
 
+def test_least_squares_on_many_indicators_reports_that_they_are_dependent():
+    random = np.random.default_rng(12)
+    X = np.eye(520)[np.arange(1100) % 520]
+    y = random.normal(size=1100)
+    solutions = solve_path(as_sparse(X, y, None), penalty_of(X), np.zeros(1))
+    assert_optimal(solutions, Objective(X, y))
+    assert_array_equal(np.flatnonzero(solutions.coef[0] == 0), [519])
+    assert not solutions.unique[0]
+
+
 def test_descent_gives_way_to_factoring_where_it_crawls():
     X, y = large_sparse(np.random.default_rng(9))
     solutions = solve_path(as_sparse(X, y, None), penalty_of(X), np.array([1e-5]))

@@ -33,7 +33,7 @@ class Screen:
         A gradient cannot rule out a column that is all but free and nearly depends on others.
         """
         problem, terms = self._problem, self._problem.terms
-        free = terms.nearly_free(least_lam, problem.total) & (terms.lower < terms.upper)
+        free = terms.nearly_free(least_lam, problem.total)
         if free.sum() > _MOST_FREE:
             free &= (terms.l1 == 0) & (terms.l2 == 0)
         free &= free.sum() <= len(problem.y) + _MOST_FREE

@@ -34,7 +34,9 @@ class Solver:
 
     def __init__(self, problem: Problem, tol: float, precise: bool) -> None:
         self._problem, self._tol, self._precise = problem, tol, precise
-        self._method: ActiveSet | Descent = ActiveSet(problem.total**0.5)
+        # Bounds can force a residual on a response that has none of its own.
+        self._size = problem.total**0.5 or float(np.abs(problem.terms.nearest_zero()).sum())
+        self._method: ActiveSet | Descent = ActiveSet(self._size)
         self._must_factor = precise
 
     def appetite(self) -> tuple[float, int]:
@@ -51,6 +53,8 @@ class Solver:
         """Solve at the first λ and as many more as go smoothly."""
         problem = self._problem
         if isinstance(problem, ColumnProblem):
+            # Descent cannot tell a dependent column from an idle one, and at λ = 0 that matters.
+            self._must_factor |= bool(lams[-1] == 0)
             self._choose_method(problem)
         method = self._method
         method.extend(problem.terms.variables(problem.working[len(method.variables) :]))
@@ -71,7 +75,7 @@ class Solver:
     def _sweeps_worth_a_factor(self, descent: Descent) -> int:
         m, support = len(descent.variables), int(np.count_nonzero(descent.variables["coef"]))
         cost = (10 * m**2 + support**3 // 20) // (4 * descent.entries + 1)
-        return min(max(cost, 150), _MOST_SWEEPS)
+        return min(max(cost, 500), _MOST_SWEEPS)
 
     def _choose_method(self, problem: ColumnProblem) -> None:
         """A solve costs k², and a sweep the k moving columns' nonzeros."""
@@ -85,5 +89,5 @@ class Solver:
                 self._method = Descent(problem, variables, self._tol)
         elif descending:
             variables["side"] = variables["coef_low"] = 0.0
-            self._method = ActiveSet(problem.total**0.5)
+            self._method = ActiveSet(self._size)
             self._method.extend(variables)

@@ -44,10 +44,10 @@ class Terms(NamedTuple):
         return np.minimum(np.maximum(self.lower, 0.0), self.upper)
 
     def nearly_free(self, lam: float, total: float) -> Bools:
-        """Say whose penalty is too slight to keep a coefficient from growing huge."""
+        """Say which can move, with too slight a penalty to keep them from growing huge."""
         with np.errstate(over="ignore"):
             slight: Bools = lam * (self.l1 + self.l2 * total**0.5) <= 1e-7 * total**0.5
-        return slight
+        return slight & (self.lower < self.upper)
 
     def variables(self, columns: Ints) -> Variables:
         """Return these columns' records, each held at its feasible value nearest 0."""
