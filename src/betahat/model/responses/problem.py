@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.data.arrays import ArraySource, PlainCoding
 from betahat.model.fit import Fit
 from betahat.model.objective import Objective, Request
