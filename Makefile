@@ -2,13 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-lowest check-wheel lint bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/betahat demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q
+
+# The tests again, with each dependency at the lower bound that pyproject.toml states.
+test-lowest: $(VENV)/.installed-dev
+	$(BIN)/uv venv -q --clear --python $(PYTHON) $(VENV)-lowest
+	$(BIN)/uv pip install -q --python $(VENV)-lowest --resolution lowest-direct -e ".[dask,sklearn]"
+	$(BIN)/uv pip install -q --python $(VENV)-lowest -e ".[dev]"
+	$(VENV)-lowest/bin/pytest -q
+
+check-wheel:
+	.ci/check-wheel $(PYTHON)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""How often each kind of 95% interval holds the truth, in seeded worlds that meet its assumptions."""
+"""How often each kind of 95% interval holds the truth, in worlds that meet its assumptions."""
 
 from collections.abc import Callable
 from functools import partial

@@ -12,7 +12,7 @@ import betahat as bh
 
 ids = np.arange(300_000)
 small = pl.DataFrame({{f"x{{j}}": np.arange(9.0) for j in range(600)}}).with_columns(y=1.0)
-long = pl.DataFrame({{"y": ids * 1.0, "id": ids, "a": ids % 5000, "b": ids % 4999, "c": ids % 20_000}})
+long = pl.DataFrame({{"y": ids * 1.0, "id": ids, "a": ids % 5000, "c": ids % 20_000}})
 huge = tempfile.NamedTemporaryFile()
 huge.truncate(3 * 2**30)
 bh.ols("y ~ x1", small)
@@ -36,7 +36,7 @@ ATTEMPTS = {
     "bh.ols('y ~ .^9', small)": "100,000 terms",
     "bh.ols('y ~ poly(x1, 1e9)', small)": "from 1 to 50",
     "bh.ols('y ~ C(id)', long)": "100,000 levels",
-    "bh.lasso('y ~ C(a) * C(b)', long)": "1,000,000 columns",
+    "bh.lasso('y ~ C(a) * C(c)', long)": "1,000,000 columns",
     "bh.ols('y ~ C(c)', long)": "15,000 for cross-products",
     "bh.moments(np.ones((3, 40_000)), np.ones(3))": "15,000 for cross-products",
     "bh.ols(scipy.sparse.eye_array(40_000), np.ones(40_000))": "15,000 for cross-products",

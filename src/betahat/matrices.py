@@ -50,6 +50,9 @@ class Mixed:
         return side_by_side[:, np.argsort(np.concatenate((self.dense_at, self.sparse_at)))]
 
 
+_ON_HOST = (np.ndarray, np.generic, Mixed)
+
+
 def leading_columns(X: Array | Mixed, count: int) -> Array | Mixed:
     if count >= X.shape[1]:
         return X
@@ -58,7 +61,7 @@ def leading_columns(X: Array | Mixed, count: int) -> Array | Mixed:
 
 def on_device(array: object) -> bool:
     """Whether this is a CuPy, PyTorch or other array that only the array API may touch."""
-    if array is None or isinstance(array, np.ndarray | np.generic | Mixed):
+    if array is None or isinstance(array, _ON_HOST):
         return False
     return hasattr(array, "__dlpack_device__") and hasattr(array, "device")
 
@@ -79,12 +82,12 @@ def to_host(array: Array) -> Array:
 
 def beside(values: NDArray[Any], array: Array) -> Array:
     """Return `values` on the device that holds `array`."""
-    if isinstance(array, np.ndarray | Mixed):
+    if isinstance(array, _ON_HOST):
         return values
     return namespace(array).asarray(np.array(values), device=array.device)
 
 
 def take_rows(array: Array, rows: NDArray[np.int64]) -> Array:
-    if isinstance(array, Mixed | np.ndarray):
+    if isinstance(array, _ON_HOST):
         return array[rows]
     return namespace(array).take(array, beside(rows, array), axis=0)

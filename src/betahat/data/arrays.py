@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.data.block import Block, Ints, Result, Tally, TermColumns
 from betahat.data.vectors import check_weights, row_keys
 from betahat.errors import BetahatError
 from betahat.matrices import Array, Mixed, namespace, on_device, take_rows, to_host
 from betahat.parallel import map_in_order, map_reduce
 
-BLOCK_VALUES = 2**19
+BLOCK_VALUES = 2**18  # when a block is a copy; a view of float64 can be longer
+_VIEW_FACTOR = 4
 _DEVICE_BLOCK_VALUES = 2**28
 
 
@@ -170,8 +171,11 @@ class ArraySource:
             height = _DEVICE_BLOCK_VALUES // (p + 2)
         else:  # merging a block's p × p result must cost little beside finding it
             height = max(BLOCK_VALUES // (p + 2), 12 * p)
-        count = -(-n // height)
-        count = max(count + (count % 2 if count > 1 else 0), 1)
+            if type(self.X) is np.ndarray and self.X.dtype == np.float64 and self.w is None:
+                height = max(height, min(_VIEW_FACTOR * BLOCK_VALUES // (p + 2), n // 8))
+        if n <= height:
+            return [slice(0, n)]
+        count = 2 * -(-n // (2 * height))
         return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
 
     def _block(self, X: Any, span: slice) -> Block:

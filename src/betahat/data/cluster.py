@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from betahat.caching import cached_property
 from betahat.data.arrays import ArraySource, PlainCoding
 from betahat.data.block import Block, Ints, Result
 from betahat.data.files import File

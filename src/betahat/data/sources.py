@@ -11,7 +11,6 @@ from betahat.data.block import Coding, Source
 from betahat.data.vectors import (
     check_same_order,
     is_dask,
-    is_from,
     is_table,
     one_a_row,
     real_array,
@@ -100,11 +99,13 @@ def _vector(values: Any, what: str, X: Any) -> Any:
     if isinstance(values, str):
         raise BetahatError(f"{what} can name a column only with a formula. Pass its values.")
     values = one_a_row(real_array(values, what), what, X.shape[0])
+    if type(X) is type(values):
+        return values
     if on_device(X):
         return values if on_device(values) else beside(values, X)
     return values if is_dask(X) else np.asarray(to_host(values))
 
 
 def _response_name(y: Any) -> str:
-    is_series = is_from(y, "pandas", "Series") or is_from(y, "polars", "Series")
-    return y.name if is_series and isinstance(y.name, str) and y.name else "y"
+    name = getattr(y, "name", None)
+    return name if name and isinstance(name, str) and not is_dask(y) else "y"

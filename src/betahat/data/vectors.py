@@ -21,7 +21,7 @@ def is_from(value: object, module: str, *kinds: str) -> bool:
 
 
 def is_dask(value: object) -> bool:
-    return hasattr(type(value), "__dask_graph__")
+    return "dask" in sys.modules and hasattr(type(value), "__dask_graph__")
 
 
 def is_table(data: Any) -> bool:

@@ -5,12 +5,12 @@ a sandwich covariance is T·(Σ rᵢ²zᵢzᵢᵀ)·Tᵀ. Errors grow like κ(X)
 """
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from betahat.caching import cached_property
 from betahat.inference.row_algebra import Rows, quadratic_forms, rows_times
 from betahat.matrices import Mixed
 from betahat.numerics.kernel import Floats, Ints

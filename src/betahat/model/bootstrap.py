@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
+from betahat.caching import cached_property
 from betahat.data.block import Block, Source
 from betahat.data.vectors import NO_LABEL
 from betahat.errors import BetahatError, check_choice

@@ -6,12 +6,12 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.data.block import Block, Source
 from betahat.data.sources import open_new
 from betahat.errors import BetahatError, BetahatWarning, check_choice, listing

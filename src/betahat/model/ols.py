@@ -205,7 +205,7 @@ def lost_in_rounding(rows: Rows, solution: LeastSquares) -> Bools:
 
 
 def _doubts(rows: Rows, solution: LeastSquares) -> tuple[str, ...]:
-    doubtful = np.flatnonzero(lost_in_rounding(rows, solution))
+    doubtful = lost_in_rounding(rows, solution).nonzero()[0]
     if not len(doubtful):
         return ()
     names = listing([rows.coding.names[j] for j in doubtful])

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.data.block import Block, Source
 from betahat.errors import BetahatError, check_choice, listing
 from betahat.inference import anova, influence, residual_checks, wald
@@ -180,8 +180,9 @@ class OlsFit(Fit):
             errors = solution.std_errors(self.sigma)
         else:
             errors = self._covariance.norms(solution.whitener) * self.sigma
-        errors = self._padded(errors)
-        errors[~self._padded(solution.estimated)] = np.nan
+        if solution.rank <= self._rows.coding.width:
+            errors = self._padded(errors)
+            errors[~self._padded(solution.estimated)] = np.nan
         return frozen(errors)
 
     @property

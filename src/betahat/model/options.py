@@ -17,7 +17,7 @@ def second_argument(y: Any, data: Any) -> Any:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_ | Integral):
+    if type(value) is not bool and not isinstance(value, np.bool_ | Integral):
         raise BetahatError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 

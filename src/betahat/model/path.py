@@ -1,11 +1,11 @@
 """Penalised fits along a grid of λ."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.errors import BetahatError, check_choice
 from betahat.model import options
 from betahat.model.objective import Objective

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.data.block import Block, Source
 from betahat.errors import BetahatError
 from betahat.inference.covariance import Covariance

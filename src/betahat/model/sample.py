@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_EXACT_STREAM_COLUMNS = 50
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -131,6 +133,8 @@ def take_moments(
         check_moment_size(source.coding, len(columns) - 1, folds)
         return result.take(columns)
 
+    # Beside reading a stream the exact pass is cheap, and it spares reading it again.
+    exact |= source.rows_in_memory is None and source.coding.width <= _EXACT_STREAM_COLUMNS
     result, coding, tally = source.survey(_MomentsPass(exact, folds), operator.add, take)
     return _sample(_usable(Rows(coding, tally, weighted, source.coded(coding))), result, folds)
 

@@ -4,6 +4,7 @@ Numba would otherwise compile again for each read-only or differently laid out a
 cache watches only the kernel's own file: after editing a callee elsewhere, run `make clean`.
 """
 
+import copy
 import functools
 import inspect
 import threading
@@ -13,6 +14,8 @@ from typing import Annotated, Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -77,11 +80,24 @@ def step(*, reorder: bool = False) -> Callable[[Function], Function]:
 _compiling = threading.Lock()
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba imports all of its compiler before it reads the cache, which takes a fifth of a
+    second. Machine code that works on arrays and numbers needs only the allocator.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        unrefreshed = copy.copy(context)
+        unrefreshed.refresh = lambda: None
+        return super().load_overload(signature, unrefreshed)
+
+
 def _compile(function: Callable[..., Any], reorder: bool) -> Any:
     annotations = [each.annotation for each in inspect.signature(function).parameters.values()]
     signature = tuple(_SCALARS.get(each) or each.__metadata__[0] for each in annotations)
     try:
         compiled = numba.njit(cache=True, nogil=True, **_options(reorder))(function)
+        compiled._cache = _QuickCache(function)
     except RuntimeError:  # there is no writable folder for the cache
         compiled = numba.njit(nogil=True, **_options(reorder))(function)
     compiled.compile(signature)

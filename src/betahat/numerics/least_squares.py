@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.numerics.elimination import ALIASED, eliminate_exactly, eliminate_roughly
-from betahat.numerics.kernel import Bools, Floats, Ints
+from betahat.numerics.kernel import Bools, Flags, Floats, Ints, Matrix, MatrixIn, StackIn, kernel
 from betahat.numerics.moments import Moments
 
 # Rounding errors of 1e-16 may grow by this much, which leaves 11 digits with room to spare.
 _GROWTH = 2e4
 # Up to this size double-double elimination takes under a millisecond or two.
 _ALWAYS_EXACT = 150
+_NORM, _INVERSE_NORM, _ERROR, _INDEPENDENCE = range(4)  # the rows that `_measure` fills
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,19 @@ class LeastSquares:
         estimated[0], estimated[1:] = self.intercept, self.kept[:-1]
         return estimated
 
-    @property
+    @cached_property
     def rank(self) -> int:
         return int(np.count_nonzero(self.kept[:-1])) + self.intercept
 
     @cached_property
     def coef(self) -> Floats:
         """(p + 1,), with 0 where a coefficient is not estimated."""
-        return self._in_units(0.0 - self.basis[-1, :-1], self._exponent[-1] - self._exponent[:-1])
+        coef = 0.0 - self.basis[-1, :-1]
+        if not self._rescaled:
+            return coef
+        return self._in_units(coef, self._exponent[-1] - self._exponent[:-1])
 
-    @property
+    @cached_property
     def residual_norm(self) -> float:
         """√RSS. Norms are kept in place of sums of squares, which could overflow."""
         return self._response_norm(float(self.root[-1, -1]))
@@ -71,8 +75,10 @@ class LeastSquares:
     @cached_property
     def whitener(self) -> Floats:
         """(p + 1, rank): T such that [1, X]·T is orthonormal, and TTᵀ = (XᵀWX)⁻¹."""
-        T = self._scaled_whitener()[:, self.estimated]
-        return self._in_units(T, -self._exponent[:-1, None]) / self._root_weight
+        T = self.basis[:-1, :-1].T * self._measures[_INVERSE_NORM, :-1]
+        if self.rank < len(T):
+            T = T[:, self.estimated]
+        return self._per_column(T.T).T
 
     @cached_property
     def coordinates(self) -> Floats:
@@ -85,14 +91,12 @@ class LeastSquares:
     @property
     def rounding_norm(self) -> float:
         """A bound on how far rounding moves the norm of residuals that are computed row by row."""
-        squares = np.maximum(self.moments.noise, self.moments.cross[0].diagonal())
-        return self._response_norm(1e-13 * float(np.abs(self.basis[-1, 1:]) @ np.sqrt(squares)))
+        terms = np.abs(self.basis[-1, 1:]) @ np.sqrt(self._noise)
+        return self._response_norm(1e-13 * float(terms))
 
     def std_errors(self, sigma: float) -> Floats:
         """(p + 1,): the classical standard errors, with 0 where nothing is estimated."""
-        T = self._scaled_whitener()
-        norms = np.sqrt(np.einsum("ij,ij->i", T, T)) * (sigma / self._root_weight)
-        return self._in_units(norms, -self._exponent[:-1])
+        return self._per_column(self._measures[_ERROR, :-1] * sigma)
 
     @cached_property
     def relations(self) -> Floats:
@@ -104,15 +108,12 @@ class LeastSquares:
     @cached_property
     def column_norms(self) -> Floats:
         """(p + 1,): the uncentred weighted norms."""
-        norms = _uncentred_norms(self.moments)[:-1] * self._root_weight
+        norms = self._measures[_NORM, :-1] * self._root_weight
         return self._in_units(norms, self._exponent[:-1])
 
     def independence(self) -> Floats:
         """(p,): each kept column's score under the rank rule, and 1 for the others."""
-        sizes = np.abs(self.basis[1:-1]) @ _uncentred_norms(self.moments)
-        return np.divide(
-            self.root.diagonal()[:-1], sizes, np.ones_like(sizes), where=self.kept[:-1]
-        )
+        return self._measures[_INDEPENDENCE, 1:-1]
 
     @property
     def overflows(self) -> bool:
@@ -126,13 +127,14 @@ class LeastSquares:
             return False
         if self.independence().min(initial=1) < 10 * ALIASED:
             return False
-        kept = np.flatnonzero(self.kept)
-        rows = self.basis[1 + kept]
-        rows /= self.root.diagonal()[kept, None]
-        rows[:, 1:] *= np.sqrt(np.maximum(self.moments.noise, self.moments.cross[0].diagonal()))
-        inflation = np.einsum("ij,ij->j", rows[:-1, 1:], rows[:-1, 1:])
-        growth = math.sqrt(inflation.max() * inflation.sum())
-        return max(growth, float(rows[-1, 1:] @ rows[-1, 1:])) <= _GROWTH
+        noise = self._noise
+        inflation = self._measures[_ERROR, 1:] ** 2 * noise
+        cancelled = float(self.basis[-1, 1:] ** 2 @ noise / self.root[-1, -1] ** 2)
+        return max(math.sqrt(inflation.max() * inflation.sum()), cancelled) <= _GROWTH
+
+    @property
+    def _noise(self) -> Floats:
+        return np.maximum(self.moments.noise, self.moments.cross[0].diagonal())
 
     @cached_property
     def _exponent(self) -> Ints:
@@ -155,14 +157,22 @@ class LeastSquares:
         with np.errstate(over="ignore"):
             return np.ldexp(values, exponent)
 
+    def _per_column(self, values: Floats) -> Floats:
+        """Restore the units of values that are inverse to the columns' norms."""
+        if not self._rescaled:
+            return values
+        return self._in_units(values / self._root_weight, -self._exponent[:-1])
+
     def _response_norm(self, norm: float) -> float:
+        if not self._rescaled:
+            return norm
         return math.ldexp(norm * self._root_weight, int(self.moments.exponent[-1]))
 
-    def _scaled_whitener(self) -> Floats:
-        norms = np.empty(len(self.kept))
-        norms[0], norms[1:] = math.sqrt(self.moments.head[0, 0]), self.root.diagonal()[:-1]
-        norms[~self.estimated] = np.inf
-        return self.basis[:-1, :-1].T / norms
+    @cached_property
+    def _measures(self) -> Floats:
+        moments, found = self.moments, np.zeros((4, len(self.basis)))
+        _measure(moments.head, moments.cross, self.basis, self.root, self.estimated, found)
+        return found
 
 
 def solve(moments: Moments, intercept: bool) -> LeastSquares:
@@ -179,9 +189,27 @@ def solve(moments: Moments, intercept: bool) -> LeastSquares:
     return LeastSquares(moments, intercept, *eliminate_exactly(moments), exact=True)
 
 
-def _uncentred_norms(moments: Moments) -> Floats:
-    """Return the norms of the ones and of every column, in the moments' units."""
-    weight, mean = moments.head[0, 0], moments.head[0, 1:]
-    squares = np.maximum(moments.cross[0].diagonal(), 0.0) + weight * mean**2
-    norms: Floats = np.sqrt(np.concatenate(([weight], squares)))
-    return norms
+@kernel()
+def _measure(
+    head: MatrixIn, cross: StackIn, basis: MatrixIn, root: MatrixIn, estimated: Flags, found: Matrix
+) -> None:
+    """Fill in, for the ones and each column: its uncentred norm, 1 over its residual's norm, the
+    root of its diagonal entry of (XᵀWX)⁻¹, and its score under the rank rule.
+    """
+    norms, inverse, errors, scores = found[0], found[1], found[2], found[3]
+    for j in range(len(estimated)):
+        if j == 0:
+            norms[j] = residual = math.sqrt(head[0, 0])
+        else:
+            square = cross[0, j - 1, j - 1] + head[0, 0] * head[0, j] * head[0, j]
+            norms[j], residual = math.sqrt(abs(square)), root[j - 1, j - 1]
+        scores[j] = 1.0
+        if estimated[j]:
+            inverse[j] = scale = 1 / residual
+            row, size = basis[j], 0.0
+            for k in range(j + 1):
+                errors[k] += (row[k] * scale) * (row[k] * scale)
+                size += abs(row[k]) * norms[k]
+            scores[j] = residual / size
+    for j in range(len(errors)):
+        errors[j] = math.sqrt(errors[j])

@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.data.vectors import one_a_row, real_array, real_matrix
 from betahat.errors import BetahatError
 from betahat.model import options

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.caching import cached_property
 from betahat.numerics import least_squares
 from betahat.numerics.columns import Columns
 from betahat.numerics.kernel import Floats, Ints
@@ -42,7 +43,7 @@ class MomentSplits:
     keys: Sequence[int]
     parts: Sequence[Moments]
 
-    @functools.cached_property
+    @cached_property
     def data(self) -> Moments:
         return _total(self.parts)
 

@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from betahat import limits
+from betahat.caching import cached_property
 from betahat.data.block import TermColumns
 from betahat.data.formula.arithmetic import columns_in
 from betahat.data.formula.contrasts import Piece, full_rank_pieces

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from betahat.caching import cached_property
 from betahat.data.block import Block, Ints, Tally
 from betahat.data.formula import matrix
 from betahat.data.formula.arithmetic import columns_in

@@ -1,5 +1,6 @@
 """Cross-products by matrix multiplication, written in the array API so that they run on a GPU."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,32 +8,40 @@ import numpy as np
 
 from betahat.matrices import Array, beside, namespace, on_device, take_rows, to_host
 from betahat.numerics.double_double import sum_rows
-from betahat.numerics.kernel import Floats, Ints
+from betahat.numerics.kernel import (
+    Floats,
+    IndicesIn,
+    Ints,
+    Matrix,
+    StridedMatrixIn,
+    StridedVectorIn,
+    VectorIn,
+    kernel,
+)
 
 _HOST_TILE_VALUES = 2**15  # stays in the second-level cache
 _SLICE_BITS = 16
 _SLICED_TILE_ROWS = 2**19  # so many products of two slices add up without rounding
 _DEVICE_TILE_VALUES = 2**26
+_NO_ROWS, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
 
 
 def rounded_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Floats, Floats]:
     """Return float64 sums, each wrong by about 1e-16 of its two shifted columns' norms."""
-    xp = namespace(X)
     size = 1 + X.shape[1] + Y.shape[1]
     if on_device(X):
         height = max(_DEVICE_TILE_VALUES // size, 1)
     else:  # adding a tile's p × p result must cost little beside finding it
         height = max(_HOST_TILE_VALUES // size, min(8 * size, 1024), 2 * size)
     shift = _rough_centre(X, Y, rows)
-    sums = None
-    for tile, weights in _tiles(X, Y, w, rows, height):
-        tile -= shift
-        if weights is not None:
-            tile *= xp.sqrt(weights)
+    sums = product = None
+    for tile in _shifted_tiles(X, Y, w, rows, shift, height):
         if sums is None:
             sums = tile.T @ tile
-        else:
+        elif on_device(X):
             sums += tile.T @ tile
+        else:
+            sums += (product := np.matmul(tile.T, tile, out=product))
     return to_host(sums)[None], to_host(shift)
 
 
@@ -59,13 +68,64 @@ def sliced_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Floats
     return pieces[0].reshape(2, size, size), to_host(shift)
 
 
+def _shifted_tiles(
+    X: Array, Y: Array, w: Array, rows: Ints | None, shift: Array, height: int
+) -> Iterator[Array]:
+    """Yield √w·([1, X, Y] − shift), a few rows at a time in one buffer."""
+    if on_device(X) or (rows is None and X.strides[0] < X.strides[1]):
+        for tile, weights in _tiles(X, Y, w, rows, height):
+            tile -= shift
+            if weights is not None:
+                tile *= namespace(X).sqrt(weights)
+            yield tile
+        return
+    # NumPy is slow along short rows, and would copy picked ones twice.
+    n, Y = len(X) if rows is None else len(rows), np.asarray(Y, np.float64)
+    buffer, w = np.empty((_even(n, height), len(shift))), _NO_WEIGHTS if w is None else w
+    for start in range(0, n, len(buffer)):
+        tile, span = buffer[: n - start], slice(start, start + len(buffer))
+        if rows is None or X.dtype != np.float64:
+            own = span if rows is None else rows[span]
+            some = np.asarray(X[own], np.float64), Y[own], w[own] if len(w) else w
+            _fill(*some, _NO_ROWS, shift, tile)
+        else:
+            _fill(X, Y, w, rows[span], shift, tile)
+        yield tile
+
+
+@kernel()
+def _fill(
+    X: StridedMatrixIn,
+    Y: StridedMatrixIn,
+    w: StridedVectorIn,
+    rows: IndicesIn,
+    shift: VectorIn,
+    tile: Matrix,
+) -> None:
+    p = X.shape[1]
+    x_shift, y_shift = shift[1:], shift[1 + p :]
+    for r in range(len(tile)):
+        i = np.uint64(rows[r] if len(rows) else r)
+        tile[r, 0] = root = math.sqrt(w[i]) if len(w) else 1.0
+        x, out = X[i], tile[r, 1:]
+        for j in range(p):
+            out[j] = (x[j] - x_shift[j]) * root
+        for j in range(Y.shape[1]):
+            out[np.uint64(p + j)] = (Y[i, j] - y_shift[j]) * root
+
+
+def _even(n: int, height: int) -> int:
+    """Return the height of the fewest tiles of equal size."""
+    return -(-n // -(-n // height))
+
+
 def _tiles(
     X: Array, Y: Array, w: Array, rows: Ints | None, height: int
 ) -> Iterator[tuple[Array, Array]]:
     """Yield float64 copies of [1, X, Y], a few rows at a time in one buffer, with their weights."""
     xp = namespace(X)
     n, p = X.shape[0] if rows is None else len(rows), X.shape[1]
-    height = -(-n // -(-n // height))
+    height = _even(n, height)
     shape = (height, 1 + p + Y.shape[1])
     if xp is np and rows is None and X.strides[0] < X.strides[1]:
         buffer = np.empty(shape, order="F")
@@ -90,9 +150,12 @@ def _rough_centre(X: Array, Y: Array, rows: Ints | None) -> Array:
     """Return the median of a few rows: a value of the data, so a constant shifts to exactly 0."""
     n = X.shape[0] if rows is None else len(rows)
     sample = np.arange(0, n, 1 + n // 9)
-    tile, _ = next(_tiles(X, Y, None, sample if rows is None else rows[sample], len(sample)))
-    centre = np.sort(to_host(tile), axis=0)[len(sample) // 2]
-    centre[0] = 0.0
+    sample = sample if rows is None else rows[sample]
+    values = np.zeros((len(sample), 1 + X.shape[1] + Y.shape[1]))
+    values[:, 1 : 1 + X.shape[1]] = to_host(take_rows(X, sample))
+    values[:, 1 + X.shape[1] :] = to_host(take_rows(Y, sample))
+    values.sort(axis=0)
+    centre = values[len(sample) // 2]
     return beside(centre, X)
 
 

@@ -23,7 +23,7 @@ from betahat.numerics.products.exact import exact_sums
 from betahat.numerics.products.sparse import with_sparse_columns
 
 # Up to these sizes the exact route is as quick as BLAS, or too quick to matter.
-_EXACT_COLUMNS = 24
+_EXACT_COLUMNS = 8
 _EXACT_PRODUCTS = 500_000
 _TWO_PART_COLUMNS = 256
 _SAFE_EXPONENT = 150  # values within 2**±150 have squares, and ratios of those, well in range

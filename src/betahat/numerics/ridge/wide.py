@@ -3,12 +3,12 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
+from betahat.caching import cached_property
 from betahat.numerics.columns import Columns
 from betahat.numerics.kernel import Floats
 from betahat.numerics.moments import CONSTANT

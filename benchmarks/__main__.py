@@ -1,0 +1,19 @@
+"""Run every section, or those named, each in a process of its own."""
+
+import subprocess
+import sys
+
+SECTIONS = (
+    "ols",
+    "lasso",
+    "ridge",
+    "inference",
+    "files",
+    "startup",
+    "estimators",
+    "sweep",
+    "coverage",
+)
+
+for section in sys.argv[1:] or SECTIONS:
+    subprocess.run([sys.executable, "-m", f"benchmarks.{section}"], check=True)
