@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-lowest check-wheel lint bench clean
+.PHONY: demo test test-lowest check-wheel lint bench picture clean
 
 demo: $(VENV)/.installed
 	$(BIN)/betahat demo
@@ -29,6 +29,9 @@ lint: $(VENV)/.installed-dev
 # For some sections only: make bench SECTIONS="ols lasso"
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(SECTIONS)
+
+picture: $(VENV)/.installed
+	$(BIN)/python docs/picture.py docs/picture.png
 
 # Numba's cache does not notice a change to a function that a kernel calls in another file.
 clean:

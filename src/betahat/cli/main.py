@@ -61,7 +61,7 @@ def main(
 
 def run() -> None:
     # Importing makes many objects and no garbage; collecting meanwhile costs a tenth of a second.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -40,9 +40,8 @@ def predict(
     from betahat.model.predicting import with_predictions
 
     streams.check_csv_name(output)
-    streams.announce_compiling()
-    fit = saved_fit(model)
-    with opened(data, reading) as file:
+    with streams.compiling_announced(), opened(data, reading) as file:
+        fit = saved_fit(model)
         is_constant = weights is not None and weights not in file.names and is_number(weights)
         rows = with_predictions(
             fit, file, interval, level, float(weights or 1) if is_constant else weights

@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +24,11 @@ def tell(message: str) -> None:
 
 @contextmanager
 def working() -> Iterator[None]:
-    with waiting():
-        announce_compiling()
+    with waiting(), compiling_announced():
         yield
 
 
-def announce_compiling() -> None:
+def compiling_announced() -> AbstractContextManager[None]:
     """Say why the first run after installing is slow."""
     from numba.core import event
 
@@ -44,7 +43,8 @@ def announce_compiling() -> None:
         def on_end(self, ended: Any) -> None:
             pass
 
-    event.register("numba:compile", Announcer())
+    listening: AbstractContextManager[None] = event.install_listener("numba:compile", Announcer())
+    return listening
 
 
 def records(table: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -25,7 +25,8 @@ def table(
       betahat fit homes.csv "price ~ area + age" --save large.json
       betahat table small.json large.json --format latex
     """
-    streams.announce_compiling()
     stems_differ = len({path.stem for path in models}) == len(models)
-    fits = {path.stem if stems_differ else str(path): saved_fit(path) for path in models}
-    streams.print_text(bh.coefficient_table(fits, format))
+    with streams.working():
+        fits = {path.stem if stems_differ else str(path): saved_fit(path) for path in models}
+        text = bh.coefficient_table(fits, format)
+    streams.print_text(text)

@@ -55,5 +55,7 @@ def _cell(column: str, value: Any) -> str:
         return value
     if column in ("df", "df_resid") and float(value).is_integer():
         return f"{int(value):,}"
+    if column.endswith("_se"):  # the error of an error is good to two digits at best
+        return number(float(value), 2)
     formats = {"p_value": p_value, "statistic": statistic}
     return formats.get(column, number)(float(value))

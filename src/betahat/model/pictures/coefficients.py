@@ -45,7 +45,9 @@ def _panel(subject: Subject, scale: Floats, label: str) -> Panel:
     places = np.arange(len(at))
     marks: list[Mark] = [Rule("x", 0.0), Points((table["estimate"] * scale)[at], places)]
     caption = "The change in the response for one unit more of each column."
-    if label == PER_SD:
+    if not subject.coding.width:
+        caption = "The mean of the response."
+    elif label == PER_SD:
         caption = (
             "The change in the response for one SD more of each column, so that sizes compare."
         )

@@ -14,6 +14,7 @@ from scipy import special
 from betahat.data.arrays import PlainCoding
 from betahat.data.block import TermColumns
 from betahat.errors import listing
+from betahat.inference.anova import variance_inflation
 from betahat.inference.curvature import curvature
 from betahat.model.ols import ols
 from betahat.model.ols_fit import OlsFit
@@ -30,6 +31,7 @@ _SHARE = 0.02  # of a variance
 _INFLATION = 10
 _FEWEST_DF = 5
 _MOST_SQUARES = 30
+_WIDEST_TERM = 200  # the inflation of a factor with more levels takes seconds to find
 
 
 def examine(subject: Subject) -> tuple[str, list[Finding]]:
@@ -130,10 +132,9 @@ def _spread_in_words(subject: Subject) -> str:
 
 def _collinearity(fit: OlsFit) -> Iterator[Finding]:
     """Terms that share a column, as x and x:z do, are collinear by design and pass unremarked."""
-    table = fit._vif()
-    lone = {term.label for term in _lone_terms(fit)}
-    at = [i for i, term in enumerate(table["term"]) if term in lone]
-    names, widening = [table["term"][i] for i in at], table["adjusted"][at]
+    terms = [term for term in _lone_terms(fit) if len(term.columns) <= _WIDEST_TERM]
+    table = variance_inflation(fit._solution, terms)
+    names, widening = table["term"], table["adjusted"]
     inflated = [i for i in np.argsort(-widening) if widening[i] ** 2 > _INFLATION]
     if not inflated or not fit.df_resid:
         return
@@ -166,7 +167,7 @@ def _unusual_rows(subject: Subject, tested: OlsFit) -> Iterator[Finding]:
     step = "Check for a slip in the data. If there is none, report the fit both with and without."
     if tested is fit:
         cooks, alone = sample["cooks_distance"], sample["leverage"] == 1
-        pulling = cooks > (0.5 if tested.df_resid > 30 else 1.0)  # few rows each pull hard
+        pulling = cooks > max(0.5, 25 / tested.df_resid)  # among few rows, each pulls hard
         if pulling.any() or alone.any():
             evidence = _influence_in_words(sample.rows, np.where(pulling, cooks, 0), alone)
             yield Finding("Influential rows", evidence, step, *residuals.leverage(subject))

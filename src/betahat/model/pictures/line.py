@@ -41,7 +41,9 @@ def line(subject: Subject) -> list[Panel]:
 def _curve(subject: Subject, predictor: _Predictor) -> Panel:
     (x, grid, new), sample, coding = predictor, subject.sample, subject.coding
     marks = [*subject.cloud(x, sample["y"]), Line(grid, subject.fit.predict(new), colour=RED)]
-    caption = "The rows and the fitted line."
+    caption, name = "The rows and the fitted line.", coding.inputs[0]
+    if name in coding.units and x.dtype.kind != "M":
+        name = f"{name} ({coding.units[name]})"
     if sample.n <= _MOST_SEGMENTS:
         marks.append(Segments("y", x, sample["y"], sample["fitted"], 0.6, colour=PALE))
         caption += " Each grey segment is a row's residual."
@@ -56,9 +58,7 @@ def _curve(subject: Subject, predictor: _Predictor) -> Panel:
             "band 95% of new rows"
         )
         caption += " of the median weight." if "weight" in sample.columns else "."
-    return Panel(
-        "The fitted line", Axis(coding.inputs[0]), Axis(coding.response_name), marks, caption
-    )
+    return Panel("The fitted line", Axis(name), Axis(coding.response_name), marks, caption)
 
 
 def _levels(subject: Subject, values: Any) -> Panel:
@@ -88,7 +88,7 @@ def _levels(subject: Subject, values: Any) -> Panel:
 
 def _intervals(subject: Subject, new: Any) -> list[tuple[str, tuple[Floats, Floats]]]:
     fit, sample = subject.fit, subject.sample
-    if not isinstance(fit, OlsFit) or not fit.sigma > 0 or fit.aliased:
+    if not isinstance(fit, OlsFit) or not fit.sigma > 0:
         return []
     weight = float(np.median(sample["weight"][sample.uniform])) if fit._rows.weighted else None
     found = []

@@ -24,6 +24,8 @@ def added_variable(subject: Subject) -> list[Panel]:
     fit, response, panels = subject.ols, subject.coding.response_name, []
     if not len(subject.strongest):
         raise NoPlotError('This fit has no slopes. Try "residuals".')
+    count, shown = len(fit.coef) - len(fit.aliased), len(subject.strongest)
+    note = f"among the {shown} strongest of {count:,} terms" if shown < count else ""
     for j in subject.strongest:
         name, slope, x = subject.coding.names[j], fit.coef[j], subject.sample[f"added {j}"]
         ends = np.array([x.min(), x.max()])
@@ -36,7 +38,7 @@ def added_variable(subject: Subject) -> list[Panel]:
             f"The line's slope is the coefficient, {number(slope)}."
         )
         axes = Axis(f"{name} | others"), Axis(f"{response} | others")
-        panels.append(Panel(f"Added variable: {name}", *axes, marks, caption))
+        panels.append(Panel(f"Added variable: {name}", *axes, marks, caption, note))
     return panels
 
 

@@ -19,7 +19,7 @@ from betahat.model.sample import Sample
 from betahat.numerics.kernel import Floats, Ints
 from betahat.report.charts import ORANGE, Cloud, Mark, Tags
 
-_ADDED_VARIABLES = 6
+_ADDED_VARIABLES = 5
 _TAGGED_ROWS = 3
 
 
@@ -116,7 +116,7 @@ def _ols_rows(fit: OlsFit, source: Source, added: Ints) -> RowSample:
             columns["residual"][:] = 0.0  # not rounding error
         left = left if block.w is None else left / np.sqrt(block.w)
         columns |= {f"added {j}": own for j, own in zip(added, left, strict=True)}
-        return _sampled(block, columns), squares
+        return _sampled(fit, block, columns), squares
 
     sample: RowSample
     sample, squares = source.reduce(visit, lambda a, b: tuple(map(operator.add, a, b)))
@@ -129,7 +129,7 @@ def _penalised_rows(fit: PenalisedFit, source: Source) -> RowSample:
         block = block.on_host()
         residual, norm = residuals_of(block, fit._beta)
         weighted = residual if block.w is None else residual * np.sqrt(block.w)
-        return _sampled(block, {"residual": residual, "std_residual": weighted.copy()}), norm
+        return _sampled(fit, block, {"residual": residual, "std_residual": weighted.copy()}), norm
 
     sample: RowSample
     sample, norm = source.reduce(visit, lambda a, b: (a[0] + b[0], math.hypot(a[1], b[1])))
@@ -138,8 +138,8 @@ def _penalised_rows(fit: PenalisedFit, source: Source) -> RowSample:
     return sample
 
 
-def _sampled(block: Block, columns: dict[str, Floats]) -> RowSample:
-    columns |= {"y": block.y, "fitted": block.y - columns["residual"]}
+def _sampled(fit: Fit, block: Block, columns: dict[str, Floats]) -> RowSample:
+    columns |= {"y": block.y, "fitted": fit._linear(block)}
     if block.w is not None:
         columns["weight"] = block.w
     if block.X.shape[1] == 1:

@@ -34,7 +34,7 @@ def path_panel(path: Path) -> Panel:
     moving = np.flatnonzero(sizes)
     drawn = moving[largest(sizes[moving], _MOST_LINES)]
     named = drawn[np.argsort(-sizes[drawn], kind="stable")[:_NAMED_LINES]]
-    marks: list[Mark] = [Rule("y", 0.0)]
+    marks: list[Mark] = [Line(lams, 0 * lams, width=0.7, colour=charts.GREY)]
     marks += [
         Line(lams, coef[:, j], width=0.8, colour=charts.PALE) for j in drawn if j not in named
     ]

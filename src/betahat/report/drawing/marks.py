@@ -28,6 +28,7 @@ def draw_mark(ax: Axes, mark: charts.Mark) -> Any:
             return ax.plot(x, y, linestyle=dash, linewidth=width, zorder=4, **paint)[0]
         case charts.Rule(axis, at, dash):
             rule = ax.axvline if axis == "x" else ax.axhline
+            paint["clip_on"] = False  # it may lie on the edge
             return rule(at, linestyle=dash, linewidth=0.7 if dash == "-" else 1.2, **paint)
         case charts.Band(x, low, high):
             return ax.fill_between(x, low, high, linewidth=0, zorder=1, **paint)

@@ -1,0 +1,49 @@
+import json
+import shutil
+import sys
+import warnings
+from importlib import resources
+from typing import NamedTuple
+
+import pytest
+
+from betahat.cli import main
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """Each test runs in a folder of its own that holds homes.csv."""
+    shutil.copy(resources.files("betahat") / "simulated_homes.csv", tmp_path / "homes.csv")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def betahat(monkeypatch, capsys):
+    """Return a function that runs the command in this process."""
+    monkeypatch.setattr("gc.set_threshold", lambda count: None)
+    monkeypatch.setattr("gc.freeze", lambda: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["betahat", *map(str, arguments)])
+        with (
+            warnings.catch_warnings(action="default", category=UserWarning),
+            pytest.raises(SystemExit) as left,
+        ):
+            main.run()
+        out, err = capsys.readouterr()
+        said = [line for line in err.splitlines(True) if not line.startswith("Compiling")]
+        return Ran(left.value.code or 0, out, "".join(said))
+
+    return run
