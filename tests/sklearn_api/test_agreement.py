@@ -146,3 +146,25 @@ def test_path_refuses_what_it_would_get_wrong():
         ours.Lasso.path(X, Y)
     with pytest.raises(BetahatError, match="'sample_weight'"):
         ours.Lasso.path(X, Y[:, 0], sample_weight=weights)
+
+
+@pytest.mark.parametrize("shape", [TALL, (20, 50)])
+def test_sparse_x_too_large_to_factor_gets_the_least_norm(shape, monkeypatch):
+    X, y, weights = draw(shape)
+    X = np.column_stack((X, X[:, :2]))
+    expected = ours.LinearRegression().fit(X, y, weights)
+    for module in ("numerics.solver", "model.penalised"):
+        monkeypatch.setattr(f"betahat.{module}.LARGEST_SPARSE_SPECTRUM", 5)
+    found = ours.LinearRegression().fit(sparse.csr_array(X), y, weights)
+    assert_same(found, expected, tolerance=1e-9)
+    assert not np.allclose(found.result_.coef, found.coef_)
+
+
+@pytest.mark.parametrize("model", [ours.LinearRegression(), ours.Ridge(0.01)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_many_responses_on_columns_of_any_scale_are_as_one_at_a_time(model, intercept):
+    X, Y, weights = collinear(responses=10)
+    X[:, 2:8] *= np.logspace(-3, 5, 6)
+    model.set_params(fit_intercept=intercept)
+    alone = [model.fit(X, y, weights).coef_ for y in Y.T]
+    assert_allclose(model.fit(X, Y, weights).coef_, alone, rtol=1e-9, atol=1e-11)

@@ -1,6 +1,5 @@
 """Least squares for each response, with the rank and singular values of X."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,14 +27,14 @@ class Design(NamedTuple):
 
 
 def least_squares(problem: Problem, positive: bool) -> tuple[Estimates, Design | None]:
-    """Return the estimates of least norm, and the design where it was decomposed."""
+    """Return the estimates of least norm, and the design if X is dense and b unbounded."""
     zeros = np.zeros(problem.count)
     if positive:
         return fit_each(problem.sampled(problem.request("lasso", 1.0, True)), zeros), None
     samples = problem.sampled(problem.request("ridge", 0.0, False))
     if not samples.wide:
         return _tall(samples)
-    if not samples.objective.solver.in_closed_form(samples.first.data):
+    if not isinstance(problem.X, np.ndarray):
         return fit_each(samples, zeros), None
     parts = stacks.decomposed(samples, 0.0)
     values = np.sqrt(parts[0].stack.spectrum.d * samples.first.weight)
@@ -46,28 +45,26 @@ def least_squares(problem: Problem, positive: bool) -> tuple[Estimates, Design |
 def _tall(samples: Samples) -> tuple[Estimates, Design | None]:
     problem, first = samples.problem, _fit(samples.first)
     beta, rank = least_norm(first)
-    estimates = None
-    if problem.count > stacks.FEW_RESPONSES and rank == problem.X.shape[1]:
-        estimates = _together(samples)
+    estimates = _together(samples, beta[1:], rank) if problem.count > stacks.FEW_RESPONSES else None
     if estimates is None:
         others = [_fit(samples[j]) for j in range(1, problem.count)]
         estimates = Estimates.of([beta, *(least_norm(fit)[0] for fit in others)], [first, *others])
-    if not isinstance(problem.X, np.ndarray):  # a sparse fit is quick, and this SVD would not be
+    if not isinstance(problem.X, np.ndarray):
         return estimates, None
     values = np.linalg.svd(first._solution.coordinates, compute_uv=False)
     return estimates, Design(rank, _padded(values, problem))
 
 
-def _together(samples: Samples) -> Estimates | None:
-    """Solve from one spectrum if X is well conditioned. At λ = 0 its columns' scales are free."""
-    penalty = replace(samples.objective.penalty, standardize=samples.problem.intercept)
-    parts = stacks.shared(samples, penalty, 0.0)
-    if parts is None:
+def _together(samples: Samples, first_slopes: Floats, rank: int) -> Estimates | None:
+    """Solve from one spectrum, unless that loses digits. At full rank the scales are free."""
+    problem = samples.problem
+    parts = stacks.decomposed(samples, 0.0, problem.intercept and rank == problem.X.shape[1])
+    found = stacks.solved(parts, np.zeros(problem.count))
+    if not stacks.agree(found.coef[0], first_slopes, samples):
         return None
-    found = stacks.solved(parts, np.zeros(samples.problem.count))
-    if (found.r2 > 1 - _LEAST_UNEXPLAINED).any():
+    if not parts[0].stack.spectrum.rough or (found.r2 > 1 - _LEAST_UNEXPLAINED).any():
         samples = samples.exactly
-    fits = [samples.postponed(j, _fit_from_moments) for j in range(len(found.coef))]
+    fits = [samples.postponed(j, _fit_from_moments) for j in range(problem.count)]
     return Estimates(found.intercept, found.coef, Fits(fits))
 
 

@@ -14,9 +14,9 @@ from betahat.model.responses.problem import Samples
 from betahat.model.sample import Sample
 from betahat.numerics import ridge
 from betahat.numerics.kernel import Floats
-from betahat.numerics.penalty import Penalty, Solutions
+from betahat.numerics.penalty import Solutions
 from betahat.numerics.ridge.stack import Stack
-from betahat.numerics.ridge.tall import ColumnSpectrum, by_eigenvalues
+from betahat.numerics.ridge.tall import by_eigenvalues
 from betahat.numerics.ridge.wide import RowSpectrum
 
 # Up to this many responses, a Cholesky factor for each costs less than one spectrum.
@@ -28,31 +28,29 @@ class Part(NamedTuple):
     stack: Stack
 
 
-def shared(samples: Samples, penalty: Penalty, smallest: float) -> list[Part] | None:
-    """Return one spectrum for all the responses, or None if that loses digits at this λ."""
+def decomposed(samples: Samples, least_alpha: float, standardize: bool = False) -> list[Part]:
+    """Decompose in float64 if that keeps its digits at this λ, and else from exact moments."""
+    penalty = replace(samples.objective.penalty, standardize=standardize)
+    smallest = least_alpha * samples.objective.lam_scale
     if samples.wide:
         rows = cast(RowSpectrum, ridge.spectrum_of(samples.first.data, penalty, smallest))
         return [Part(samples.spans[0], Stack.of_rows(rows, samples.present_Y, penalty.intercept))]
-    spectrum = by_eigenvalues(samples.first.moments, penalty)
-    if spectrum is None or spectrum.floor() > smallest:
-        return None
-    return [
-        Part(span, Stack.of_moments(spectrum, group.moments, penalty.intercept))
-        for span, group in zip(samples.spans, samples.groups, strict=True)
-    ]
+    rough = by_eigenvalues(samples.first.moments, penalty)
+    if rough is not None and rough.floor() <= smallest:
+        found = [Stack.of_moments(rough, g.moments, penalty.intercept) for g in samples.groups]
+    else:
+        found = [Stack.of_exact_moments(g.moments, penalty) for g in samples.exactly.groups]
+    return [Part(*each) for each in zip(samples.spans, found, strict=True)]
 
 
-def decomposed(samples: Samples, least_alpha: float) -> list[Part]:
-    """Return a shared spectrum where that will do, and else an exact one for each response."""
-    penalty, smallest = samples.objective.penalty, least_alpha * samples.objective.lam_scale
+def agree(found: Floats, exact: Floats, samples: Samples) -> bool:
+    """Whether a spectrum gave the first response the slopes of a direct solve, to 11 digits.
 
-    def alone(sample: Sample) -> Stack:
-        return Stack.alone(cast(ColumnSpectrum, ridge.spectrum_of(sample.data, penalty, smallest)))
-
-    return shared(samples, penalty, smallest) or [
-        Part(slice(j, j + 1), samples[j].with_enough_digits(alone))
-        for j in range(samples.problem.count)
-    ]
+    An SVD loses as many digits as X's condition number has, and a direct solve none.
+    """
+    sd = samples.first.data.sd[: len(exact)]
+    error, size = (np.abs(each * sd).max() for each in (found - exact, exact))
+    return bool(error < 1e-11 * size)
 
 
 def solved(parts: Sequence[Part], lams: Floats) -> Solutions:

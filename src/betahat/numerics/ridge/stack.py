@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.numerics import least_squares
 from betahat.numerics.columns import mean_and_sd
 from betahat.numerics.kernel import Floats
 from betahat.numerics.moments import Moments
-from betahat.numerics.penalty import Solutions
+from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.ridge.spectrum import Scaling, Spectrum, reciprocal
-from betahat.numerics.ridge.tall import ColumnSpectrum
+from betahat.numerics.ridge.tall import ColumnSpectrum, of_factor
 from betahat.numerics.ridge.wide import RowSpectrum
 
 
@@ -24,13 +25,6 @@ class Stack:
     size: Floats  # (k,)
 
     @classmethod
-    def alone(cls, spectrum: ColumnSpectrum) -> "Stack":
-        """Keep the response that the spectrum was made with."""
-        scaling = spectrum.scaling
-        stacked = replace(spectrum, scaling=_neutral(scaling), c=spectrum.c[None])
-        return cls(stacked, np.array([scaling.y_centre]), np.array([scaling.y_size]))
-
-    @classmethod
     def of_moments(cls, spectrum: ColumnSpectrum, moments: Moments, intercept: bool) -> "Stack":
         """Take the responses from the moments of [X Y], which is as precise as a rough spectrum."""
         p, scaled = len(spectrum.V), moments.scaled(intercept)
@@ -41,11 +35,21 @@ class Stack:
         return cls(stacked, scaled.centre[p:], norms * unit[p:])
 
     @classmethod
+    def of_exact_moments(cls, moments: Moments, penalty: Penalty) -> "Stack":
+        """Decompose the triangular factor of [X Y], whose rows for X hold QᵀY."""
+        p, mean, sd = len(penalty.factor), moments.mean, moments.sd
+        scaling = _neutral(Scaling.of(mean[: p + 1], sd[: p + 1], penalty))
+        centre, size = _centre_and_size(mean[p:], sd[p:], penalty.intercept)
+        factor = least_squares.solve(moments, penalty.intercept)
+        R = np.ldexp(factor.root[:p][factor.kept[:p]], moments.exponent[1:])
+        R *= np.append(scaling.multiplier, reciprocal(size)) / math.sqrt(moments.head[0, 0])
+        return cls(of_factor(scaling, R[:, :p], R[:, p:].T), centre, size)
+
+    @classmethod
     def of_rows(cls, spectrum: RowSpectrum, Y: Floats, intercept: bool) -> "Stack":
         """Take the responses from their (n, k) values in the rows of positive weight."""
         problem = copy.copy(spectrum.problem)
-        mean, sd = mean_and_sd(Y, problem.w)
-        centre, size = (mean, sd) if intercept else (np.zeros_like(mean), np.hypot(mean, sd))
+        centre, size = _centre_and_size(*mean_and_sd(Y, problem.w), intercept)
         problem.y = ((Y - centre) * reciprocal(size)).T * problem.root_w
         problem.scaling = _neutral(problem.scaling)
         return cls(replace(spectrum, scaling=problem.scaling, problem=problem), centre, size)
@@ -59,6 +63,10 @@ class Stack:
             coef=found.coef * self.size[:, None],
             r2=np.where(self.size > 0, found.r2, np.nan),
         )
+
+
+def _centre_and_size(mean: Floats, sd: Floats, intercept: bool) -> tuple[Floats, Floats]:
+    return (mean, sd) if intercept else (np.zeros_like(mean), np.hypot(mean, sd))
 
 
 def _neutral(scaling: Scaling) -> Scaling:

@@ -85,12 +85,18 @@ def by_singular_values(moments: Moments, penalty: Penalty) -> ColumnSpectrum:
     factor = least_squares.solve(moments, penalty.intercept)
     to_z = _to_z(scaling, np.ldexp(1.0, moments.exponent[1:]), moments.head[0, 0])
     R = factor.root[:-1][factor.kept[:-1]] * to_z
-    free, rest = np.flatnonzero(scaling.free), np.flatnonzero(scaling.penalised & (to_z[:-1] > 0))
+    return of_factor(scaling, R[:, :-1], R[:, -1])
+
+
+def of_factor(scaling: Scaling, R: Floats, effects: Floats) -> ColumnSpectrum:
+    """Decompose Z = QR, given Qᵀy as `effects`, which may have a leading axis of responses."""
+    free = np.flatnonzero(scaling.free)
+    rest = np.flatnonzero(scaling.penalised & (scaling.multiplier > 0))
     free_U, free_s, free_V = column_space(R[:, free])
     others = np.linalg.qr(free_U, mode="complete").Q[:, len(free_s) :]
     U, s, rest_V = wide_svd((others.T @ R[:, rest])[: len(rest)], scaling.graded)
     V = _directions(scaling, free_V / free_s, free_U.T @ R[:, rest], rest, rest_V)
-    c = np.concatenate((R[:, -1] @ free_U, s * ((R[:, -1] @ others)[: len(rest)] @ U)))
+    c = np.hstack((effects @ free_U, s * ((effects @ others)[..., : len(rest)] @ U)))
     return ColumnSpectrum(scaling, s**2, False, V, c)
 
 
