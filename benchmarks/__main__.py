@@ -13,6 +13,7 @@ SECTIONS = (
     "estimators",
     "sweep",
     "coverage",
+    "accuracy",
 )
 
 for section in sys.argv[1:] or SECTIONS:

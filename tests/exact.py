@@ -23,7 +23,7 @@ class Exact:
         )
         gram = weighted * self.Z
         if ridge is not None:
-            gram += mp.diag([0] * intercept + [mp.mpf(each) for each in ridge])
+            gram += mp.diag([0] * intercept + [mp.mpf(str(each)) for each in ridge])
         units = mp.diag([1 / mp.sqrt(gram[j, j]) for j in range(self.k)])
         self.bread = units * (units * gram * units) ** -1 * units
         self.influence = self.bread * weighted

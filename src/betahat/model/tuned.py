@@ -58,6 +58,9 @@ def _leave_one_out(
 
 
 def _from_spectrum(spectrum: Spectrum | None, lam: float) -> Solutions | None:
+    """Spare a second decomposition, except where the one for a single λ is more accurate."""
     if spectrum is None or not lam > spectrum.floor():
+        return None
+    if isinstance(spectrum, ColumnSpectrum) and not spectrum.rough:
         return None
     return spectrum.solutions(np.array([lam]))

@@ -10,6 +10,7 @@ from betahat.numerics.ridge import tall, wide
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Spectrum
 
 _CHEAP_SVD = 300
+_CHEAP_ELIMINATION = 150
 
 
 def spectrum_of(
@@ -37,7 +38,17 @@ def solve_path(
     condition: float = TRUSTED_CONDITION,
 ) -> Solutions:
     spectrum = spectrum_of(data, penalty, None if lams is None else float(lams.min()), condition)
-    return spectrum.solutions(spectrum.grid(condition) if lams is None else lams)
+    lams = spectrum.grid(condition) if lams is None else lams
+    solutions = spectrum.solutions(lams)
+    if isinstance(data, Moments) and data.width <= _CHEAP_ELIMINATION and len(spectrum.d):
+        # The factor's rounding errors grow by κ(G + λI) where the residual is large.
+        varying = np.count_nonzero(spectrum.scaling.size[spectrum.scaling.penalised])
+        lowest = spectrum.d.min() if len(spectrum.d) == varying else 0.0
+        steep = (lowest + lams) * condition * 10 < spectrum.d.max()
+        for i in np.flatnonzero(steep & (lams > 0)):
+            exact = tall.by_cholesky(data, penalty, lams[i])
+            solutions.intercept[i], solutions.coef[i] = exact.intercept[0], exact.coef[0]
+    return solutions
 
 
 def solve_at(data: Moments | Columns, penalty: Penalty, lam: float) -> Solutions:

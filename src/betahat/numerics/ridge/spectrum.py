@@ -67,6 +67,10 @@ class Spectrum(ABC):
     @abstractmethod
     def solutions(self, lams: Floats) -> Solutions: ...
 
+    def above_rounding(self) -> Floats:
+        """Return the eigenvalues that are more than the rounding errors of the input."""
+        return self.d[self.d > 0]
+
     def floor(self, condition: float = TRUSTED_CONDITION) -> float:
         """Return the smallest λ that keeps κ(G + λI) within `condition`; 0 for an SVD."""
         if not self.rough or not len(self.d):
@@ -75,7 +79,7 @@ class Spectrum(ABC):
 
     def grid(self, condition: float) -> Floats:
         """Return values of λ from full shrinkage down to none, or to the floor."""
-        d = self.d[self.d > 0]
+        d = self.above_rounding()
         if not len(d):
             return np.geomspace(1e3, 1e-5, _GRID_POINTS)
         smallest = max(1e-5 * d.min(), self.floor(condition), np.finfo(float).tiny)

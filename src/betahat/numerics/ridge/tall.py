@@ -8,6 +8,7 @@ import numpy as np
 from betahat.matrices import Mixed
 from betahat.numerics import least_squares
 from betahat.numerics.double_double import sum_rows
+from betahat.numerics.elimination import ALIASED
 from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
@@ -39,6 +40,12 @@ class ColumnSpectrum(Spectrum):
         """Return (L, f + r): the diagonal of (G + λI)⁻¹ in these directions."""
         free = np.ones((len(lams), self.free))
         return np.hstack((free, reciprocal(self.d + lams[:, None])))
+
+    def above_rounding(self) -> Floats:
+        scaling = self.scaling
+        sizes = np.hypot(scaling.size, scaling.centre * scaling.multiplier)
+        noise = ALIASED * (sizes @ np.abs(self.V[:, len(self.c) - len(self.d) :]))
+        return self.d[np.sqrt(self.d) > noise]
 
     def scores(self, X: Floats | Mixed) -> Floats:
         centre, directions = self.scaling.centre, self.V * self.scaling.multiplier[:, None]
@@ -82,7 +89,11 @@ def by_singular_values(moments: Moments, penalty: Penalty) -> ColumnSpectrum:
     if not moments.exact:
         raise ImpreciseError
     scaling = Scaling.of(moments.mean, moments.sd, penalty)
-    factor = least_squares.solve(moments, penalty.intercept)
+    # With means of zero the rank rule spares whatever the penalty could still bring to light.
+    centred = moments if penalty.intercept else moments.about_zero()
+    head = np.zeros_like(moments.head)
+    head[:, 0] = moments.head[:, 0]
+    factor = least_squares.solve(replace(centred, head=head), intercept=True)
     to_z = _to_z(scaling, np.ldexp(1.0, moments.exponent[1:]), moments.head[0, 0])
     R = factor.root[:-1][factor.kept[:-1]] * to_z
     return of_factor(scaling, R[:, :-1], R[:, -1])
