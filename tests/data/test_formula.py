@@ -243,7 +243,8 @@ def test_errors_name_the_remedy(survey, formula, message):
 
 def test_any_formula_gives_a_fit_or_a_clear_error(survey):
     rng = np.random.default_rng(0)
-    words = "a b g h year . 0 1 2 + + + - * : / ^ ( ) ( ) , I( C( log( poly( scale( == > 'west' raw= True `a` [ ]"
+    words = "a b g h year . 0 1 2 + + + - * : / ^ ( ) ( ) , I( C( log( poly( scale( "
+    words += "== > 'west' raw= True `a` [ ]"
     frame, fits = survey["y", "a", "b", "g", "h", "year"].head(40), 0
     for _ in range(3000):
         try:

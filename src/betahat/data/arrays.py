@@ -16,6 +16,7 @@ from betahat.parallel import map_in_order, map_reduce
 
 BLOCK_VALUES = 2**18  # when a block is a copy; a view of float64 can be longer
 _VIEW_FACTOR = 4
+_THINNEST = 200
 _DEVICE_BLOCK_VALUES = 2**28
 
 
@@ -146,6 +147,14 @@ class ArraySource:
 
     def whole(self) -> Block:
         return self._block(self._by_rows, slice(0, self.X.shape[0]))
+
+    def thinned(self) -> Block | None:
+        n, p = self.X.shape
+        step = n // max(512, 8 * p)
+        if step < _THINNEST or not isinstance(self.X, np.ndarray | SideBySide):
+            return None
+        X, y = self.X[::step], self.y[::step]
+        return Block(self.coding, X, y, None, 0, Tally(len(y)))
 
     def lenient(self) -> "ArraySource":
         return replace(self, w=None)

@@ -186,6 +186,9 @@ class Source(Protocol):
     def whole(self) -> Block:
         """Return all rows as one block."""
 
+    def thinned(self) -> Block | None:
+        """Return a few rows from all over, where they cost next to nothing beside a pass."""
+
     def lenient(self) -> "Source":
         """Return all rows whose predictors can be coded, whatever their response and weight."""
 

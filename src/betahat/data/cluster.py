@@ -14,7 +14,7 @@ from betahat.data.arrays import ArraySource, PlainCoding
 from betahat.data.block import Block, Ints, Result
 from betahat.data.files import File
 from betahat.data.frames import frame_table
-from betahat.data.table import Table, reduce_batches
+from betahat.data.table import Reading, Table, reduce_batches
 from betahat.errors import BetahatError, missing_extra
 
 try:
@@ -57,23 +57,22 @@ class ClusterTable:
         if not any_rows:
             yield batch
 
-    def head(self, columns: Sequence[str], labels: Collection[str]) -> pl.DataFrame:
+    def head(self, reading: Reading) -> pl.DataFrame:
         """Return a few rows, for their types."""
         for part in self.parts:
-            first: pl.DataFrame = dask.delayed(_head)(part, columns, labels).compute()
+            first: pl.DataFrame = dask.delayed(_head)(part, *reading[:2]).compute()
             if first.height:
                 break
         return first
 
     def reduce_remotely(
         self,
-        columns: Sequence[str],
-        labels: Collection[str],
+        reading: Reading,
         function: Callable[[pl.DataFrame, int], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
         def visit(part: Any, start: int) -> Result:
-            return reduce_batches(_table(part), columns, labels, function, merge, start)
+            return reduce_batches(_table(part), reading, function, merge, start)
 
         return _merged(list(map(dask.delayed(visit), self.parts, self._starts)), merge)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
@@ -35,35 +35,50 @@ class Table(Protocol):
         """
 
 
-def first_batch(table: Table, columns: Sequence[str], labels: Collection[str]) -> pl.DataFrame:
+class Reading(NamedTuple):
+    """What a pass asks of a table."""
+
+    columns: Sequence[str]
+    labels: Collection[str]
+    fewest_rows: int = 0  # batches are joined until they have this many
+
+
+def first_batch(table: Table, reading: Reading) -> pl.DataFrame:
     if hasattr(table, "head"):
-        head: pl.DataFrame = table.head(columns, labels)
+        head: pl.DataFrame = table.head(reading)
         return head
-    return next(table.batches(columns, labels))
+    return next(table.batches(reading.columns, reading.labels))
 
 
 def numbered_batches(
-    table: Table, columns: Sequence[str], labels: Collection[str], start: int = 0
+    table: Table, reading: Reading, start: int = 0
 ) -> Iterator[tuple[pl.DataFrame, int]]:
     """Yield each batch with the count of rows before it."""
-    for batch in tracked(
-        table.batches(columns, labels), "rows", getattr(table, "height", None), len
-    ):
-        yield batch, start
-        start += batch.height
+    batches = table.batches(reading.columns, reading.labels)
+    held: list[pl.DataFrame] = []
+    for batch in tracked(batches, "rows", getattr(table, "height", None), len):
+        held.append(batch)
+        if (rows := sum(map(len, held))) >= reading.fewest_rows:
+            yield _joined(held), start
+            held, start = [], start + rows
+    if held:
+        yield _joined(held), start
 
 
 def reduce_batches(
     table: Table,
-    columns: Sequence[str],
-    labels: Collection[str],
+    reading: Reading,
     function: Callable[[pl.DataFrame, int], Result],
     merge: Callable[[Result, Result], Result],
     start: int = 0,
 ) -> Result:
     """Merge `function(batch, start)` in row order: on a table's own cluster, or on threads."""
     if hasattr(table, "reduce_remotely"):
-        result: Result = table.reduce_remotely(columns, labels, function, merge)
+        result: Result = table.reduce_remotely(reading, function, merge)
         return result
-    batches = numbered_batches(table, columns, labels, start)
+    batches = numbered_batches(table, reading, start)
     return map_reduce(lambda batch: function(*batch), merge, batches)
+
+
+def _joined(batches: list[pl.DataFrame]) -> pl.DataFrame:
+    return batches[0] if len(batches) == 1 else pl.concat(batches)

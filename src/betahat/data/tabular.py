@@ -29,7 +29,7 @@ from betahat.data.vectors import (
 from betahat.errors import BetahatError
 from betahat.matrices import to_host
 
-_COPY_BELOW_VALUES = 2**20
+_COPY_BELOW_VALUES = 2**17
 
 
 def open_table(data: Any) -> Table:
@@ -90,7 +90,10 @@ def numeric_columns(X: Any) -> tuple[Any, tuple[str, ...] | None] | None:
         return None
     labels = learning.row_label_columns(table.names)
     names = tuple(name for name in table.names if name not in labels)
-    if is_from(X, "pandas", "DataFrame") and X.shape[1] == len(names):
+    if isinstance(X, pl.DataFrame) and not labels and X.height * X.width < _COPY_BELOW_VALUES:
+        if set(X.dtypes) == {pl.Float64}:
+            return X.to_numpy(), names
+    elif is_from(X, "pandas", "DataFrame") and X.shape[1] == len(names):
         kinds = set(X.dtypes)
         plain = all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds)
         if plain and len(kinds) == 1 and (X.size < _COPY_BELOW_VALUES or X.shape[1] > 1000):

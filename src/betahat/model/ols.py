@@ -27,6 +27,7 @@ from betahat.model.sample import (
 from betahat.numerics.elimination import ALIASED
 from betahat.numerics.kernel import Bools, Floats
 from betahat.numerics.least_squares import LeastSquares, solve
+from betahat.numerics.products import moments_of
 
 _FEW_COLUMNS = 300
 _SINGLE_PRECISION = 1e-7
@@ -109,7 +110,8 @@ def solve_sample(sample: Sample) -> tuple[Sample, LeastSquares]:
 def _solve_source(source: Source, weighted: bool) -> tuple[Rows, LeastSquares]:
     n, p = source.rows_in_memory, source.coding.width
     if n is None or p <= max(2 * n, _FEW_COLUMNS):
-        sample, solution = solve_sample(take_moments(source, weighted).restyled("contrasts", True))
+        sample = take_moments(source, weighted, exact=_looks_hard(source))
+        sample, solution = solve_sample(sample.restyled("contrasts", True))
         return sample.rows, solution
     # Once n columns are kept, all later ones are aliased, so their products are never needed.
     rows, block = gather_rows(source, weighted, "contrasts")
@@ -121,6 +123,16 @@ def _solve_source(source: Source, weighted: bool) -> tuple[Rows, LeastSquares]:
         if solution.rank == rows.n or width >= rows.coding.width:
             return rows, solution
         width *= 2
+
+
+def _looks_hard(source: Source) -> bool:
+    """Try a few rows first, so that a float64 pass is not made in vain."""
+    block = source.thinned()
+    try:
+        trial = block and moments_of(block.X, block.y, exact=True)
+    except FloatingPointError:  # the pass itself says where
+        return False
+    return trial is not None and not solve(trial, source.coding.intercept).suits_float64()
 
 
 def _aliasing_holds(solution: LeastSquares, rows: Rows) -> bool:

@@ -121,8 +121,9 @@ class LeastSquares:
 
     def is_accurate(self) -> bool:
         """Whether 11 digits are assured, provided that the columns left out are truly aliased."""
-        if self.exact:
-            return True
+        return self.exact or self.suits_float64()
+
+    def suits_float64(self) -> bool:
         if not self.kept[-1]:
             return False
         if self.independence().min(initial=1) < 10 * ALIASED:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from betahat.data.formula.coding import FormulaCoding
 from betahat.data.formula.encoder import Encoder, read_labels
 from betahat.data.formula.matrix import entries_a_row, layout_of
 from betahat.data.frames import FrameTable
-from betahat.data.table import Table, first_batch, numbered_batches, reduce_batches
+from betahat.data.table import Reading, Table, first_batch, numbered_batches, reduce_batches
 from betahat.parallel import map_in_order
+
+_MOST_JOINED_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,12 @@ class FormulaSource:
         learning.check_columns(encoder.columns, table.names)
         if table.fits_in_memory and not isinstance(table, FrameTable):
             table = _loaded(table, encoder)
-        first = first_batch(table, encoder.columns, encoder.labels)
+        reading = Reading(encoder.columns, encoder.labels)
+        first = first_batch(table, reading)
         schema = first.schema
         coding = learning.with_constants(
             learning.with_column_types(encoder.coding, schema),
-            lambda function, merge: reduce_batches(
-                table, encoder.columns, encoder.labels, function, merge
-            ),
+            partial(reduce_batches, table, reading),
         )
         encoder = replace(encoder, coding=coding)
         if isinstance(table, FrameTable):
@@ -118,12 +120,15 @@ class FormulaSource:
 
     def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
         encoder = self.encoder
-        batches = numbered_batches(self.table, encoder.columns, encoder.labels, self.first_row)
+        batches = numbered_batches(self.table, self._reading, self.first_row)
         return map_in_order(lambda batch: function(encoder.block(*batch)), batches)
 
     def whole(self) -> Block:
         batches = self.table.batches(self.encoder.columns, self.encoder.labels)
         return self.encoder.block(pl.concat(batches), 0)
+
+    def thinned(self) -> None:
+        return None
 
     def lenient(self) -> "FormulaSource":
         return replace(self, encoder=Encoder(self.coding, "lenient"))
@@ -132,8 +137,15 @@ class FormulaSource:
         return _labelled_batches(self.table, self.encoder)
 
     def _reduce(self, function: Any, merge: Callable[[Result, Result], Result]) -> Result:
-        encoder = self.encoder
-        return reduce_batches(self.table, encoder.columns, encoder.labels, function, merge)
+        return reduce_batches(self.table, self._reading, function, merge)
+
+    @property
+    def _reading(self) -> Reading:
+        """A block's p × p result must cost little beside its rows, which many levels keep cheap."""
+        fewest = min(
+            self.coding.width**2 // 4, _MOST_JOINED_VALUES // (len(self.encoder.columns) + 1)
+        )
+        return Reading(self.encoder.columns, self.encoder.labels, fewest if self.layout else 0)
 
 
 def _loaded(table: Table, encoder: Encoder) -> FrameTable:

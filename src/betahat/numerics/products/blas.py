@@ -72,7 +72,7 @@ def _shifted_tiles(
     X: Array, Y: Array, w: Array, rows: Ints | None, shift: Array, height: int
 ) -> Iterator[Array]:
     """Yield √w·([1, X, Y] − shift), a few rows at a time in one buffer."""
-    if on_device(X) or (rows is None and X.strides[0] < X.strides[1]):
+    if on_device(X):
         for tile, weights in _tiles(X, Y, w, rows, height):
             tile -= shift
             if weights is not None:
@@ -127,10 +127,7 @@ def _tiles(
     n, p = X.shape[0] if rows is None else len(rows), X.shape[1]
     height = _even(n, height)
     shape = (height, 1 + p + Y.shape[1])
-    if xp is np and rows is None and X.strides[0] < X.strides[1]:
-        buffer = np.empty(shape, order="F")
-    else:
-        buffer = xp.empty(shape, dtype=xp.float64, device=X.device)
+    buffer = xp.empty(shape, dtype=xp.float64, device=X.device)
     for start in range(0, n, height):
         stop = min(start + height, n)
         tile = buffer[: stop - start, :]
@@ -143,7 +140,7 @@ def _tiles(
 def _rows(array: Array, rows: Ints | None, start: int, stop: int) -> Array:
     some = array[start:stop, ...] if rows is None else take_rows(array, rows[start:stop])
     xp = namespace(array)
-    return some if xp is np else xp.astype(some, xp.float64, copy=False)
+    return xp.astype(some, xp.float64, copy=False)
 
 
 def _rough_centre(X: Array, Y: Array, rows: Ints | None) -> Array:

@@ -73,7 +73,7 @@ def _centred(
     m = len(shift) - 1
     head, cross, noise = np.empty((2, m + 1)), np.empty((parts, m, m)), np.empty(m)
     doubtful = np.empty(m + 1, np.bool_)
-    in_doubt = _centre(sums, shift, head, cross, noise, doubtful)
+    in_doubt = _centre(sums, shift, head, cross, noise, np.empty(m + 1), doubtful)
     log_weight = 0.0
     if w is not None:
         xp = namespace(w)
@@ -96,7 +96,13 @@ def _dense_sums(
 
 @kernel()
 def _centre(
-    sums: StackIn, shift: VectorIn, head: Matrix, cross: Stack, noise: Vector, doubtful: Flags
+    sums: StackIn,
+    shift: VectorIn,
+    head: Matrix,
+    cross: Stack,
+    noise: Vector,
+    totals: Vector,
+    doubtful: Flags,
 ) -> bool:
     """Turn the lower triangle of shifted sums into moments; return whether any is doubtful."""
     has_low = 1.0 * (len(sums) == 2)
@@ -108,17 +114,21 @@ def _centre(
     for i in range(1, len(shift)):
         offset = divide((sums[0, i, 0], has_low * sums[last, i, 0]), weight)
         head[0, i], head[1, i] = add(offset, (shift[i], 0.0))
-        noise[i - 1] = sums[0, i, i]
+        noise[i - 1], totals[i] = sums[0, i, i], sums[0, i, 0]
         doubtful[i] = not top**-2 < sums[0, i, i] / weight[0] + shift[i] ** 2 < top**2
         in_doubt |= doubtful[i]
         for j in range(1, i + 1):
             if len(cross) == 1:
-                high = sums[0, i, j] - offset[0] * sums[0, j, 0]
+                cross[0, i - 1, j - 1] = sums[0, i, j] - offset[0] * totals[j]
             else:
-                excess = multiply(offset, (-sums[0, j, 0], -sums[last, j, 0]))
-                high, low = add((sums[0, i, j], sums[last, i, j]), excess)
-                cross[1, i - 1, j - 1] = cross[1, j - 1, i - 1] = low
-            cross[0, i - 1, j - 1] = cross[0, j - 1, i - 1] = high
+                excess = multiply(offset, (-totals[j], -sums[last, j, 0]))
+                pair = add((sums[0, i, j], sums[last, i, j]), excess)
+                cross[0, i - 1, j - 1], cross[1, i - 1, j - 1] = pair
+    for part in range(len(cross)):
+        for start in range(0, len(noise), 16):  # in strips, whose rows stay in the cache
+            for j in range(min(start + 16, len(noise))):
+                for i in range(max(start, j + 1), min(start + 16, len(noise))):
+                    cross[part, j, i] = cross[part, i, j]
     return in_doubt
 
 
