@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from betahat import BetahatError
+from betahat import BetahatError, load
 from betahat import sklearn as ours
 from tests.sklearn_api.cases import TALL, WIDE, assert_same, draw, pair
 
@@ -113,3 +113,21 @@ def test_without_scikit_learn_the_error_names_the_install_command():
     script = "import sys; sys.modules['sklearn'] = None; import betahat.sklearn"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'pip install ".[sklearn]"' in done.stderr
+
+
+def test_an_accepted_value_does_not_vouch_for_an_equal_one_of_another_type():
+    ours.Lasso(positive=True).fit(*draw())
+    with pytest.raises(ValueError, match="'positive' parameter of Lasso"):
+        ours.Lasso(positive=1.0).fit(*draw())
+
+
+@each_estimator
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+def test_the_result_is_a_whole_fit(name, shape, tmp_path):
+    X, y, weights = draw(shape)
+    model = getattr(ours, name)(**quick(name)).fit(X, y, weights)
+    fit, expected = model.result_, model.predict(X)
+    assert_allclose(fit.augment()["fitted"], expected, atol=1e-9)
+    assert_allclose(fit.interval(X, level=0.8, weights=1)["fit"], expected, atol=1e-9)
+    fit.save(tmp_path / "model.json")
+    assert_allclose(load(tmp_path / "model.json").predict(X), expected, atol=1e-9)
