@@ -3,13 +3,14 @@
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import betahat as bh
-from benchmarks.timing import best_time, duration, print_header, print_row, race
+from benchmarks.timing import best_time, duration, print_header, print_row
 
 _FORMULA = "price ~ area + age + district"
 _HOMES = Path(bh.__file__).with_name("simulated_homes.csv")
@@ -17,6 +18,7 @@ _STATSMODELS = f"""
 import pandas as pd, statsmodels.formula.api as smf
 print(smf.ols({_FORMULA!r}, pd.read_csv({str(_HOMES)!r})).fit().summary())
 """
+_ROUNDS = 9
 _ROWS, _COLUMNS = 3_000_000, 5
 
 
@@ -26,17 +28,23 @@ def main() -> None:
 
 
 def start_up() -> None:
-    def process(*arguments):
-        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-
-    targets = {"betahat --help": "1/5", "betahat fit, 200 rows": "2/3"}
-    jobs = process("-m", "betahat", "--help"), process("-m", "betahat", "fit", _HOMES, _FORMULA)
-    peer = {"statsmodels": process("-c", _STATSMODELS)}
-    times, _ = race(dict(zip(targets, jobs, strict=True)) | peer)
+    """The processes take turns, so that a busy spell on the machine slows them alike."""
+    commands = {
+        "betahat --help": ("-m", "betahat", "--help"),
+        "betahat fit, 200 rows": ("-m", "betahat", "fit", _HOMES, _FORMULA),
+        "statsmodels": ("-c", _STATSMODELS),
+    }
+    rounds = [[_process_time(each) for each in commands.values()] for _ in range(_ROUNDS)]
+    *ours, theirs = np.min(rounds, axis=0)
     print_header("Start-up", "Command", "Time", "The fit in statsmodels", "Share", "Target")
-    for name, target in targets.items():
-        own, theirs = times[name], times["statsmodels"]
+    for name, own, target in zip(commands, ours, ("1/5", "2/3"), strict=False):
         print_row(name, duration(own), duration(theirs), f"{own / theirs:.2f}", f"below {target}")
+
+
+def _process_time(arguments):
+    began = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    return time.perf_counter() - began
 
 
 def pictures() -> None:

@@ -9,6 +9,7 @@ import betahat as bh
 
 homes = resources.files("betahat") / "simulated_homes.csv"
 figure = Figure((12.6, 3.7), layout="constrained")
+figure.get_layout_engine().set(wspace=0.05, w_pad=0.1, h_pad=0.1)
 line, path, slope = figure.subplots(1, 3)
 bh.ols("price ~ area", homes).plot(ax=line)
 bh.lasso("price ~ .", homes).plot("path", ax=path)

@@ -16,6 +16,7 @@ from scipy import sparse, stats
 import betahat as bh
 from betahat.model.pictures.fits import KINDS
 from betahat.report.drawing.figure import figure_of
+from tests import shared
 from tests.report import drawn
 
 
@@ -29,6 +30,16 @@ def data(rng):
 
 def panel(result, kind):
     return result.plot(kind).axes[0]
+
+
+def crowded(result):
+    """Return the labels that collide in each plot of a report, as the page sizes it."""
+    page = result._page()
+    panels = [*(x for each in page.plots.values() for x in each), *(x.panel for x in page.findings)]
+    by_title = {each.title: each for each in panels}
+    return {
+        title: found for title, x in by_title.items() if (found := drawn.collisions(figure_of([x])))
+    }
 
 
 def left_over(X, y, w):
@@ -234,6 +245,16 @@ def test_many_rows_are_sampled_alike_from_arrays_and_files_and_keep_the_extremes
     assert ax.texts[0].get_text() == "234568"
 
 
+def test_rows_on_dask_give_the_same_plots_and_findings(survey):
+    import dask.dataframe as dd
+
+    spread = dd.from_pandas(survey.to_pandas(), npartitions=3)
+    for formula in ("y ~ poly(a, 2)", "y ~ a + b + shop"):
+        near, far = bh.ols(formula, survey), bh.ols(formula, spread)
+        assert_allclose(drawn.points(panel(far, None)), drawn.points(panel(near, None)))
+        assert str(far.findings()) == str(near.findings())
+
+
 def test_a_plot_draws_on_given_axes(data):
     fit, axes = bh.ols(*data[:2]), Figure().subplots(2, 3)
     assert fit.plot("diagnostics", ax=axes[:, :2]).shape == (2, 2)
@@ -308,9 +329,21 @@ def test_names_stay_text_and_clear_of_each_other(awkward):
     assert set(drawn.AWKWARD) < {
         x.get_text() for x in panel(comparison.fits["ridge"], "path").texts
     }
-    pages = comparison._page(), fit._page()
-    for each in (each for page in pages for panels in page.plots.values() for each in panels):
-        assert drawn.collisions(figure_of([each])) == [], each.title
+    assert crowded(comparison) == crowded(fit) == {}
+
+
+@pytest.mark.parametrize("name", ["Advertising", "Hitters", "Credit"])
+def test_no_label_of_a_textbook_report_is_clipped_or_overlaps(name):
+    method, response = {
+        "Advertising": (bh.ols, "Sales"),
+        "Hitters": (bh.lasso, "Salary"),
+        "Credit": (bh.compare, "Balance"),
+    }[name]
+    assert crowded(method(f"{response} ~ .", shared.data(f"{name}.csv"))) == {}
+
+
+def test_no_label_of_a_simulation_is_clipped_or_overlaps():
+    assert crowded(bh.simulate(bh.Population.linear(), n=10, repeats=30, method="ridge")) == {}
 
 
 def test_every_kind_is_documented():

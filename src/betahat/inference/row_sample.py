@@ -11,6 +11,7 @@ UNIFORM = 4000
 EXTREME = 150  # at each end of `TAILS`, and fewer at the ends of the other columns
 _FEW = 12
 TAILS = "std_residual"
+_SIZES = ("leverage", "cooks_distance", "weight")  # a small one is nothing to see
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ class RowSample:
         keep = self.uniform
         for name, values in self.columns.items():
             count = EXTREME if name == TAILS else _FEW
-            keep |= _least(values, count) | _least(-values, count)
+            keep |= _least(-values, count)
+            if name not in _SIZES:
+                keep |= _least(values, count)
         at = np.flatnonzero(keep)
         return RowSample(self.n, self.rows[at], {k: v[at] for k, v in self.columns.items()})
 

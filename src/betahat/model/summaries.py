@@ -105,7 +105,7 @@ def equation(fit: "Fit") -> list[str]:
     (name, b), *later = terms[:_LONG_EQUATION]
     return [
         f"{fit._rows.coding.response_name} =",
-        f"{number(b)}{name}",
+        f"{'−' * int(b < 0)}{number(abs(b))}{name}",
         *(f"{'−' if b < 0 else '+'} {number(abs(b))}{name}" for name, b in later),
         *["+ …"] * (len(terms) > _LONG_EQUATION),
     ]
@@ -121,7 +121,7 @@ def shortened(table: dict[str, Any], rows: Any) -> tuple[dict[str, Any], list[st
 def row_notes(rows: Rows) -> list[str]:
     tally, coding, notes = rows.tally, rows.coding, []
     if tally.incomplete:
-        worst = sorted(tally.missing.items(), key=lambda item: -item[1])
+        worst = sorted(tally.missing.items(), key=lambda item: (-item[1], item[0]))
         causes = ", ".join(f"{name} ({count:,})" for name, count in worst[:20])
         notes.append(
             f"Dropped {tally.incomplete:,} of {counted(tally.rows, 'row')} with a missing value in "
@@ -129,7 +129,7 @@ def row_notes(rows: Rows) -> list[str]:
         )
     if tally.weightless:
         notes.append(f"Left out {counted(tally.weightless, 'row')} of weight 0.")
-    notes += (f"{name} is measured in {unit}." for name, unit in coding.units.items())
+    notes += (f"{name} is measured in {unit}." for name, unit in sorted(coding.units.items()))
     return notes + list(coding.remarks)
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -118,8 +117,7 @@ def _ols_rows(fit: OlsFit, source: Source, added: Ints) -> RowSample:
         columns |= {f"added {j}": own for j, own in zip(added, left, strict=True)}
         return _sampled(fit, block, columns), squares
 
-    sample: RowSample
-    sample, squares = source.reduce(visit, lambda a, b: tuple(map(operator.add, a, b)))
+    sample, squares = source.reduce(visit, lambda a, b: (a[0] + b[0], a[1] + b[1]))
     check_residuals(whitening, sample.n, squares)
     return sample
 
@@ -131,7 +129,6 @@ def _penalised_rows(fit: PenalisedFit, source: Source) -> RowSample:
         weighted = residual if block.w is None else residual * np.sqrt(block.w)
         return _sampled(fit, block, {"residual": residual, "std_residual": weighted.copy()}), norm
 
-    sample: RowSample
     sample, norm = source.reduce(visit, lambda a, b: (a[0] + b[0], math.hypot(a[1], b[1])))
     fit._check_residuals(sample.n, norm)
     sample["std_residual"][:] /= norm / math.sqrt(fit.n) if fit.r2 < 1 and norm else math.nan

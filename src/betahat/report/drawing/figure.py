@@ -2,12 +2,13 @@
 
 import io
 import math
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -18,6 +19,7 @@ from betahat.report.drawing.panels import draw_panel
 # At this size a panel's text is as large on a phone as the page's own small print.
 _WIDTH, _HEIGHT = 4.3, 3.3
 _DPI = 180
+_settings = threading.Lock()  # overlapping changes would not be undone in order
 
 
 class NotebookFigure(Figure):
@@ -45,7 +47,10 @@ def figure_of(panels: Sequence[Panel], scale: float = 1.0) -> Figure:
     rows = math.ceil(len(panels) / columns)
     size = columns * _WIDTH * scale, rows * max(_height(panel, scale) for panel in panels)
     figure = NotebookFigure(size, layout="constrained", facecolor="white")
-    draw(panels, [figure.add_subplot(rows, columns, i + 1) for i in range(len(panels))])
+    draw(
+        panels,
+        [figure.add_subplot(rows, columns, i + 1, facecolor="white") for i in range(len(panels))],
+    )
     return figure
 
 
@@ -58,8 +63,8 @@ def image_bytes(figure: Figure, format: str, dpi: int = _DPI) -> bytes:
 def svg_for_page(panel: Panel) -> bytes:
     """Text stays text, so the reader's browser supplies any script that no font here has."""
     buffer = io.BytesIO()
-    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "betahat", "savefig.bbox": None}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "betahat"}
+    with _settings, style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure_of([panel]).savefig(buffer, format="svg", dpi=_DPI, metadata={"Date": None})
     return buffer.getvalue()

@@ -15,9 +15,10 @@ _BASE = "DejaVu Sans"  # ships with Matplotlib
 def brief(text: str, room: int) -> str:
     """Cut the middle out of a long name, since its end often tells it from its neighbours."""
     text = shown = printable(text)
-    half = room // 2
+    kept = room - 1
     while width(shown) > room:
-        shown, half = f"{text[:half]}…{text[len(text) - half + 1 :]}", half - 1
+        head = kept // 3
+        shown, kept = f"{text[:head]}…{text[head - kept :]}", kept - 1
     return shown
 
 

@@ -47,9 +47,9 @@ def _draw_axis(axis: Any, spec: Axis) -> list[Text]:
     elif spec.log:
         low, high = sorted(axis.get_view_interval())
         steps = (1,) if high > 50 * low else (1, 3)
-        logarithmic = ticker.LogLocator(subs=steps, numticks=5)
+        logarithmic = ticker.LogLocator(subs=steps, numticks=4)
         axis.set_major_locator(logarithmic if high > 10 * low else ticker.MaxNLocator(3))
-        axis.set_major_formatter(lambda x, _: f"{x:.4g}".replace("e-0", "e-").replace("e+0", "e"))
+        axis.set_major_formatter(lambda value, _: _short(value))
         axis.set_minor_locator(ticker.NullLocator())
     else:
         axis.set_major_locator(ticker.MaxNLocator(6 if upright else 5, steps=[1, 2, 2.5, 5, 10]))
@@ -59,9 +59,15 @@ def _draw_axis(axis: Any, spec: Axis) -> list[Text]:
     return [axis.label]
 
 
+def _short(value: float) -> str:
+    if 1e-3 <= value < 1e5:
+        return f"{value:g}"
+    return np.format_float_scientific(value, 3, trim="-", exp_digits=1).replace("+", "")
+
+
 def _name_categories(axis: Any, spec: Axis, upright: bool) -> None:
     count = len(spec.names)
-    names = [brief(name, 22 if upright else _ROOM // count) for name in spec.names]
+    names = [brief(name, 24 if upright else _ROOM // count) for name in spec.names]
     axis.set_ticks(np.arange(count), names, **LITERAL)
     axis.set_tick_params(length=0)
     if upright:
@@ -96,6 +102,7 @@ def _draw_legend(ax: Axes, artists: list[Any]) -> list[Text]:
         ncols=len(labels) if sum(len(label) + 5 for label in labels) <= _ROOM + 5 else 2,
         frameon=False,
         fontsize=9,
+        labelcolor=INK,
         borderaxespad=0,
         columnspacing=1.1,
         handlelength=1.6,

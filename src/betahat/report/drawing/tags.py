@@ -13,13 +13,14 @@ from betahat.report.drawing.lettering import LITERAL, brief
 
 _SIZE = 8.5
 _MARGIN = 13.0
-_SPOTS = [(side, rise) for rise in (0, 7, -7) for side in (1, -1)]
+_SPOTS = [(side, rise) for rise in (0, 7, -7, 13, -13) for side in (1, -1)]
 
 
 def draw_tags(ax: Axes, mark: Tags) -> None:
     tags = [_tag(ax, *each) for each in zip(mark.x, mark.y, mark.texts, strict=True)]
     for tag in tags:
         tag.set_in_layout(False)
+    ax.margins(0.11, 0.09)  # notable rows lie at the edges
     ax.add_artist(_Placer(ax, tags, _place_beside))
 
 
@@ -41,7 +42,7 @@ def draw_end_tags(ax: Axes, mark: EndTags) -> None:
 def _tag(ax: Axes, x: Any, y: float, text: str, leader: Any = None) -> Annotation:
     style = {"fontsize": _SIZE, "color": INK, "va": "center", "annotation_clip": False, **LITERAL}
     return ax.annotate(
-        brief(text, 16), (x, y), (_MARGIN, 0), "data", "offset points", leader, zorder=6, **style
+        brief(text, 19), (x, y), (_MARGIN, 0), "data", "offset points", leader, zorder=6, **style
     )
 
 
@@ -59,8 +60,10 @@ class _Placer(Artist):
 
 
 def _place_beside(ax: Axes, tags: Sequence[Annotation], renderer: Any) -> None:
-    """Give each tag the nearest spot that hides the fewest points, or hide it if none is free."""
-    points = ax.transData.transform(np.vstack([each.get_offsets() for each in ax.collections]))
+    """Give each tag the nearest spot that hides the least, or hide it if none is free."""
+    dots = [ax.transData.transform(each.get_offsets()) for each in ax.collections]
+    lines = [line.get_transform().transform_path(line.get_path()) for line in ax.lines]
+    points = np.vstack([*dots, *(line.interpolated(50).vertices for line in lines)])
     taken: list[Any] = []
     for tag in tags:
         tag.set_visible(True)
