@@ -14,7 +14,8 @@ test: $(VENV)/.installed-dev
 test-lowest: $(VENV)/.installed-dev
 	$(BIN)/uv venv -q --clear --python $(PYTHON) $(VENV)-lowest
 	$(BIN)/uv pip install -q --python $(VENV)-lowest --resolution lowest-direct -e ".[dask,sklearn]"
-	$(BIN)/uv pip install -q --python $(VENV)-lowest -e ".[dev]"
+	$(BIN)/uv pip freeze -q --python $(VENV)-lowest --exclude-editable >$(VENV)-lowest/pins.txt
+	$(BIN)/uv pip install -q --python $(VENV)-lowest -c $(VENV)-lowest/pins.txt -e ".[dev]"
 	$(VENV)-lowest/bin/pytest -q
 
 check-wheel:
