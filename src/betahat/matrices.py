@@ -88,6 +88,6 @@ def beside(values: NDArray[Any], array: Array) -> Array:
 
 
 def take_rows(array: Array, rows: NDArray[np.int64]) -> Array:
-    if isinstance(array, _ON_HOST):
+    if not on_device(array):
         return array[rows]
     return namespace(array).take(array, beside(rows, array), axis=0)

@@ -128,11 +128,13 @@ def _solve_source(source: Source, weighted: bool) -> tuple[Rows, LeastSquares]:
 def _looks_hard(source: Source) -> bool:
     """Try a few rows first, so that a float64 pass is not made in vain."""
     block = source.thinned()
+    if block is None:
+        return False
     try:
-        trial = block and moments_of(block.X, block.y, exact=True)
+        trial = moments_of(block.X, block.y, exact=True)
     except FloatingPointError:  # the pass itself says where
         return False
-    return trial is not None and not solve(trial, source.coding.intercept).suits_float64()
+    return not solve(trial, source.coding.intercept).suits_float64()
 
 
 def _aliasing_holds(solution: LeastSquares, rows: Rows) -> bool:

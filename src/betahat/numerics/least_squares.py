@@ -135,7 +135,8 @@ class LeastSquares:
 
     @property
     def _noise(self) -> Floats:
-        return np.maximum(self.moments.noise, self.moments.cross[0].diagonal())
+        noise: Floats = np.maximum(self.moments.noise, self.moments.cross[0].diagonal())
+        return noise
 
     @cached_property
     def _exponent(self) -> Ints:

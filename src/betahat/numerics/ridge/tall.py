@@ -45,7 +45,7 @@ class ColumnSpectrum(Spectrum):
         scaling = self.scaling
         sizes = np.hypot(scaling.size, scaling.centre * scaling.multiplier)
         noise = ALIASED * (sizes @ np.abs(self.V[:, len(self.c) - len(self.d) :]))
-        return self.d[np.sqrt(self.d) > noise]
+        return np.extract(np.sqrt(self.d) > noise, self.d)
 
     def scores(self, X: Floats | Mixed) -> Floats:
         centre, directions = self.scaling.centre, self.V * self.scaling.multiplier[:, None]
