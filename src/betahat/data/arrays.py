@@ -173,6 +173,8 @@ class ArraySource:
     def _spans(self) -> list[slice]:
         """Cut the rows evenly, by the data's shape alone, so that threads never change a sum."""
         n, p = self.X.shape
+        if n * (p + 2) <= BLOCK_VALUES:
+            return [slice(0, n)]
         if hasattr(self.X, "nnz"):
             per_row = 1 + self.X.nnz // max(n, 1)
             height = max(BLOCK_VALUES // per_row, 16 * p * p // per_row**2)

@@ -18,15 +18,16 @@ class ClusterSums:
     pending: int = 0  # rows in the pieces after the first
 
     @classmethod
-    def of(cls, keys: Ints, rows: Any) -> "ClusterSums":
+    def of(cls, keys: Ints, *rows: Any) -> "ClusterSums":
+        """Sum the rows of these matrices, which stand one above another."""
         codes, distinct, _ = number_keys(keys)
-        if isinstance(rows, np.ndarray):
+        if isinstance(rows[0], np.ndarray):
             return cls(((distinct, sums_by_code(rows, codes, len(distinct))),))
         from scipy.sparse import csc_array
 
         n = len(codes)
         members = csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(len(distinct), n))
-        return cls(((distinct, members.tocsr() @ rows),))
+        return cls(((distinct, members.tocsr() @ stacked(list(rows))),))
 
     def __add__(self, other: "ClusterSums") -> "ClusterSums":
         pending = self.pending + len(other.pieces[0][0]) + other.pending
@@ -41,7 +42,7 @@ class ClusterSums:
         if len(self.pieces) == 1:
             return self
         keys, sums = zip(*self.pieces, strict=True)
-        return ClusterSums.of(np.concatenate(keys), stacked(list(sums)))
+        return ClusterSums.of(np.concatenate(keys), *sums)
 
 
 def crossed(first: Ints, second: Ints) -> Ints:

@@ -9,7 +9,7 @@ import numpy as np
 from betahat.data.block import Source
 from betahat.errors import BetahatError
 from betahat.inference.cluster_sums import ClusterSums, crossed
-from betahat.inference.row_algebra import gram, plain, rows_times
+from betahat.inference.row_algebra import gram, plain, rows_times, scaled_norms
 from betahat.inference.serial import Filtered
 from betahat.inference.tiles import Tile, reduce_tiles
 from betahat.inference.whitening import Whitening
@@ -36,12 +36,10 @@ class Covariance:
 
     def norms(self, directions: Floats) -> Floats:
         """Return the standard error, over σ, of the estimate along each row of `directions`."""
-        size = np.abs(directions).max(axis=1, initial=0)
-        units = directions / np.where(size > 0, size, 1.0)[:, None]
-        turned = units if self.inner is None else units @ self.inner
-        norms: Floats = np.sqrt(np.maximum(np.einsum("ij,ij->i", turned, units), 0.0)) * size
+        norms = scaled_norms(directions, self.inner)
         if self.undefined is not None:
-            norms[np.einsum("ij,ij->i", units @ self.undefined, units) > 1e-12] = np.nan
+            along = scaled_norms(directions, self.undefined)
+            norms[along > 1e-6 * scaled_norms(directions, None)] = np.nan
         return norms
 
 
@@ -50,7 +48,7 @@ def heteroskedastic(source: Source, whitening: Whitening, kind: str, df: int) ->
 
     def visit(tile: Tile) -> tuple[Any, ...]:
         if kind in ("HC0", "HC1"):
-            return gram(rows_times(tile.Z, tile.residual)), 0.0, ()
+            return gram(tile.Z, tile.residual**2), 0.0, ()
         room = 1 - whitening.leverage(tile.Z)
         undefined: Any = 0.0
         rows = []
@@ -61,8 +59,8 @@ def heteroskedastic(source: Source, whitening: Whitening, kind: str, df: int) ->
                 tile.row_numbers()[full].tolist(),
                 np.inf,
             )
-        adjusted = tile.residual / (np.sqrt(room) if kind == "HC2" else room)
-        return gram(rows_times(tile.Z, adjusted)), undefined, tuple(rows)
+        adjusted = tile.residual**2 / (room if kind == "HC2" else room * room)
+        return gram(tile.Z, adjusted), undefined, tuple(rows)
 
     meat, undefined, rows = reduce_tiles(source, whitening, visit, _add_each)
     inner = whitening.to_orthonormal(meat) * (whitening.solution.moments.n if kind == "HC1" else df)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from betahat.data.block import Source
-from betahat.inference.row_algebra import gram, plain, rows_times
+from betahat.inference.row_algebra import gram, plain
 from betahat.inference.tiles import Tile, reduce_tiles
 from betahat.inference.whitening import Whitening
 from betahat.matrices import leading_columns
@@ -42,7 +42,7 @@ def curvature(source: Source, whitening: Whitening, columns: Ints) -> Bends:
             Z.T @ Q,
             (scores * scores).sum(axis=0),
             Z.T @ (scores * r[:, None]),
-            gram(rows_times(tile.Z, r)),
+            gram(tile.Z, r * r),
         )
 
     score, size, ZQ, spread, ZRQ, meat = reduce_tiles(

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from betahat.inference.row_algebra import Rows, gram, plain, rows_times
+from betahat.inference.row_algebra import Rows, gram, plain
 from betahat.inference.whitening import Whitening
 from betahat.matrices import Mixed
 from betahat.numerics.kernel import Floats, Ints
@@ -101,9 +101,7 @@ def _resampled_products(
 
     def one(counts: Floats) -> Floats:
         products, drawn = np.zeros((size, size)), np.flatnonzero(counts)
-        products[:-1, :-1] = whitening.to_orthonormal(
-            gram(rows_times(Z[drawn], np.sqrt(counts[drawn])))
-        )
+        products[:-1, :-1] = whitening.to_orthonormal(gram(Z[drawn], counts[drawn]))
         products[:-1, -1] = ((counts * residual) @ rows) @ finish
         return products
 

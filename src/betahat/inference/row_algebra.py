@@ -1,12 +1,22 @@
 """The few products that statistics take of a tile's rows, dense or partly sparse."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from betahat.matrices import Mixed
-from betahat.numerics.kernel import Floats, IndicesIn, MatrixIn, Vector, VectorIn, kernel
+from betahat.numerics.kernel import (
+    Floats,
+    IndicesIn,
+    MatrixIn,
+    StridedMatrixIn,
+    Vector,
+    VectorIn,
+    kernel,
+)
+from betahat.numerics.products.narrow import NARROW, narrow_sums
 
 Rows = Floats | Mixed  # when Mixed, its dense columns come first
 
@@ -25,8 +35,12 @@ def plain(Z: Rows) -> Any:
     return Z.to_sparse() if isinstance(Z, Mixed) else Z
 
 
-def gram(Z: Any) -> Floats:
-    """Return ZᵀZ for `Rows` or a SciPy sparse matrix."""
+def gram(Z: Any, w: Floats | None = None) -> Floats:
+    """Return Σ wᵢzᵢzᵢᵀ for `Rows` or, without weights, for a SciPy sparse matrix."""
+    if isinstance(Z, np.ndarray) and Z.shape[1] < NARROW:
+        return narrow_sums(Z, Z[:, :0], w, None, np.zeros(1 + Z.shape[1]))[1:, 1:]
+    if w is not None:
+        Z = rows_times(Z, np.sqrt(w))
     if isinstance(Z, Mixed):
         across = Z.sparse.T @ Z.dense
         return np.block([[gram(Z.dense), across.T], [across, gram(Z.sparse)]])
@@ -53,6 +67,24 @@ def quadratic_forms(Z: Rows, inner: Floats | None) -> Floats:
     columns = width + sparse.indices.astype(np.int64)
     _add_sparse_forms(sparse.indptr.astype(np.int64), columns, sparse.data, inner, forms)
     return forms
+
+
+def scaled_norms(directions: Floats, inner: Floats | None) -> Floats:
+    """Return √(dᵀ·inner·d) for each row d, whose squares may overflow. None is the identity."""
+    norms = np.empty(len(directions))
+    _scaled_norms(directions, directions if inner is None else directions.dot(inner), norms)
+    return norms
+
+
+@kernel()
+def _scaled_norms(A: StridedMatrixIn, B: StridedMatrixIn, norms: Vector) -> None:
+    for i in range(len(A)):
+        size, total = 1e-300, 0.0
+        for j in range(A.shape[1]):
+            size = max(size, abs(A[i, j]))
+        for j in range(A.shape[1]):
+            total += (A[i, j] / size) * (B[i, j] / size)
+        norms[i] = 0.0 if total < 0 else math.sqrt(total) * size
 
 
 def _row_products(A: Floats, B: Floats) -> Floats:

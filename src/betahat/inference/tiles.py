@@ -52,7 +52,7 @@ def reduce_tiles(
     """Merge `function` of every tile in row order, and check that the data is as it was."""
 
     def of_tile(tile: Tile) -> Any:
-        return function(tile), len(tile.residual), float(tile.residual @ tile.residual)
+        return function(tile), len(tile.residual), float(tile.residual.dot(tile.residual))
 
     def pool(a: Any, b: Any) -> Any:
         return merge(a[0], b[0]), a[1] + b[1], a[2] + b[2]
@@ -71,7 +71,8 @@ def check_residuals(whitening: Whitening, n: int, squares: float) -> None:
     """Check a pass that saw `n` rows, whose tiles' residuals had this sum of squares."""
     solution = whitening.solution
     expected = solution.moments.n, solution.residual_norm
-    check_unchanged((n, math.sqrt(squares) * whitening.unit), expected, solution.rounding_norm)
+    slack = 0.0 if abs(squares - 1) < 1e-9 else solution.rounding_norm
+    check_unchanged((n, math.sqrt(squares) * whitening.unit), expected, slack)
 
 
 def check_unchanged(found: tuple[int, float], expected: tuple[int, float], slack: float) -> None:

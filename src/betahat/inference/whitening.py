@@ -13,8 +13,9 @@ from scipy.linalg import solve_triangular
 from betahat.caching import cached_property
 from betahat.inference.row_algebra import Rows, quadratic_forms, rows_times
 from betahat.matrices import Mixed
-from betahat.numerics.kernel import Floats, Ints
+from betahat.numerics.kernel import Floats, Ints, Matrix, StridedMatrixIn, VectorIn, kernel
 from betahat.numerics.least_squares import LeastSquares
+from betahat.numerics.products.gathering import centre_and_transpose
 
 _TILE_VALUES = 2**16
 # Sparse columns skip the whitening, which squares their share of κ; past this they are not spared.
@@ -35,7 +36,7 @@ class Whitening:
 
     def rows(self, X: Any, y: Floats | None, w: Floats | None) -> tuple[Rows, Floats]:
         dense = X.to_sparse().toarray() if isinstance(X, Mixed) else X
-        found = self._product @ self._centred(dense, self._mean[:-1], y)
+        found = self._product.dot(self._centred(dense, self._mean[:-1], y))
         if w is not None:
             found *= np.sqrt(w)
         return found[:-1].T, found[-1]
@@ -62,21 +63,17 @@ class Whitening:
     def _centred(self, X: Floats, mean: Floats, y: Floats | None) -> Floats:
         centred = np.empty((len(mean) + 2, len(X)))
         centred[0] = 1.0
-        np.subtract(X.T, mean[:, None], out=centred[1:-1])
-        centred[-1] = 0.0 if y is None else y - self._mean[-1]
+        centre_and_transpose(X, mean, centred[1:-1])
+        np.subtract(self._mean[-1] if y is None else y, self._mean[-1], out=centred[-1])
         return centred
 
     def _product_of(self, columns: Any, slopes: Floats) -> Floats:
         """Return what turns centred [1, columns, y] into coordinates, then the residual."""
         solution, low = self.solution, self._mean_low
         product = np.zeros((slopes.shape[1] + 1, len(slopes) + 2))
-        product[:-1, 1:-1] = slopes.T
-        product[-1, 1:-1] = solution.coef[1:][columns] / -self.unit
-        product[-1, -1] = 1 / self.unit
-        if solution.intercept:
-            product[:, 0] = -(product[:, 1:-1] @ low[columns])
-            product[-1, 0] -= low[-1] / self.unit
-            product[0, 0] = 1 / math.sqrt(solution.moments.weight)
+        of_ones = solution.intercept / math.sqrt(solution.moments.weight)
+        coef = solution.coef[1:][columns]
+        _fill_product(slopes, coef, low[columns], low[-1], of_ones, self.unit, product)
         return product
 
 
@@ -135,6 +132,28 @@ class SparseWhitening(Whitening):
     @cached_property
     def _inverse_gram(self) -> Floats:
         return self.finish @ self.finish.T
+
+
+@kernel()
+def _fill_product(
+    slopes: StridedMatrixIn,
+    coef: VectorIn,
+    mean_low: VectorIn,
+    y_low: float,
+    of_ones: float,
+    unit: float,
+    product: Matrix,
+) -> None:
+    """With an intercept, the ones also take off the low parts of the means."""
+    last = len(product) - 1
+    for i in range(last + 1):
+        for j in range(len(coef)):
+            product[i, 1 + j] = slopes[j, i] if i < last else -coef[j] / unit
+            product[i, 0] -= product[i, 1 + j] * mean_low[j] if of_ones else 0.0
+    product[last, -1] = 1 / unit
+    if of_ones:
+        product[0, 0] = of_ones
+        product[last, 0] -= y_low / unit
 
 
 def whitening_for(solution: LeastSquares, layout: tuple[Ints, Ints] | None) -> Whitening:

@@ -1,5 +1,7 @@
 """Group rows by integer keys in linear time."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from betahat.numerics.kernel import (
@@ -11,6 +13,7 @@ from betahat.numerics.kernel import (
     StridedMatrixIn,
     kernel,
 )
+from betahat.numerics.products.lanes import prefetch
 
 
 def number_keys(keys: Ints) -> tuple[Ints, Ints, Ints]:
@@ -29,9 +32,11 @@ def rows_by_code(codes: Ints, count: int) -> list[Ints]:
     return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def sums_by_code(values: Floats, codes: Ints, count: int) -> Floats:
-    sums = np.zeros((count, values.shape[1]))
-    _add_rows(values, codes, sums)
+def sums_by_code(parts: Sequence[Floats], codes: Ints, count: int) -> Floats:
+    """Sum the rows of matrices that stand one above another."""
+    sums, start = np.zeros((count, parts[0].shape[1])), 0
+    for values in parts:
+        _add_rows(values, codes[start : (start := start + len(values))], sums)
     return sums
 
 
@@ -56,5 +61,7 @@ def _number(keys: IndicesIn, table: Indices, bits: int, codes: Indices, firsts: 
 def _add_rows(values: StridedMatrixIn, codes: IndicesIn, sums: Matrix) -> None:
     for row in range(len(codes)):
         code = np.uint64(codes[row])
+        for j in range(0, sums.shape[1] if row + 16 < len(codes) else 0, 8):
+            prefetch(sums, codes[row + 16], j)
         for j in range(sums.shape[1]):
             sums[code, j] += values[row, j]

@@ -1,5 +1,6 @@
 """Walk down a grid of λ, each solution starting from the one before."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -37,16 +38,17 @@ def with_stepping_stones(problem: Problem, lams: Floats) -> tuple[Floats, Ints]:
     """Return a falling grid that holds `lams` and makes no long jump, and their places in it."""
     l1 = problem.terms.l1
     with np.errstate(all="ignore"):
-        top = np.max(np.abs(problem.all_cross) / l1, where=l1 > 0, initial=0.0)
-    grid = np.unique(lams)
-    above = np.minimum(np.append(grid[1:], top), min(top, 1e300))
-    jumps = np.flatnonzero((grid > 0) & (grid < 0.5 * above))
-    if len(jumps):
-        counts = np.minimum(2 * (np.log2(above[jumps]) - np.log2(grid[jumps])), 20).astype(int)
-        ends = zip(grid[jumps], above[jumps], counts, strict=True)
-        stones = [np.geomspace(max(low, 1e-5 * high), high, n + 1)[1:-1] for low, high, n in ends]
-        grid = np.unique(np.concatenate((grid, *stones)))
-    return grid[::-1].copy(), len(grid) - 1 - grid.searchsorted(lams)
+        top = (np.abs(problem.all_cross) / l1).max(where=l1 > 0, initial=0.0)
+    grid: list[float] = []
+    places, above = {}, min(float(top), 1e300)
+    for lam in sorted(set(lams.tolist()), reverse=True):
+        if 0 < lam < 0.5 * above:
+            count = min(int(2 * (math.log2(above) - math.log2(lam))), 20)
+            ratio = max(lam / above, 1e-5) ** (1 / count)
+            grid += [above * ratio**k for k in range(1, count)]
+        places[lam], above = len(grid), min(lam, above)
+        grid.append(lam)
+    return np.array(grid), np.array([places[lam] for lam in lams.tolist()])
 
 
 def in_doubt(stretch: Stretch, problem: Problem, lams: Floats, limit: float) -> Bools:

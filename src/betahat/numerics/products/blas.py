@@ -18,6 +18,7 @@ from betahat.numerics.kernel import (
     VectorIn,
     kernel,
 )
+from betahat.numerics.products.narrow import NARROW, narrow_sums
 
 _HOST_TILE_VALUES = 2**15  # stays in the second-level cache
 _SLICE_BITS = 16
@@ -28,12 +29,13 @@ _NO_ROWS, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
 
 def rounded_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Floats, Floats]:
     """Return float64 sums, each wrong by about 1e-16 of its two shifted columns' norms."""
-    size = 1 + X.shape[1] + Y.shape[1]
+    size, shift = 1 + X.shape[1] + Y.shape[1], _rough_centre(X, Y, rows)
+    if size <= NARROW and not on_device(X):
+        return narrow_sums(X, Y, w, rows, shift)[None], shift
     if on_device(X):
         height = max(_DEVICE_TILE_VALUES // size, 1)
     else:  # adding a tile's p × p result must cost little beside finding it
         height = max(_HOST_TILE_VALUES // size, min(8 * size, 1024), 2 * size)
-    shift = _rough_centre(X, Y, rows)
     sums = product = None
     for tile in _shifted_tiles(X, Y, w, rows, shift, height):
         if sums is None:

@@ -19,94 +19,78 @@ from betahat.numerics.kernel import (
     Matrix,
     Stack,
     StridedMatrixIn,
-    StridedVectorIn,
     Vector,
     kernel,
     step,
 )
+from betahat.numerics.products.gathering import (
+    ALL_ROWS,
+    TILE_ROWS,
+    UNWEIGHTED,
+    gather,
+    new_tile,
+    pad,
+)
 from betahat.numerics.products.lanes import LANES, broadcast, fused, load, minus, plus, total
-
-TILE_ROWS = 512
-_PADDING = 8  # keeps the tile's columns from sharing cache sets
-_ALL_ROWS = np.empty(0, np.int64)
-_UNWEIGHTED = np.empty(0)
 
 
 def exact_sums(X: Array, Y: Array, w: Floats | None, rows: Ints | None) -> tuple[Floats, Floats]:
     size = 1 + X.shape[1] + Y.shape[1]
     even = size + size % 2
-    sums, shift = np.empty((2, even, even)), np.zeros(even)
-    height = min(TILE_ROWS, len(X) + LANES) + _PADDING
-    tiles = np.empty((even if w is None else 3 * even, height))
+    sums, vectors = np.empty((2, even, even)), np.zeros((3, even))
     _sum_tiles(
         np.asarray(X, np.float64),
         np.asarray(Y, np.float64),
-        _UNWEIGHTED if w is None else w,
-        _ALL_ROWS if rows is None else rows,
-        tiles,
-        np.empty(even),
-        shift,
+        UNWEIGHTED if w is None else w[:, None],
+        ALL_ROWS if rows is None else rows,
+        new_tile(even if w is None else 3 * even, len(X if rows is None else rows)),
+        vectors,
         sums,
     )
-    return sums, shift[:size]
+    return sums, vectors[0, :size]
 
 
 @kernel()
 def _sum_tiles(
     X: StridedMatrixIn,
     Y: StridedMatrixIn,
-    w: StridedVectorIn,
+    w: StridedMatrixIn,
     rows: IndicesIn,
     tiles: Matrix,
-    norms: Vector,
-    shift: Vector,
+    vectors: Matrix,
     sums: Stack,
 ) -> None:
-    """Fill the lower triangle of `sums`.
+    """Fill the lower triangle of `sums`, and leave the shifts in the first of `vectors`.
 
     `tiles` holds one row a column; when weighted, then the high and low parts of w times each.
     """
+    shift, norms, zeros = vectors[0], vectors[1], vectors[2]
     n, p, size = len(rows) or len(X), X.shape[1], len(shift)
     start = 0
     first = True
     while start < n:
         count = min(TILE_ROWS, n - start)
-        padded = -(-count // LANES) * LANES
+        for r in range(count):
+            tiles[0, r], tiles[size - 1, r] = 1.0, 0.0
+        gather(X, rows, start, count, zeros, tiles[1:])
+        gather(Y, rows, start, count, zeros, tiles[1 + p :])
         exact = True
-        for j in range(size):
-            column = tiles[j]
-            if 0 < j <= p + Y.shape[1]:
-                _gather(X[:, j - 1] if j <= p else Y[:, j - 1 - p], rows, start, count, column)
-                if first:
-                    shift[j] = _common_level(column, count)
-                if shift[j] != 0 and not _subtract_exactly(column, count, shift[j]):
-                    shift[j] = 0.0
-                    exact = False
-            else:
-                for r in range(count):
-                    column[r] = 1.0 if j == 0 else 0.0
-            for r in range(count, padded):
-                column[r] = 0.0
+        for j in range(1, size):
+            if first:
+                shift[j] = _common_level(tiles[j], count)
+            if shift[j] != 0 and not _subtract_exactly(tiles[j], count, shift[j]):
+                shift[j] = 0.0
+                exact = False
         first = False
         if not exact:  # start again without the shifts that rounded
             start = 0
             continue
+        padded = pad(tiles, size, count)
         if len(w):
-            _gather(w, rows, start, count, tiles[0])
+            gather(w, rows, start, count, zeros, tiles)
             _weigh(tiles, size, count, padded)
         _add_products(tiles, padded, norms, sums, start == 0)
         start += count
-
-
-@step()
-def _gather(values: StridedVectorIn, rows: IndicesIn, start: int, count: int, out: Vector) -> None:
-    # Unsigned indices spare the test for a negative one.
-    if len(rows):
-        for r in range(count):
-            out[r] = values[np.uint64(rows[np.uint64(start + r)])]
-    else:
-        for r in range(count):
-            out[r] = values[np.uint64(start + r)]
 
 
 @step()

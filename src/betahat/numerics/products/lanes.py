@@ -40,6 +40,19 @@ def _load(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
     return _lanes(matrix, types.intp, types.intp), generate
 
 
+def _prefetch(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        array = context.make_array(matrix)(context, builder, values[0])
+        address = cgutils.get_item_pointer(context, builder, matrix, array, values[1:])
+        pointer, flag = cgutils.voidptr_t, ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        to_read, second_level, data = flag(0), flag(2), flag(1)
+        builder.call(function, [builder.bitcast(address, pointer), to_read, second_level, data])
+
+    return types.void(matrix, types.intp, types.intp), generate
+
+
 def _broadcast(typing_context: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = ir.Constant(_VECTOR, None)
@@ -62,5 +75,6 @@ plus = _lanewise(ir.IRBuilder.fadd)
 minus = _lanewise(ir.IRBuilder.fsub)
 fused = intrinsic(_fused)  # a·b + c with one rounding
 load = intrinsic(_load)  # matrix[row, column : column + LANES]
+prefetch = intrinsic(_prefetch)  # only a hint, so it may point past the matrix
 broadcast = intrinsic(_broadcast)
 total = intrinsic(_total)
