@@ -6,7 +6,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
@@ -120,3 +120,34 @@ def map_reduce(
     """Merge `function(item)` from left to right, so the result never depends on the threads."""
     with closing(map_in_order(function, items)) as results:
         return functools.reduce(merge, results)
+
+
+def for_spans(work: Callable[[slice], object], length: int, width: int, threads: bool) -> None:
+    """Call `work` on slices of `length`, at most `width` long. Threads take them as they can."""
+    spans = iter([slice(at, min(at + width, length)) for at in range(0, length, width)])
+    lanes = min(worker_count(), -(-length // width)) if threads else 1
+    list(map_in_order(lambda lane: [work(span) for span in spans], range(lanes)))
+
+
+def map_watched(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map on threads. Once the caller has left, `check_cancelled` raises in those still running."""
+    abandoned = threading.Event()
+    outer = getattr(_this_thread, "events", ())
+
+    def watched(item: Item) -> Result:
+        _this_thread.events = (*outer, abandoned)
+        try:
+            return function(item)
+        finally:
+            _this_thread.events = outer
+
+    try:
+        with closing(map_in_order(watched, items)) as results:
+            return list(results)
+    finally:
+        abandoned.set()
+
+
+def check_cancelled() -> None:
+    if any(event.is_set() for event in getattr(_this_thread, "events", ())):
+        raise CancelledError

@@ -15,10 +15,9 @@ from betahat.numerics.lasso import degrees_of_freedom, held_out_errors, lambda_m
 from betahat.numerics.lasso.active_set import Candidates
 from betahat.numerics.lasso.certificate import certify
 from betahat.numerics.lasso.problems import problem_of
-from betahat.numerics.lasso.watch import check_cancelled, map_watched
 from betahat.numerics.penalty import Penalty
 from betahat.numerics.products import moments_of
-from betahat.parallel import worker_count
+from betahat.parallel import check_cancelled, map_watched, worker_count
 from tests.optimality import Objective
 
 

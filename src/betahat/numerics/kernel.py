@@ -38,6 +38,8 @@ IndicesIn = Annotated[Ints, types.Array(types.int64, 1, "C", readonly=True)]
 ShortIndicesIn = Annotated[NDArray[np.uint32], types.Array(types.uint32, 1, "C", readonly=True)]
 Flags = Annotated[Bools, types.Array(types.boolean, 1, "C")]
 
+ZERO = cast(int, np.int64(0))  # a literal 0 as an argument would compile its callee once more
+
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
@@ -71,9 +73,14 @@ def kernel(*, reorder: bool = False) -> Callable[[Function], Function]:
     return decorate
 
 
-def step(*, reorder: bool = False) -> Callable[[Function], Function]:
-    """Compile a function that only kernels call."""
-    decorate = numba.njit(no_cpython_wrapper=True, **_options(reorder))
+def step(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]:
+    """Compile a function that only kernels call. It must allocate nothing.
+
+    It then needs no reference counts, and so compiles sooner. `inline` suits a step with one
+    caller and large callees, to compile those once less.
+    """
+    options = {"_nrt": False, "no_rewrites": True, "inline": "always" if inline else "never"}
+    decorate = numba.njit(no_cpython_wrapper=True, **options, **_options(reorder))
     return cast(Callable[[Function], Function], decorate)
 
 

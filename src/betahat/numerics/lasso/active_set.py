@@ -12,9 +12,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from betahat.numerics.kernel import Bools, Floats, Matrix, Stack, VectorIn, kernel
+from betahat.numerics.kernel import ZERO, Bools, Floats, Matrix, Stack, VectorIn, kernel, step
 from betahat.numerics.lasso.cholesky import dot
-from betahat.numerics.lasso.compiling import ZERO, lean_step
 from betahat.numerics.lasso.dependence import enter_carefully, is_dependent
 from betahat.numerics.lasso.entry import enter_listed, list_entrants, withdraw_to
 from betahat.numerics.lasso.face import (
@@ -33,7 +32,8 @@ from betahat.numerics.lasso.variables import (
     larger_size,
     set_lambda,
 )
-from betahat.numerics.lasso.watch import check_cancelled
+from betahat.numerics.products.skinny import few_times
+from betahat.parallel import check_cancelled
 
 _PROGRESS = np.dtype(
     [
@@ -95,11 +95,11 @@ class ActiveSet:
                 ties = listed[: min(progress["listed"], 16)].tolist()
                 unique[progress["solved"] - 1] = not any(is_dependent(face, j) for j in ties)
         if len(gram) == 1 and progress["tracked"]:  # certify from fresh gradients
-            np.subtract(cross, found[0] @ gram[0, :m, :m], out=found[1])
+            np.subtract(cross, few_times(found[0], gram[0, :m, :m].T), out=found[1])
         return Candidates(found[0], found[1], notes[0], notes[1], unique)
 
 
-@lean_step(inline=True)
+@step(inline=True)
 def _refresh_gradient(face: Face, cross: Matrix, held_only: bool) -> tuple[float, float]:
     """Recompute Zᵀy − ZᵀZb. Return ‖b‖₁ and the largest residual of a moving coefficient."""
     work = face.scratch
@@ -120,7 +120,7 @@ def _refresh_gradient(face: Face, cross: Matrix, held_only: bool) -> tuple[float
     return norm, worst
 
 
-@lean_step()
+@step()
 def _begin(face: Face, lam: float, progress: Any) -> int:
     """Change λ. If the factor's ridge has gone too stale, empty it and list what it held."""
     size: int = face.moving[-1]
@@ -143,7 +143,7 @@ def _begin(face: Face, lam: float, progress: Any) -> int:
     return size
 
 
-@lean_step()
+@step()
 def _admit(face: Face, count: int) -> int:
     """Let in the listed columns that float64 can vouch for, and return how many that is."""
     if count == 0:
@@ -157,7 +157,7 @@ def _admit(face: Face, count: int) -> int:
     return entered
 
 
-@lean_step(inline=True)
+@step(inline=True)
 def _settle(face: Face, cross: Matrix, progress: Any) -> float:
     """Minimise over the moving coefficients, recompute the gradient, and return their residual.
 
@@ -180,7 +180,7 @@ def _settle(face: Face, cross: Matrix, progress: Any) -> float:
     return worst
 
 
-@lean_step()
+@step()
 def _list_expected(face: Face, lams: VectorIn, gradients: Matrix, at: int) -> int:
     """List the columns that will violate at this λ if the last two gradients' trend goes on."""
     ahead = (lams[at - 1] - lams[at]) / (lams[at - 2] - lams[at - 1])

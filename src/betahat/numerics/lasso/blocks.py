@@ -1,26 +1,24 @@
 """A working set's columns, weighted and scaled, as the rows of a dense or a sparse matrix."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Floats, Ints
-from betahat.parallel import map_in_order, worker_count
+from betahat.numerics.kernel import (
+    Floats,
+    IndicesIn,
+    Ints,
+    Matrix,
+    StridedMatrixIn,
+    VectorIn,
+    kernel,
+)
+from betahat.numerics.products.lanes import prefetch
+from betahat.numerics.products.skinny import few_times
+from betahat.parallel import for_spans, map_in_order
 
 Rows = Ints | slice
-_TILE_ENTRIES = 1 << 17  # BLAS repacks its operands, and does so faster when they fit in cache
-_WORTH_THREADS = 1 << 20
-
-
-def _in_tiles(work: Callable[[slice], object], length: int, depth: int, cost: int = 1) -> None:
-    """Call `work` on slices of `length` vectors of `depth` entries, on threads if it is costly."""
-    width = max(_TILE_ENTRIES // depth, 128) // 8 * 8
-    tiles = [slice(start, min(start + width, length)) for start in range(0, length, width)]
-    lanes = min(worker_count(), len(tiles)) if length * depth * cost > _WORTH_THREADS else 1
-    for _ in map_in_order(lambda lane: [work(tile) for tile in tiles[lane::lanes]], range(lanes)):
-        pass
 
 
 class DenseBlock:
@@ -36,24 +34,23 @@ class DenseBlock:
             self._buffer[:old] = self.Zt
         self.Zt, new = self._buffer[:m], self._buffer[old:m]
 
-        def fill(tile: slice) -> None:
-            raw = self._data.take(columns[tile])[self._rows]
-            np.subtract(raw.T, centre[tile, None], out=new[tile])
-            new[tile] *= inverse_unit[tile, None]
-            new[tile] *= self._root
+        X, rows = self._data.X, np.arange(self._data.X.shape[0])[self._rows]
 
-        _in_tiles(fill, len(columns), n, cost=8)
+        def fill(span: slice) -> None:
+            _take(X, rows, columns[span], centre[span], inverse_unit[span], self._root, new[span])
+
+        for_spans(fill, len(columns), 64, threads=new.size > 50_000)
         return new
 
     def products(self, start: int, offset: Floats, out: Floats) -> None:
         """Write the rows of ZᵀZ − offset·offsetᵀ from `start` on."""
         Zt, new = self.Zt, self.Zt[start:]
 
-        def fill(tile: slice) -> None:
-            skipped = max(tile.start - start, 0)  # above the diagonal, and known by symmetry
-            np.matmul(new[skipped:], Zt[tile].T, out=out[skipped:, tile])
+        def fill(span: slice) -> None:
+            skipped = max(span.start - start, 0)  # above the diagonal, and known by symmetry
+            np.matmul(new[skipped:], Zt[span].T, out=out[skipped:, span])
 
-        _in_tiles(fill, *Zt.shape, cost=1 + len(new) // 16)
+        for_spans(fill, len(Zt), 128, threads=Zt.size * len(new) > 5e6)
         square = out[:, start:]
         np.copyto(square, square.T, where=~np.tri(len(new), dtype=bool))
         if np.abs(offset[start:]).max() * np.abs(offset).max() > 1e-17:
@@ -61,21 +58,30 @@ class DenseBlock:
 
     def combine(self, coef: Floats) -> Floats:
         """Return Zb for each row b."""
-        return _times(coef, self.Zt)
+        return few_times(coef, self.Zt)
 
     def correlate(self, vectors: Floats) -> Floats:
         """Return Xᵀv for each row v, over all of X as it stands."""
-        return _times(vectors, self._data.X)
+        return few_times(vectors, self._data.X)
 
 
-def _times(few_rows: Floats, matrix: Floats) -> Floats:
-    out = np.empty((len(few_rows), matrix.shape[1]))
-
-    def fill(tile: slice) -> None:
-        np.matmul(few_rows, matrix[:, tile], out=out[:, tile])
-
-    _in_tiles(fill, matrix.shape[1], max(len(matrix), 1))
-    return out
+@kernel()
+def _take(
+    X: StridedMatrixIn,
+    rows: IndicesIn,
+    columns: IndicesIn,
+    centre: VectorIn,
+    inverse_unit: VectorIn,
+    root: VectorIn,
+    out: Matrix,
+) -> None:
+    """In a row-major X each value is in a line of the cache of its own, so ask for it ahead."""
+    for first in range(0, len(rows), 8):
+        for at in range(len(columns)):
+            j, shift, scale = columns[at], centre[at], inverse_unit[at]
+            for r in range(np.uint64(first), np.uint64(min(first + 8, len(rows)))):
+                prefetch(X, rows[r] + 8, j)
+                out[at, r] = (X[np.uint64(rows[r]), np.uint64(j)] - shift) * scale * root[r]
 
 
 def capacity(m: int, n: int, p: int) -> int:

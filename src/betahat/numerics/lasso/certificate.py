@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.numerics.kernel import Bools, Floats, Matrix, MatrixIn, VectorIn, kernel
+from betahat.numerics.kernel import Bools, Floats, Matrix, MatrixIn, VectorIn, kernel, step
 from betahat.numerics.lasso.active_set import Candidates
-from betahat.numerics.lasso.compiling import lean_step
 from betahat.numerics.lasso.variables import (
     Variable,
     Variables,
@@ -46,7 +45,7 @@ def certify(
     return Certificate(*out)
 
 
-@lean_step()
+@step()
 def _fenchel_gap(v: Variable, slope: float) -> float:
     """Return h(b) + h*(slope) − slope · b."""
     excess = slope - clip(slope, -v.kink, v.kink)

@@ -3,16 +3,15 @@
 import math
 
 from betahat.numerics.double_double import fma
-from betahat.numerics.kernel import Matrix, Vector
-from betahat.numerics.lasso.compiling import lean_step
+from betahat.numerics.kernel import Matrix, Vector, step
 
 
-@lean_step()
+@step()
 def row_start(i: int) -> int:
     return i * (i + 1) >> 1
 
 
-@lean_step(reorder=True)
+@step(reorder=True)
 def dot(a: Vector, b: Vector, length: int) -> float:
     total = 0.0
     for i in range(length):
@@ -20,13 +19,13 @@ def dot(a: Vector, b: Vector, length: int) -> float:
     return total
 
 
-@lean_step(reorder=True)
+@step(reorder=True)
 def add_multiple(target: Vector, multiple: float, source: Vector, length: int) -> None:
     for i in range(length):
         target[i] += multiple * source[i]
 
 
-@lean_step()
+@step()
 def forward(factor: Vector, start: int, stop: int, x: Vector) -> None:
     """Overwrite x with L⁻¹x, given that its entries before `start` are done."""
     for i in range(start, stop):
@@ -34,7 +33,7 @@ def forward(factor: Vector, start: int, stop: int, x: Vector) -> None:
         x[i] = (x[i] - dot(row, x, i)) / row[i]
 
 
-@lean_step()
+@step()
 def _finish_pair(
     x: Vector, i: int, first: float, second: float, row: Vector, below: Vector
 ) -> None:
@@ -42,7 +41,7 @@ def _finish_pair(
     x[i + 1] = (x[i + 1] - second - below[i] * x[i]) / below[i + 1]
 
 
-@lean_step(reorder=True)
+@step(reorder=True)
 def forward_four(factor: Vector, size: int, block: Matrix) -> None:
     """Apply L⁻¹ to four vectors in one reading of L, which is what a solve's time goes on."""
     a, b, c, d = block[0], block[1], block[2], block[3]
@@ -61,7 +60,7 @@ def forward_four(factor: Vector, size: int, block: Matrix) -> None:
         _finish_pair(d, i, d0, d1, row, below)
 
 
-@lean_step()
+@step()
 def solve(factor: Vector, zeros: int, size: int, x: Vector) -> None:
     """Overwrite x, which starts with so many `zeros`, with (LLᵀ)⁻¹x. Costs O(size²)."""
     forward(factor, zeros, size, x)
@@ -71,7 +70,7 @@ def solve(factor: Vector, zeros: int, size: int, x: Vector) -> None:
         add_multiple(x, -x[i], row, i)
 
 
-@lean_step(reorder=True)
+@step(reorder=True)
 def remove(factor: Vector, size: int, position: int, scratch: Matrix) -> None:
     """Take a row and column out of LLᵀ by Givens rotations, in O(size · (size − position))."""
     cosines, sines = scratch[0], scratch[1]
@@ -87,7 +86,7 @@ def remove(factor: Vector, size: int, position: int, scratch: Matrix) -> None:
         cosines[i], sines[i] = carry / new[i], old[i] / new[i]
 
 
-@lean_step()
+@step()
 def inverse_trace(factor: Vector, known: int, size: int, probe: Vector) -> float:
     """Estimate the trace of (LLᵀ)⁻¹ as ‖L⁻¹z‖², with z of mean 0 and variance 1.
 

@@ -2,9 +2,8 @@
 
 import math
 
-from betahat.numerics.kernel import kernel
+from betahat.numerics.kernel import kernel, step
 from betahat.numerics.lasso.cholesky import add_multiple, dot, row_start, solve
-from betahat.numerics.lasso.compiling import lean_step
 from betahat.numerics.lasso.entry import enter, side_to_move_on
 from betahat.numerics.lasso.face import (
     Face,
@@ -18,7 +17,7 @@ from betahat.numerics.lasso.face import (
 from betahat.numerics.lasso.variables import pull
 
 
-@lean_step()
+@step()
 def _regress_on_moving(face: Face, j: int) -> tuple[float, float]:
     """Return column j's squared pivot, and the size below which that is rounding error.
 
@@ -45,7 +44,7 @@ def _regress_on_moving(face: Face, j: int) -> tuple[float, float]:
     return -dot(direction, work[2], len(face.variables)), rounding
 
 
-@lean_step()
+@step()
 def _exchange(face: Face, j: int, curvature: float, noise: float) -> bool:
     """Trade column j against the moving ones that it depends on, until one of them stops.
 

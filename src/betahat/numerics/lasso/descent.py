@@ -22,10 +22,10 @@ from betahat.numerics.kernel import (
     Vector,
     VectorIn,
     kernel,
+    step,
 )
 from betahat.numerics.lasso.active_set import Candidates
 from betahat.numerics.lasso.certificate import certify
-from betahat.numerics.lasso.compiling import lean_step
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.variables import (
     ROUNDING,
@@ -35,7 +35,7 @@ from betahat.numerics.lasso.variables import (
     larger_size,
     set_lambda,
 )
-from betahat.numerics.lasso.watch import check_cancelled, map_watched
+from betahat.parallel import check_cancelled, map_watched
 
 _ENTRIES_PER_CALL = 5e7  # then Python gets to see a Ctrl-C
 _MOST_MOMENTUM = 0.8  # a sweep is not symmetric, and more than this sets it oscillating
@@ -180,7 +180,7 @@ def _extrapolate(variables: Variables, change: Floats) -> None:
     variables["coef"] = np.clip(ahead, variables["lower"], variables["upper"])
 
 
-@lean_step()
+@step()
 def _gather(rows: ShortIndicesIn, values: VectorIn, start: int, stop: int, x: Vector) -> float:
     even = odd = 0.0
     for entry in range(start, stop - 1, 2):
@@ -192,7 +192,7 @@ def _gather(rows: ShortIndicesIn, values: VectorIn, start: int, stop: int, x: Ve
     return even + odd
 
 
-@lean_step(reorder=True)
+@step(reorder=True)
 def _scatter(
     rows: ShortIndicesIn, values: VectorIn, start: int, stop: int, x: Vector, multiple: float
 ) -> None:
@@ -200,7 +200,7 @@ def _scatter(
         x[rows[at]] -= multiple * values[at]
 
 
-@lean_step()
+@step()
 def _retuned(momentum: float, decay: float) -> float:
     """Move towards the best momentum, given the last sweep's ratio of squared step lengths.
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from betahat.numerics.kernel import step
 from betahat.numerics.lasso.cholesky import dot, forward, forward_four, row_start
-from betahat.numerics.lasso.compiling import lean_step
 from betahat.numerics.lasso.face import Face
 from betahat.numerics.lasso.variables import Variable, pull
 
@@ -13,7 +13,7 @@ _SAFE_PIVOT = 1e-9  # a squared pivot this large is not rounding error
 _TIE = 1e-9  # pulls this close are equal, and the earlier column goes first
 
 
-@lean_step()
+@step()
 def list_entrants(face: Face, noise: float, slack: float) -> int:
     """List the strongest violators of the KKT conditions, in order, and return their number.
 
@@ -38,12 +38,12 @@ def list_entrants(face: Face, noise: float, slack: float) -> int:
     return count
 
 
-@lean_step()
+@step()
 def side_to_move_on(v: Variable) -> float:
     return math.copysign(1.0, v.coef if v.coef != 0 else v.gradient)
 
 
-@lean_step()
+@step()
 def enter(face: Face, j: int, squared_pivot: float) -> None:
     """Finish the row of the factor that has been begun for column j."""
     size = face.moving[-1]
@@ -52,7 +52,7 @@ def enter(face: Face, j: int, squared_pivot: float) -> None:
     face.moving[size], face.moving[-1] = j, size + 1
 
 
-@lean_step()
+@step()
 def enter_listed(face: Face, count: int) -> None:
     """Add those of the first `count` listed columns that are clearly independent, in O(k²) each."""
     gram, moving, block = face.gram[0], face.moving, face.scratch
@@ -74,7 +74,7 @@ def enter_listed(face: Face, count: int) -> None:
                 enter(face, j, squared_pivot)
 
 
-@lean_step()
+@step()
 def withdraw_to(face: Face, size: int) -> None:
     """Hold still again all but the first `size` to enter, and list them."""
     for i in range(size, face.moving[-1]):

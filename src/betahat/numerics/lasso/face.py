@@ -7,9 +7,8 @@ import numpy as np
 from numba import types
 
 from betahat.numerics import double_double
-from betahat.numerics.kernel import Floats, Ints, Matrix, Vector
+from betahat.numerics.kernel import ZERO, Floats, Ints, Matrix, Vector, step
 from betahat.numerics.lasso.cholesky import add_multiple, dot, inverse_trace, remove, solve
-from betahat.numerics.lasso.compiling import ZERO, lean_step
 from betahat.numerics.lasso.variables import VARIABLE, Variable, Variables, clip, larger_size
 
 
@@ -35,7 +34,7 @@ _MEMBERS = (
 FaceArgument = Annotated[Face, types.NamedTuple(_MEMBERS, Face)]
 
 
-@lean_step(reorder=True)
+@step(reorder=True)
 def _subtract_plainly(gram: Matrix, x: Vector, out: Vector, listed: Ints) -> None:
     count = 0
     for j in range(len(x) - 1):
@@ -50,7 +49,7 @@ def _subtract_plainly(gram: Matrix, x: Vector, out: Vector, listed: Ints) -> Non
         add_multiple(out, -x[listed[i]], gram[listed[i]], len(x) - 1)
 
 
-@lean_step()
+@step()
 def subtract_product(face: Face) -> None:
     """Subtract ZᵀZx from scratch rows 2 and 3, where x is rows 0 and 1 (high and low parts)."""
     gram, work = face.gram, face.scratch
@@ -64,7 +63,7 @@ def subtract_product(face: Face) -> None:
             work[2, j], work[3, j] = double_double.add((work[2, j], work[3, j]), term)
 
 
-@lean_step()
+@step()
 def inflation(face: Face) -> float:
     """Estimate the sum of the moving columns' variance inflation factors."""
     probed, size = face.moving[-2], face.moving[-1]
@@ -72,20 +71,20 @@ def inflation(face: Face) -> float:
     return inverse_trace(face.factor, probed, size, face.scratch[6])
 
 
-@lean_step()
+@step()
 def residual(v: Variable) -> float:
     """Return the rate of descent as a moving coefficient grows."""
     rate: float = v.gradient - v.side * v.kink - v.ridge * v.coef
     return rate
 
 
-@lean_step()
+@step()
 def within_reach(v: Variable, target: float) -> float:
     """Return the point nearest `target` that crosses neither a bound nor the kink at zero."""
     return clip(0.0 if v.kink > 0 and target * v.side < 0 else target, v.lower, v.upper)
 
 
-@lean_step()
+@step()
 def share_within_reach(v: Variable, change: float) -> float:
     """Return how many times `change` can be added before something is crossed."""
     if change == 0:
@@ -94,7 +93,7 @@ def share_within_reach(v: Variable, change: float) -> float:
     return share
 
 
-@lean_step()
+@step()
 def move(v: Variable, change: float, share: float) -> bool:
     """Add share · change, and say whether that ends on a bound or the kink (exactly, if so)."""
     stopped = share_within_reach(v, change) <= share
@@ -106,7 +105,7 @@ def move(v: Variable, change: float, share: float) -> bool:
     return stopped
 
 
-@lean_step()
+@step()
 def advance(face: Face, change: Vector, share: float) -> int:
     """Move along `change`, hold still whatever stops, and return how many did."""
     variables, moving = face.variables, face.moving
@@ -130,7 +129,7 @@ def advance(face: Face, change: Vector, share: float) -> int:
     return stopped
 
 
-@lean_step()
+@step()
 def _newton_step(face: Face, accuracy: float, floor: float) -> int:
     """Leave the step in scratch row 4 and its residual in row 5. Return the solves it took.
 
@@ -171,7 +170,7 @@ def _newton_step(face: Face, accuracy: float, floor: float) -> int:
     return solves
 
 
-@lean_step()
+@step()
 def _share_to_take(face: Face, change: Vector, floor: float) -> float:
     """Return 1 if the whole step, cut back where it crosses, descends; else the first crossing.
 
@@ -196,7 +195,7 @@ def _share_to_take(face: Face, change: Vector, floor: float) -> float:
     return 1.0 if cost < 0.9 * gain and len(face.gram) == 1 else first
 
 
-@lean_step(inline=True)
+@step(inline=True)
 def descend(face: Face, accuracy: float, floor: float) -> int:
     """Reach the minimum of this face or of one that bounds it. Return the solves lost to CG.
 

@@ -9,7 +9,7 @@ from betahat.numerics.kernel import Bools, Floats, Ints
 from betahat.numerics.lasso.problems import ColumnProblem, Problem
 from betahat.numerics.lasso.screening import Screen
 from betahat.numerics.lasso.solver import Solver, Stretch
-from betahat.numerics.lasso.watch import check_cancelled
+from betahat.parallel import check_cancelled
 
 _BATCH = 12  # values of λ that share a pass over X
 
@@ -22,7 +22,7 @@ def walk(problem: Problem, lams: Floats, tol: float, precise: bool) -> Iterator[
         return
     screen = Screen(problem)
     problem.grow(screen.first_columns(lams[-1]))
-    size = 3 * _BATCH // 2  # little happens at first
+    size = 2 * _BATCH  # little happens at first
     while len(lams):
         check_cancelled()
         problem.grow(screen.next_columns(lams[:size][-1], *solver.appetite()))

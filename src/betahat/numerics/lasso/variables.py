@@ -12,8 +12,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from betahat.numerics.kernel import Bools, Floats, Ints
-from betahat.numerics.lasso.compiling import lean_step
+from betahat.numerics.kernel import Bools, Floats, Ints, step
 
 ROUNDING = 2e-15  # a float64 gradient's error, over ‖y‖ + ‖b‖₁
 HUGE = 1e300  # a penalty this large holds a coefficient at 0, and still leaves 0 · HUGE finite
@@ -63,13 +62,13 @@ def joined(*parts: Variables) -> Variables:
     return np.concatenate([part.view(np.float64) for part in parts]).view(VARIABLE)
 
 
-@lean_step()
+@step()
 def set_lambda(v: Variable, lam: float) -> None:
     v.kink = v.l1 * lam if v.l1 * lam < HUGE else HUGE
     v.ridge = v.l2 * lam if v.l2 * lam < HUGE else HUGE
 
 
-@lean_step()
+@step()
 def pull(v: Variable, slack: float) -> float:
     """Return the KKT residual: the objective's rate of descent, signed by the way to move.
 
@@ -83,12 +82,12 @@ def pull(v: Variable, slack: float) -> float:
     return down if down < 0 and v.coef > v.lower else 0.0
 
 
-@lean_step()
+@step()
 def clip(value: float, lower: float, upper: float) -> float:
     return lower if value < lower else upper if value > upper else value
 
 
-@lean_step()
+@step()
 def larger_size(size: float, value: float) -> float:
     """Return max(size, |value|), or NaN if `value` is."""
     return size if abs(value) <= size else abs(value)

@@ -1,4 +1,4 @@
-"""Cross-products by matrix multiplication, written in the array API so that they run on a GPU."""
+"""Cross-products by matrix multiplication, in the array API so that they also run on a GPU."""
 
 import math
 from collections.abc import Iterator

@@ -24,6 +24,7 @@ from betahat.numerics.products.sparse import with_sparse_columns
 
 # Up to these sizes the exact route is as quick as BLAS, or too quick to matter.
 _EXACT_COLUMNS = 8
+_EXACT_BESIDE_SPARSE = 24  # dense columns; their products with sparse ones are exact, and dearer
 _EXACT_PRODUCTS = 500_000
 _TWO_PART_COLUMNS = 256
 _SAFE_EXPONENT = 150  # values within 2**±150 have squares, and ratios of those, well in range
@@ -64,7 +65,8 @@ def _centred(
     if isinstance(X, Mixed):
         if rows is not None:
             X, Y, w, rows = X[rows], Y[rows], None if w is None else w[rows], None
-        sums, shift = _dense_sums(X.dense, Y, w, exact, None, n)
+        cheap = X.dense.shape[1] + Y.shape[1] <= _EXACT_BESIDE_SPARSE
+        sums, shift = _dense_sums(X.dense, Y, w, exact or cheap, None, n)
         parts = len(sums) if exact or X.shape[1] <= _TWO_PART_COLUMNS else 1
         sums, shift = with_sparse_columns(sums, shift, X, Y, w)
     else:

@@ -21,7 +21,16 @@ _LINE = 8  # values in a line of the cache
 
 def new_tile(columns: int, n: int) -> Floats:
     """The extra line keeps the tile's rows from sharing cache sets."""
-    return np.empty((columns, min(TILE_ROWS, n + LANES) + _LINE))
+    return aligned_matrix(columns, (min(TILE_ROWS, n + _LINE) & -_LINE) + _LINE)
+
+
+def aligned_matrix(rows: int, length: int) -> Floats:
+    """Return an empty matrix that starts on a line of the cache, unless it is too small to care."""
+    if rows * length < 5000:
+        return np.empty((rows, length))
+    memory = np.empty(rows * length + _LINE)
+    start = -memory.ctypes.data // 8 % _LINE
+    return memory[start : start + rows * length].reshape(rows, length)
 
 
 @step()

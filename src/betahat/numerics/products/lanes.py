@@ -1,17 +1,17 @@
-"""Four float64 lanes in one register, for a recurrence that the compiler will not vectorise."""
+"""A register of float64 lanes, for loops that the compiler does not vectorise well."""
 
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 4
+LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _Lanes = type("_Lanes", (types.Type,), {})
-_lanes = _Lanes("float64x4")
+_lanes = _Lanes(f"float64x{LANES}")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
@@ -31,24 +31,36 @@ def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
     return _lanes(a, b, c), generate
 
 
+def _address(context: Any, builder: Any, signature: Any, values: Any, of: Any) -> Any:
+    """Point to matrix[row, column], which are an intrinsic's first three arguments."""
+    matrix = signature.args[0]
+    array = context.make_array(matrix)(context, builder, values[0])
+    first = cgutils.get_item_pointer(context, builder, matrix, array, values[1:3])
+    return builder.bitcast(first, of.as_pointer())
+
+
+def _store(typing_context: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[3], _address(context, builder, signature, values, _VECTOR), align=8)
+
+    return types.void(matrix, types.intp, types.intp, lanes), generate
+
+
 def _load(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(matrix)(context, builder, values[0])
-        first = cgutils.get_item_pointer(context, builder, matrix, array, values[1:])
-        return builder.load(builder.bitcast(first, _VECTOR.as_pointer()), align=8)
+        return builder.load(_address(context, builder, signature, values, _VECTOR), align=8)
 
     return _lanes(matrix, types.intp, types.intp), generate
 
 
 def _prefetch(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        array = context.make_array(matrix)(context, builder, values[0])
-        address = cgutils.get_item_pointer(context, builder, matrix, array, values[1:])
-        pointer, flag = cgutils.voidptr_t, ir.IntType(32)
+        address = _address(context, builder, signature, values, ir.IntType(8))
+        pointer, flag = address.type, ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
         to_read, second_level, data = flag(0), flag(2), flag(1)
-        builder.call(function, [builder.bitcast(address, pointer), to_read, second_level, data])
+        builder.call(function, [address, to_read, second_level, data])
 
     return types.void(matrix, types.intp, types.intp), generate
 
@@ -65,8 +77,12 @@ def _broadcast(typing_context: Any, value: Any) -> Any:
 
 def _total(typing_context: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b, c, d = (builder.extract_element(values[0], ir.IntType(32)(i)) for i in range(LANES))
-        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+        vector, width = values[0], LANES
+        while width := width // 2:
+            places = ir.VectorType(ir.IntType(32), width)
+            halves = (places(list(range(at, at + width))) for at in (0, width))
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, h) for h in halves))
+        return builder.extract_element(vector, ir.IntType(32)(0))
 
     return types.float64(lanes), generate
 
@@ -75,6 +91,7 @@ plus = _lanewise(ir.IRBuilder.fadd)
 minus = _lanewise(ir.IRBuilder.fsub)
 fused = intrinsic(_fused)  # a·b + c with one rounding
 load = intrinsic(_load)  # matrix[row, column : column + LANES]
+store = intrinsic(_store)
 prefetch = intrinsic(_prefetch)  # only a hint, so it may point past the matrix
 broadcast = intrinsic(_broadcast)
 total = intrinsic(_total)

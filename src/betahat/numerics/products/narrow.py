@@ -26,7 +26,7 @@ from betahat.numerics.products.gathering import (
 )
 from betahat.numerics.products.lanes import LANES, broadcast, fused, load, total
 
-NARROW = 128  # columns; BLAS is as fast from here on
+NARROW = 256  # columns; BLAS is as fast from here on
 
 
 def narrow_sums(X: Array, Y: Array, w: Floats | None, rows: Ints | None, shift: Floats) -> Floats:
