@@ -8,6 +8,11 @@ class BetahatError(ValueError):
     """The input cannot be used. The message names the cause and the way out."""
 
 
+class CoefficientOverflowError(BetahatError):
+    def __str__(self) -> str:
+        return "A coefficient is too large for float64. Rescale the response or columns."
+
+
 class BetahatWarning(UserWarning):
     """A result was returned, but part of it is undefined or uncertified."""
 

@@ -312,3 +312,12 @@ def test_compare_on_wide_data_leaves_least_squares_out(rng):
     table = bh.compare(*problem(rng, 40, 60), folds=4).table()
     assert table["method"].to_list() == ["ridge", "lasso"]
     assert table["mse"][1] < table["mse"][0]
+
+
+@pytest.mark.parametrize("method", [bh.ridge, bh.lasso])
+def test_columns_at_the_ends_of_float64(method, rng):
+    X, y = rng.uniform(size=(40, 2)), rng.uniform(size=40)
+    huge = method(X * 1.7e308, y, lam=0.01).predict(X * 1.7e308)
+    assert_allclose(huge, method(X, y, lam=0.01).predict(X), rtol=1e-12)
+    with np.errstate(all="ignore"), pytest.raises(bh.BetahatError, match="too large for float64"):
+        method(X * 1e-312, y, lam=0.01)

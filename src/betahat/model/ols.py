@@ -9,7 +9,13 @@ import numpy as np
 from betahat.data.block import Block, Source
 from betahat.data.sources import open_source
 from betahat.data.vectors import is_table
-from betahat.errors import BetahatError, BetahatWarning, check_choice, listing
+from betahat.errors import (
+    BetahatError,
+    BetahatWarning,
+    CoefficientOverflowError,
+    check_choice,
+    listing,
+)
 from betahat.inference import covariance as covariances
 from betahat.inference.covariance import CLUSTER_ROLES, HETEROSKEDASTIC, Covariance
 from betahat.inference.whitening import whitening_for
@@ -90,9 +96,7 @@ def fit_of(
     lags: int | None = None,
 ) -> OlsFit:
     if solution.overflows:
-        raise BetahatError(
-            "A coefficient is too large for float64. Rescale the response or columns."
-        )
+        raise CoefficientOverflowError
     covariance = _covariance(rows, solution, kind, ways, lags)
     return OlsFit(rows, solution, covariance, _doubts(rows, solution))
 

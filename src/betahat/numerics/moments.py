@@ -100,6 +100,7 @@ class Moments:
         sd = self.sd
         about = self if intercept else self.about_zero()
         halves = np.frexp(about.cross[0].diagonal())[1] // 2
+        halves = np.minimum(halves, 1023 - self.exponent[1:])  # a norm may pass float64's range
         inverse = np.ldexp(1.0, -halves)
         if intercept:
             inverse[sd == 0] = 0.0

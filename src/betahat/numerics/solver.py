@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.errors import CoefficientOverflowError
 from betahat.numerics import ridge
 from betahat.numerics.columns import Columns
 from betahat.numerics.kernel import Floats
@@ -35,18 +36,18 @@ class Solver:
     ) -> Solutions:
         """Solve at `lams`, or on `grid`. Raises ImpreciseError if that takes exact moments."""
         if self.in_closed_form(data):
-            return ridge.solve_path(data, self.penalty, lams, condition)
+            return _in_range(ridge.solve_path(data, self.penalty, lams, condition))
         from betahat.numerics import lasso
 
         lams = self.grid(data) if lams is None else lams
         solutions = lasso.solve_path(data, self.penalty, lams, self.tol)
         if solutions.needs_exact:
             raise ImpreciseError
-        return solutions
+        return _in_range(solutions)
 
     def at(self, data: Data, lam: float) -> Solutions:
         if self.in_closed_form(data):
-            return ridge.solve_at(data, self.penalty, lam)
+            return _in_range(ridge.solve_at(data, self.penalty, lam))
         return self.path(data, np.array([lam]))
 
     def with_df(self, data: Data, solutions: Solutions) -> Solutions:
@@ -77,6 +78,13 @@ def is_tall(data: Data) -> bool:
     if isinstance(data, Moments):
         return data.n >= data.width
     return bool(data.n > data.p)
+
+
+def _in_range(solutions: Solutions) -> Solutions:
+    """Every slope has a part in the intercept, if only by a factor of 0."""
+    if not np.isfinite(solutions.intercept).all():
+        raise CoefficientOverflowError
+    return solutions
 
 
 def _kernel_is_affordable(columns: Columns) -> bool:
