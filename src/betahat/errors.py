@@ -8,11 +8,6 @@ class BetahatError(ValueError):
     """The input cannot be used. The message names the cause and the way out."""
 
 
-class CoefficientOverflowError(BetahatError):
-    def __str__(self) -> str:
-        return "A coefficient is too large for float64. Rescale the response or columns."
-
-
 class BetahatWarning(UserWarning):
     """A result was returned, but part of it is undefined or uncertified."""
 
@@ -37,6 +32,10 @@ def check_choice(option: str, value: object, choices: Sequence[object]) -> None:
     """Refuse a value of `option` that is not among `choices`."""
     if not isinstance(value, str | int | None) or value not in choices:
         raise BetahatError(f"{option} must be one of {listing(choices, 20)}, not {value!r}.")
+
+
+def coefficient_overflow() -> BetahatError:
+    return BetahatError("A coefficient is too large for float64. Rescale the response or columns.")
 
 
 def missing_extra(extra: str) -> ImportError:

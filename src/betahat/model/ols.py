@@ -12,8 +12,8 @@ from betahat.data.vectors import is_table
 from betahat.errors import (
     BetahatError,
     BetahatWarning,
-    CoefficientOverflowError,
     check_choice,
+    coefficient_overflow,
     listing,
 )
 from betahat.inference import covariance as covariances
@@ -96,7 +96,7 @@ def fit_of(
     lags: int | None = None,
 ) -> OlsFit:
     if solution.overflows:
-        raise CoefficientOverflowError
+        raise coefficient_overflow()
     covariance = _covariance(rows, solution, kind, ways, lags)
     return OlsFit(rows, solution, covariance, _doubts(rows, solution))
 

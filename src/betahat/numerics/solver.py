@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.errors import CoefficientOverflowError
+from betahat.errors import coefficient_overflow
 from betahat.numerics import ridge
 from betahat.numerics.columns import Columns
 from betahat.numerics.kernel import Floats
@@ -83,7 +83,7 @@ def is_tall(data: Data) -> bool:
 def _in_range(solutions: Solutions) -> Solutions:
     """Every slope has a part in the intercept, if only by a factor of 0."""
     if not np.isfinite(solutions.intercept).all():
-        raise CoefficientOverflowError
+        raise coefficient_overflow()
     return solutions
 
 
