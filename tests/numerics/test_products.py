@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from betahat.numerics.products import dots
+from betahat.numerics.products.dots import padded_rows
 from betahat.numerics.products.narrow import narrow_sums
 from betahat.numerics.products.skinny import few_times
 
@@ -40,3 +42,14 @@ def test_few_rows_times_a_matrix(count, depth, width, layout):
     rng = np.random.default_rng(count)
     few, matrix = rng.normal(size=(count, depth)), rng.normal(size=(depth, width))
     np.testing.assert_allclose(few_times(few, LAYOUTS[layout](matrix)), few @ matrix, atol=1e-10)
+
+
+@pytest.mark.parametrize("own_kernel", [False, True])
+@pytest.mark.parametrize(("m", "n", "start"), [(1, 1, 0), (7, 13, 2), (251, 1030, 121)])
+def test_lower_products(m, n, start, own_kernel, monkeypatch):
+    monkeypatch.setattr(dots, "RIVALS_BLAS", own_kernel)
+    Z, rows, out = np.random.default_rng(m).normal(size=(m, n)), padded_rows(m, n), np.ones((m, m))
+    rows[:, :n], rows[:, n:] = Z, 0.0
+    dots.lower_products(rows, start, out, threads=True)
+    np.testing.assert_allclose(np.tril(out)[start:], np.tril(1 + Z @ Z.T)[start:], atol=1e-10)
+    assert (out[:start] == 1).all()

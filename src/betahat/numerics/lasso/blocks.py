@@ -14,6 +14,7 @@ from betahat.numerics.kernel import (
     VectorIn,
     kernel,
 )
+from betahat.numerics.products.dots import lower_products, padded_rows
 from betahat.numerics.products.lanes import prefetch
 from betahat.numerics.products.skinny import few_times
 from betahat.parallel import for_spans, map_in_order
@@ -24,37 +25,28 @@ Rows = Ints | slice
 class DenseBlock:
     def __init__(self, data: Columns, rows: Rows, root_weights: Floats) -> None:
         self._data, self._rows, self._root = data, rows, root_weights
-        self.Zt = self._buffer = np.empty((0, len(root_weights)))
+        self.Zt, self._buffer = np.empty((0, len(root_weights))), padded_rows(0, len(root_weights))
 
     def append(self, columns: Ints, centre: Floats, inverse_unit: Floats) -> Floats:
         """Centre, scale and add these columns of X, and return them."""
         old, m, n = len(self.Zt), len(self.Zt) + len(columns), len(self._root)
         if m > len(self._buffer):
-            self._buffer = np.empty((capacity(m, n, self._data.p), n))
-            self._buffer[:old] = self.Zt
-        self.Zt, new = self._buffer[:m], self._buffer[old:m]
-
+            known, self._buffer = self._buffer[:old], padded_rows(capacity(m, n, self._data.p), n)
+            self._buffer[:old] = known
+        self.Zt, new = self._buffer[:m, :n], self._buffer[old:m]
+        new[:, n:] = 0.0
         X, rows = self._data.X, np.arange(self._data.X.shape[0])[self._rows]
 
         def fill(span: slice) -> None:
             _take(X, rows, columns[span], centre[span], inverse_unit[span], self._root, new[span])
 
         for_spans(fill, len(columns), 64, threads=new.size > 50_000)
-        return new
+        return self.Zt[old:]
 
-    def products(self, start: int, offset: Floats, out: Floats) -> None:
-        """Write the rows of ZᵀZ − offset·offsetᵀ from `start` on."""
-        Zt, new = self.Zt, self.Zt[start:]
-
-        def fill(span: slice) -> None:
-            skipped = max(span.start - start, 0)  # above the diagonal, and known by symmetry
-            np.matmul(new[skipped:], Zt[span].T, out=out[skipped:, span])
-
-        for_spans(fill, len(Zt), 128, threads=Zt.size * len(new) > 5e6)
-        square = out[:, start:]
-        np.copyto(square, square.T, where=~np.tri(len(new), dtype=bool))
-        if np.abs(offset[start:]).max() * np.abs(offset).max() > 1e-17:
-            out -= np.outer(offset[start:], offset)
+    def add_products(self, start: int, gram: Floats) -> None:
+        """Add the rows of ZᵀZ from `start` on, as far as the diagonal."""
+        m = len(self.Zt)
+        lower_products(self._buffer[:m], start, gram, threads=self.Zt.size * (m - start) > 5e6)
 
     def combine(self, coef: Floats) -> Floats:
         """Return Zb for each row b."""
@@ -114,10 +106,10 @@ class SparseBlock:
         self.Zt = scipy.sparse.vstack((self.Zt, new), format="csr")
         return new
 
-    def products(self, start: int, offset: Floats, out: Floats) -> None:
-        """Write the rows of ZᵀZ − offset·offsetᵀ from `start` on."""
-        np.multiply.outer(-offset[start:], offset, out=out)
-        out += (self.Zt[start:] @ self.Zt.T).toarray()
+    def add_products(self, start: int, gram: Floats) -> None:
+        """Add the rows of ZᵀZ from `start` on."""
+        m = self.Zt.shape[0]
+        gram[start:m, :m] += (self.Zt[start:] @ self.Zt.T).toarray()
 
     def combine(self, coef: Floats) -> Floats:
         """Return Zb for each row b."""

@@ -8,6 +8,7 @@ from betahat.numerics.lasso.blocks import DenseBlock, Rows, SparseBlock, capacit
 from betahat.numerics.lasso.scaling import Scaling
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty
+from betahat.numerics.products.dots import mirror
 
 
 class GramProblem:
@@ -75,8 +76,9 @@ class ColumnProblem:
             self._gram[:, :old, :old] = known
         if m > old:
             gram, self._gram_size = self._gram[0], m
-            self.block.products(old, self.offset, gram[old:m, :m])
-            gram[:old, old:m] = gram[old:m, :old].T
+            np.multiply.outer(-self.offset[old:], self.offset, out=gram[old:m, :m])
+            self.block.add_products(old, gram)
+            mirror(gram, old, m)
         return self._gram, self.cross[None]
 
     def residuals(self, coef: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from betahat.matrices import Array, Mixed, namespace, on_device, take_rows, to_host
 from betahat.numerics.double_double import add, divide, multiply
 from betahat.numerics.kernel import (
+    ZERO,
     Flags,
     Floats,
     Ints,
@@ -19,6 +20,7 @@ from betahat.numerics.kernel import (
 )
 from betahat.numerics.moments import Moments, no_rows
 from betahat.numerics.products.blas import rounded_sums, sliced_sums
+from betahat.numerics.products.dots import mirror_rows
 from betahat.numerics.products.exact import exact_sums
 from betahat.numerics.products.sparse import with_sparse_columns
 
@@ -127,10 +129,7 @@ def _centre(
                 pair = add((sums[0, i, j], sums[last, i, j]), excess)
                 cross[0, i - 1, j - 1], cross[1, i - 1, j - 1] = pair
     for part in range(len(cross)):
-        for start in range(0, len(noise), 16):  # in strips, whose rows stay in the cache
-            for j in range(min(start + 16, len(noise))):
-                for i in range(max(start, j + 1), min(start + 16, len(noise))):
-                    cross[part, j, i] = cross[part, i, j]
+        mirror_rows(cross[part], ZERO, len(noise))
     return in_doubt
 
 

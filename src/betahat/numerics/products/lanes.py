@@ -8,27 +8,45 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_FEATURES = binding.get_host_cpu_features()
+LANES = 8 if _FEATURES.get("avx512f") else 4
+# On large products. Other processors may have matrix units that only BLAS can reach.
+RIVALS_BLAS = bool(_FEATURES.get("avx2"))
+VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _Lanes = type("_Lanes", (types.Type,), {})
 _lanes = _Lanes(f"float64x{LANES}")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
 
 
-def _lanewise(build: Callable[..., Any]) -> Any:
-    def typed(typing_context: Any, a: Any, b: Any) -> Any:
-        return _lanes(a, b), lambda context, builder, signature, values: build(builder, *values)
+def emit_fused(builder: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(VECTOR, [VECTOR] * 3)
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{LANES}f64")
+    return builder.call(function, values)
 
-    return intrinsic(typed)
+
+def emit_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_address(context, builder, signature, values, VECTOR), align=8)
+
+
+def emit_total(builder: Any, vector: Any) -> Any:
+    width = LANES
+    while width := width // 2:
+        places = ir.VectorType(ir.IntType(32), width)
+        halves = (places(list(range(at, at + width))) for at in (0, width))
+        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, h) for h in halves))
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+def _on_values(emit: Callable[..., Any]) -> Any:
+    return lambda context, builder, signature, values: emit(builder, *values)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda typing_context, a, b: (_lanes(a, b), _on_values(emit)))
 
 
 def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{LANES}f64")
-        return builder.call(function, values)
-
-    return _lanes(a, b, c), generate
+    return _lanes(a, b, c), _on_values(emit_fused)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, of: Any) -> Any:
@@ -41,16 +59,13 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, of: Any) -
 
 def _store(typing_context: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _address(context, builder, signature, values, _VECTOR), align=8)
+        builder.store(values[3], _address(context, builder, signature, values, VECTOR), align=8)
 
     return types.void(matrix, types.intp, types.intp, lanes), generate
 
 
 def _load(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, _VECTOR), align=8)
-
-    return _lanes(matrix, types.intp, types.intp), generate
+    return _lanes(matrix, types.intp, types.intp), emit_load
 
 
 def _prefetch(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
@@ -67,7 +82,7 @@ def _prefetch(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 def _broadcast(typing_context: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = ir.Constant(_VECTOR, None)
+        vector = ir.Constant(VECTOR, None)
         for lane in range(LANES):
             vector = builder.insert_element(vector, values[0], ir.IntType(32)(lane))
         return vector
@@ -76,15 +91,7 @@ def _broadcast(typing_context: Any, value: Any) -> Any:
 
 
 def _total(typing_context: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, width = values[0], LANES
-        while width := width // 2:
-            places = ir.VectorType(ir.IntType(32), width)
-            halves = (places(list(range(at, at + width))) for at in (0, width))
-            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, h) for h in halves))
-        return builder.extract_element(vector, ir.IntType(32)(0))
-
-    return types.float64(lanes), generate
+    return types.float64(lanes), _on_values(emit_total)
 
 
 plus = _lanewise(ir.IRBuilder.fadd)

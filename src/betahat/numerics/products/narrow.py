@@ -1,12 +1,12 @@
 """Cross-products of few columns in float64. BLAS spends most of such a product on repacking."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from betahat.matrices import Array
 from betahat.numerics.kernel import (
+    ZERO,
     Floats,
     IndicesIn,
     Ints,
@@ -14,8 +14,8 @@ from betahat.numerics.kernel import (
     StridedMatrixIn,
     VectorIn,
     kernel,
-    step,
 )
+from betahat.numerics.products.dots import add_tile_products, mirror_rows
 from betahat.numerics.products.gathering import (
     ALL_ROWS,
     TILE_ROWS,
@@ -24,9 +24,9 @@ from betahat.numerics.products.gathering import (
     new_tile,
     pad,
 )
-from betahat.numerics.products.lanes import LANES, broadcast, fused, load, total
+from betahat.numerics.products.lanes import RIVALS_BLAS
 
-NARROW = 256  # columns; BLAS is as fast from here on
+NARROW = 600 if RIVALS_BLAS else 256  # columns; BLAS is as fast from here on
 
 
 def narrow_sums(X: Array, Y: Array, w: Floats | None, rows: Ints | None, shift: Floats) -> Floats:
@@ -39,7 +39,7 @@ def narrow_sums(X: Array, Y: Array, w: Floats | None, rows: Ints | None, shift: 
         UNWEIGHTED if w is None else w[:, None],
         ALL_ROWS if rows is None else rows,
         shift,
-        new_tile(size + 2, len(X if rows is None else rows)),
+        new_tile(size, len(X if rows is None else rows)),
         sums,
     )
     return sums
@@ -57,9 +57,6 @@ def _sum_tiles(
 ) -> None:
     n, p, size = len(rows) or len(X), X.shape[1], len(shift)
     roots = tile[0]
-    for j in range(size, len(tile)):
-        for r in range(tile.shape[1]):
-            tile[j, r] = 0.0
     for start in range(0, n, TILE_ROWS):
         count = min(TILE_ROWS, n - start)
         gather(X, rows, start, count, shift[1:], tile[1:])
@@ -72,30 +69,5 @@ def _sum_tiles(
             column = tile[j]
             for r in range(count):
                 column[r] *= roots[r]
-        _add_products(tile, pad(tile, size, count), sums)
-    for i in range(size):
-        for j in range(i):
-            sums[j, i] = sums[i, j]
-
-
-@step()
-def _add_products(tile: Matrix, count: int, sums: Matrix) -> None:
-    """Add the lower triangle three by three, which keeps nine running sums in registers."""
-    size, zero = len(sums), broadcast(0.0)
-    for i in range(0, size, 3):
-        for j in range(0, i + 3, 3):
-            first = second = third = zero, zero, zero
-            for r in range(0, count, LANES):
-                others = load(tile, j, r), load(tile, j + 1, r), load(tile, j + 2, r)
-                first = _accumulate(first, load(tile, i, r), others)
-                second = _accumulate(second, load(tile, i + 1, r), others)
-                third = _accumulate(third, load(tile, i + 2, r), others)
-            for corner, running in enumerate(first + second + third):
-                k, m = i + corner // 3, j + corner % 3
-                if m <= k < size:
-                    sums[k, m] += total(running)
-
-
-@step()
-def _accumulate(running: Any, a: Any, b: Any) -> Any:
-    return fused(a, b[0], running[0]), fused(a, b[1], running[1]), fused(a, b[2], running[2])
+        add_tile_products(tile, pad(tile, size, count), sums)
+    mirror_rows(sums, ZERO, size)
