@@ -27,6 +27,8 @@ from betahat.numerics.kernel import (
 from betahat.numerics.lasso.active_set import Candidates
 from betahat.numerics.lasso.certificate import certify
 from betahat.numerics.lasso.problems import ColumnProblem
+from betahat.numerics.lasso.sparse_block import compressed
+from betahat.numerics.lasso.twins import Twins
 from betahat.numerics.lasso.variables import (
     ROUNDING,
     Variables,
@@ -54,7 +56,7 @@ class Descent:
     """The solver's state, which carries over from one batch of λ to the next."""
 
     def __init__(self, problem: ColumnProblem, variables: Variables, tol: float) -> None:
-        self._problem = problem
+        self._problem, self._twins = problem, Twins(problem)
         self._chain = _Chain(problem, variables, tol)
 
     @property
@@ -74,7 +76,7 @@ class Descent:
         Two threads take alternate values: a step twice as long costs few more sweeps.
         """
         packed = _pack(self._problem)
-        twin = _earlier_twins(self._problem, self.variables, packed)
+        twin = self._twins.earlier(self.variables, packed.sizes[1] > 0)
         chains = [self._chain, self._chain.fork()]
 
         def follow(lane: int) -> list[Candidates]:
@@ -145,32 +147,7 @@ def _pack(problem: ColumnProblem) -> _Packed:
 
     Zt = scipy.sparse.csr_array(problem.block.Zt)
     sizes = np.array([problem.offset, Zt.power(2).sum(axis=1) - problem.offset**2])
-    return _Packed(Zt.indptr.astype(np.int64), Zt.indices.astype(np.uint32), Zt.data, sizes)
-
-
-def _earlier_twins(problem: ColumnProblem, variables: Variables, packed: _Packed) -> Ints:
-    """Return for each column an earlier one that is the same to the objective, or else −1.
-
-    Twins are proportional, with penalties in proportion, and have the same bounds if any. They
-    are found by their products with a random vector, and must then agree on a second.
-    """
-    probes = np.random.default_rng(0).standard_normal((len(problem.y), 2))
-    products = problem.block.Zt @ probes - np.outer(problem.offset, problem.ones @ probes)
-    lower, upper = variables["lower"], variables["upper"]
-    open_ended = np.isin(lower, (0, -np.inf)) & np.isin(upper, (0, np.inf))
-    fit = np.flatnonzero(open_ended & (variables["l2"] == 0) & (variables["l1"] > 0))
-    fit = fit[(packed.sizes[1, fit] > 0) & (lower[fit] < upper[fit])]
-    sign = np.sign(products[fit, :1])
-    direction = (lower[fit] == 0) * 1.0 - (upper[fit] == 0)
-    keys = sign * np.column_stack((products[fit] / variables["l1"][fit, None], direction))
-    order = np.argsort(keys[:, 0] * (1 + 0.1 * keys[:, 2]))
-    fit, keys = fit[order], keys[order]
-    opens_group = np.ones(len(fit), bool)
-    opens_group[1:] = ~np.isclose(keys[1:], keys[:-1], rtol=1e-11, atol=0).all(axis=1)
-    first = np.minimum.reduceat(fit, np.flatnonzero(opens_group))[opens_group.cumsum() - 1]
-    twin = np.full(len(variables), -1)
-    twin[fit] = np.where((first < fit) & (variables["coef"][fit] == 0), first, -1)
-    return twin
+    return _Packed(*compressed(Zt), sizes)
 
 
 def _extrapolate(variables: Variables, change: Floats) -> None:

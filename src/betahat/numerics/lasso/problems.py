@@ -4,8 +4,9 @@ import numpy as np
 
 from betahat.numerics.columns import Columns, mean_and_sd, scaled_weights
 from betahat.numerics.kernel import Floats, Ints
-from betahat.numerics.lasso.blocks import DenseBlock, Rows, SparseBlock, capacity
-from betahat.numerics.lasso.scaling import Scaling
+from betahat.numerics.lasso.dense_block import DenseBlock, capacity
+from betahat.numerics.lasso.scaling import Response, Scaling, centred
+from betahat.numerics.lasso.sparse_block import SparseBlock
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty
 from betahat.numerics.products.dots import mirror
@@ -35,7 +36,7 @@ class ColumnProblem:
     def __init__(self, data: Columns, penalty: Penalty) -> None:
         self.data, self.intercept = data, penalty.intercept
         weights = scaled_weights(data.weights, len(data.y))
-        self.rows: Rows = slice(None) if weights.all() else np.flatnonzero(weights)
+        rows: Ints | slice = slice(None) if weights.all() else np.flatnonzero(weights)
         weight = float(weights.sum())
         y_mean, y_sd = mean_and_sd(data.y[:, None], weights / weight)
         mean, sd = np.append(data.mean, y_mean), np.append(data.sd, y_sd)
@@ -45,13 +46,13 @@ class ColumnProblem:
         self.scaling = Scaling(unit, centre, sd, weight)
         self.terms = self.scaling.terms(penalty)
         self.inverse_unit = np.where(size > 0, 1 / unit, 0.0)
-        self.root = np.sqrt(weights[self.rows])
-        # The intercept's column, of norm 1. What is left of it in Z is projected out as needed.
-        self.ones = self.root * (self.intercept / weight**0.5)
-        self.y = self._centred((data.y[self.rows] - centre[-1]) * self.inverse_unit[-1] * self.root)
+        root = np.sqrt(weights[rows])
+        self.ones = root * (self.intercept / weight**0.5)
+        self.y = centred((data.y[rows] - centre[-1]) * self.inverse_unit[-1] * root, self.ones)
         self.total = float(self.y @ self.y)
-        self.block = (SparseBlock if data.sparse else DenseBlock)(data, self.rows, self.root)
-        self.all_cross = self.raw_gradients(self.y[None])[0] * self.inverse_unit[:-1]
+        response = Response(rows, root, self.ones, self.y)
+        self.block = (SparseBlock if data.sparse else DenseBlock)(data.X, response)
+        self.all_cross = self.block.gradients(np.zeros((1, 0)))[0] * self.inverse_unit[:-1]
         self.working = np.zeros(0, np.int64)
         self.cross, self.offset = np.zeros(0), np.zeros(0)
         self._gram, self._gram_size = np.zeros((1, 0, 0)), 0
@@ -80,20 +81,6 @@ class ColumnProblem:
             self.block.add_products(old, gram)
             mirror(gram, old, m)
         return self._gram, self.cross[None]
-
-    def residuals(self, coef: Floats) -> Floats:
-        """Return y − Zb for each row b of working-set coefficients."""
-        return self._centred(self.y - self.block.combine(coef))
-
-    def raw_gradients(self, residuals: Floats) -> Floats:
-        """Return Zᵀr for each row r, but for the division by the units. One pass over X."""
-        weighted = np.zeros((len(residuals), len(self.data.y)))
-        weighted[:, self.rows] = residuals * self.root
-        return self.block.correlate(weighted)
-
-    def _centred(self, vectors: Floats) -> Floats:
-        vectors -= (vectors @ self.ones)[..., None] * self.ones
-        return vectors
 
     def _exact_normal_equations(self) -> tuple[Floats, Floats]:
         scaled = self.data.moments(self.working, exact=True).scaled(self.intercept)

@@ -9,6 +9,21 @@ from betahat.numerics.lasso.variables import HUGE, Terms
 from betahat.numerics.penalty import Penalty
 
 
+class Response(NamedTuple):
+    """y on the scaled problem's rows, which are those of positive weight."""
+
+    rows: Ints | slice
+    root: Floats  # √w
+    ones: Floats  # the intercept's column, of norm 1, or zeros
+    y: Floats
+
+
+def centred(vectors: Floats, ones: Floats) -> Floats:
+    """Project out, in place, what is left of the intercept's column."""
+    vectors -= (vectors @ ones)[..., None] * ones
+    return vectors
+
+
 class Scaling(NamedTuple):
     """zⱼ = √w (xⱼ − centreⱼ) / unitⱼ. The response is the last entry of each array."""
 

@@ -43,7 +43,7 @@ class Screen:
         """Return how many leading solutions no outside column violates. One pass over X."""
         if not self._rates.any():
             return len(lams)
-        self._gradients = self._problem.raw_gradients(self._problem.residuals(coef))
+        self._gradients = self._problem.block.gradients(coef)
         self._lams, self._score[:] = lams, 0.0
         violated = self._add_scores(self._gradients, lams, noise) > 0
         return int(violated.argmax()) if violated.any() else len(lams)

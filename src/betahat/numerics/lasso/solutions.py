@@ -83,8 +83,7 @@ def lambda_max(data: Moments | Columns, penalty: Penalty) -> float:
         (stretch,) = walk(problem, np.zeros(1), 1e-12, precise=False)
         gradient, noise = stretch.found.gradient[0], stretch.found.noise[0]
         if isinstance(problem, ColumnProblem):
-            raw = problem.raw_gradients(problem.residuals(stretch.found.coef))
-            gradient = raw[0] * problem.inverse_unit[:-1]
+            gradient = problem.block.gradients(stretch.found.coef)[0] * problem.inverse_unit[:-1]
     room = np.where(gradient > 0, terms.upper > start, terms.lower < start)
     pulled = penalised & room & (np.abs(gradient) > noise)
     resistance = (terms.l1 + terms.l2 * np.abs(start))[pulled]
