@@ -24,6 +24,7 @@ def _number(mark: str) -> str:
 _WITH_MARK = {mark: re.compile(_number(mark)) for mark in ".,"}
 NUMBER = f"^(?:{_number('.')}|{_number(',')})$"
 _NUMBER = re.compile(NUMBER)
+_LONG_RUN = re.compile("[09]{4,}")
 _QUANTITY = re.compile(
     r"(?P<before>[-+−–(<>≤≥~=' ]*(?:[A-Z]{0,2}[$€£¥₹₩₽]|(?:USD|EUR|GBP|CHF|JPY|INR) ?)?[-−( ]*)"
     rf"(?P<digits>[.,]?\d+(?:[.,{_SPACERS}]\d+)*(?:[eEdD][-+]\d+)?)"
@@ -116,8 +117,9 @@ def notation_shown_by(cells: Iterable[str], separator: str) -> Notation | None:
     """Return the notation of the cells that can be read only one way, or None if none can."""
     decimals: Counter[str] = Counter()
     groupings: Counter[str] = Counter()
-    # Cells that differ only in their non-zero digits say the same, so each shape is tried once.
-    shapes = "\0".join(cells).translate(str.maketrans("12345678", "99999999")).split("\0")
+    # Cells that differ only in non-zero digits or in long runs say the same, so are tried once.
+    shapes = "\0".join(cells).translate(str.maketrans("12345678", "99999999"))
+    shapes = _LONG_RUN.sub("9999", shapes).split("\0")
     for shape, count in Counter(shapes).items():
         marks = [mark for mark, number in _WITH_MARK.items() if number.fullmatch(shape)]
         if separator == "," and "." in marks and "." in shape:

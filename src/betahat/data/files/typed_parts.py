@@ -84,13 +84,17 @@ def _height(frame: pl.LazyFrame) -> int:
 def _batches(part: Part, positions: list[int]) -> Iterator[pl.DataFrame]:
     """Select by position, since Polars takes some names for patterns."""
     frame = _scan(part).select(pl.nth(positions))
+    # Many readers want no more than one full batch, and a stream would read far ahead of it.
+    rows = batch_rows(len(positions))
+    yield (first := frame.head(rows + 1).collect())
+    if len(first) <= rows:
+        return
     if format_of(part.path) is not Format.ARROW:
-        yield from lazy_batches(frame)
+        yield from lazy_batches(frame.slice(len(first)))
         return
     # A scan maps an Arrow file, and what it has read stays resident until it ends.
-    rows = _BATCHES_A_SCAN * batch_rows(len(positions))
-    for start in range(0, max(_height(frame), 1), rows):
-        yield from lazy_batches(frame.slice(start, rows))
+    for start in range(len(first), _height(frame), _BATCHES_A_SCAN * rows):
+        yield from lazy_batches(frame.slice(start, _BATCHES_A_SCAN * rows))
 
 
 def _scan(part: Part) -> pl.LazyFrame:
