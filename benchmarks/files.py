@@ -59,6 +59,7 @@ def main() -> None:
         path, longer = Path(folder) / "large.csv", Path(folder) / "longer.csv"
         # A child starts with its parent's peak memory, so the data is made by another process.
         subprocess.run([sys.executable, "-m", "benchmarks.files", path], check=True)
+        os.sync()  # or writing it out would slow whichever side runs first
         fit = [sys.executable, "-m", "betahat", "fit"]
         printed = report("betahat, least squares", [*fit, path, "y ~ .", "--json"])
         answers = {"betahat": [term["std_error"] for term in json.loads(printed)["terms"][1:10]]}

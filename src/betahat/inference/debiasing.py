@@ -24,6 +24,7 @@ from betahat.progress import tracked
 # is measured after a stricter choice, since columns chosen by chance would make it too small.
 _CHANCE_CONTROLS = 0.5
 _CHANCE_SIGNALS = 0.15
+_THREADED_VALUES = 400_000  # with fewer, threads would mostly wait for the interpreter
 
 
 def debiased(
@@ -43,7 +44,8 @@ def debiased(
         fit = least_squares.solve(columns.moments(np.append(others, j), True), intercept)
         return (fit.coef[-1], fit.std_errors(sigma)[-1]) if fit.kept[-2] else (math.nan, math.nan)
 
-    results = tracked(map_in_order(one, wanted.tolist()), "terms", len(wanted), lambda _: 1)
+    each = map_in_order if columns.X.size >= _THREADED_VALUES else map
+    results = tracked(each(one, wanted.tolist()), "terms", len(wanted), lambda _: 1)
     estimate, se = np.array(list(results)).reshape(-1, 2).T
     return estimate, se, df
 

@@ -11,7 +11,9 @@ from betahat.numerics.lasso.screening import Screen
 from betahat.numerics.lasso.solver import Solver, Stretch
 from betahat.parallel import check_cancelled
 
-_BATCH = 12  # values of λ that share a pass over X
+_BATCH = 16  # values of λ that share a pass over X
+_CROWDED_BATCH = 12  # looking less far ahead takes on fewer idle columns, which are now dear
+_CROWDED = 600
 
 
 def walk(problem: Problem, lams: Floats, tol: float, precise: bool) -> Iterator[Stretch]:
@@ -31,7 +33,8 @@ def walk(problem: Problem, lams: Floats, tol: float, precise: bool) -> Iterator[
         if valid := screen.count_valid(coef, lams[: len(coef)], noise):
             yield stretch.first(valid)
         lams = lams[valid:]
-        size = min(_BATCH, 2 * size) if valid else max(1, size // 2)
+        most = _CROWDED_BATCH if len(problem.working) > _CROWDED else _BATCH
+        size = min(most, 2 * size) if valid else max(1, size // 2)
 
 
 def with_stepping_stones(problem: Problem, lams: Floats) -> tuple[Floats, Ints]:
@@ -39,6 +42,8 @@ def with_stepping_stones(problem: Problem, lams: Floats) -> tuple[Floats, Ints]:
     l1 = problem.terms.l1
     with np.errstate(all="ignore"):
         top = (np.abs(problem.all_cross) / l1).max(where=l1 > 0, initial=0.0)
+    if lams[0] >= top / 2 and ((lams[1:] < lams[:-1]) & (lams[1:] >= lams[:-1] / 2)).all():
+        return lams.copy(), np.arange(len(lams))
     grid: list[float] = []
     places, above = {}, min(float(top), 1e300)
     for lam in sorted(set(lams.tolist()), reverse=True):

@@ -47,7 +47,7 @@ class Solver:
         support = int(np.count_nonzero(self._method.variables["coef"]))
         if isinstance(self._problem, ColumnProblem) and self._problem.data.sparse:
             return 0.8, 700 + 4 * support
-        return 0.94, 200 + support
+        return 0.97, 200 + support
 
     def solve(self, lams: Floats) -> Stretch:
         """Solve at the first λ and as many more as go smoothly."""
