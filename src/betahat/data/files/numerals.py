@@ -118,8 +118,8 @@ def notation_shown_by(cells: Iterable[str], separator: str) -> Notation | None:
     decimals: Counter[str] = Counter()
     groupings: Counter[str] = Counter()
     # Cells that differ only in non-zero digits or in long runs say the same, so are tried once.
-    shapes = "\0".join(cells).translate(str.maketrans("12345678", "99999999"))
-    shapes = _LONG_RUN.sub("9999", shapes).split("\0")
+    joined = "\0".join(cells).translate(str.maketrans("12345678", "99999999"))
+    shapes = _LONG_RUN.sub("9999", joined).split("\0")
     for shape, count in Counter(shapes).items():
         marks = [mark for mark, number in _WITH_MARK.items() if number.fullmatch(shape)]
         if separator == "," and "." in marks and "." in shape:
