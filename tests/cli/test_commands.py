@@ -212,3 +212,15 @@ def test_help_fits_80_columns_and_its_examples_run(betahat, command):
 
 def test_no_arguments_show_the_help(betahat):
     assert betahat() == betahat("-h")
+
+
+def test_a_report_holds_the_statistics_asked_for(betahat, folder):
+    betahat("fit", "homes.csv", "price ~ area + age", "--anova", "2", "--report", "r.html")
+    assert "Analysis of variance, type II" in (folder / "r.html").read_text()
+
+
+def test_predicting_on_a_grid_that_adds_up_into_tabs(betahat, folder):
+    betahat("fit", "homes.csv", "price ~ area", "--save", "m.json")
+    (folder / "grid.csv").write_text("area\n10\n20\n30\n40\n100\n")
+    assert betahat("predict", "m.json", "grid.csv", "-o", "out.tsv").status == 0
+    assert (folder / "out.tsv").read_text().splitlines()[-1].startswith("100\t")

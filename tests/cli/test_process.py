@@ -112,3 +112,13 @@ def test_completion(typed, offered):
     asked = {"COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
     environment = os.environ | asked | {"_BETAHAT_COMPLETE": "complete_bash"}
     assert subprocess.check_output(BETAHAT, env=environment, text=True).split() == [offered]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/stdin"), reason="There is no name for standard input.")
+def test_a_file_on_standard_input_is_not_replaced(folder):
+    before = (folder / "homes.csv").read_bytes()
+    command = [sys.executable, "-m", "betahat", "fit", "-", "price ~ area", "--rows", "homes.csv"]
+    with (folder / "homes.csv").open() as given:
+        ran = subprocess.run(command, stdin=given, capture_output=True, text=True)
+    assert "is an input" in ran.stderr
+    assert (folder / "homes.csv").read_bytes() == before

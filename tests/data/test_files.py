@@ -7,6 +7,7 @@ import pickle
 import random
 from datetime import date, datetime, time
 
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -523,3 +524,54 @@ def test_any_bytes_give_batches_or_an_error(tmp_path):
             assert batches[0].columns == file.names
             outcomes.append("read")
     assert set(outcomes) == {"read", "refused"}
+
+
+def test_an_unnamed_pandas_index_holds_labels(tmp_path):
+    pd.DataFrame({"y": [1.0, 2, 4], "x": [3, 1, 2]}, index=[7, 5, 9]).to_parquet(tmp_path / "d")
+    assert read(File(tmp_path / "d")) == {"": [7, 5, 9], "y": [1, 2, 4], "x": [3, 1, 2]}
+    assert list(File(tmp_path / "d").names) == ["", "y", "x"]
+
+
+def test_options_apply_to_parquet_or_are_refused(tmp_path):
+    path = tmp_path / "d.parquet"
+    pl.DataFrame({"x": [1, -999, 3, 8], "g": ["a", "b", "-", "c"]}).write_parquet(path)
+    file = File(path, missing=[-999, "-"], skip_footer=1)
+    assert read(file) == {"x": [1, None, 3], "g": ["a", "b", None]}
+    assert next(file.verbatim_batches(["g"]))[1]["g"].to_list() == ["a", "b", "-"]
+    with pytest.raises(BetahatError, match=r"--decimal.* does not apply"):
+        read(File(path, decimal=","))
+
+
+@pytest.mark.parametrize("rows", [9, batching.BATCH_ROWS + 1])
+def test_a_total_in_parquet(tmp_path, rows):
+    body = pl.DataFrame({"x": range(rows), "y": [i % 7 + 0.5 for i in range(rows)]})
+    pl.concat([body, body.sum()]).write_parquet(tmp_path / "d")
+    with pytest.raises(BetahatError, match="sum of the others"):
+        read(File(tmp_path / "d"))
+    assert read(File(tmp_path / "d", skip_footer=1)) == body.to_dict(as_series=False)
+
+
+@pytest.mark.parametrize("statistics", [["sum", "count"], ["mean", "std"], ["min", "mean", "max"]])
+def test_several_rows_of_summary(tmp_path, statistics):
+    body = pd.DataFrame({"x": [1.0, 4, 2, 9, 3], "y": [2.5, 1, 7, 3, 3]})
+    pd.concat([body, body.agg(statistics)]).to_csv(tmp_path / "d.csv")
+    with pytest.raises(BetahatError, match=f"skip_footer={len(statistics)}"):
+        read(File(tmp_path / "d.csv"))
+
+
+def test_what_only_looks_like_a_summary(save):
+    assert read(save("dose,y\n0,2\n50,1\n100,7\n150,3\n300,4\n"))["dose"][-1] == 300
+    assert read(save("name,y\nAnn,2\nBo,1\nCy,9\nMax,3\n"))["name"][-1] == "Max"
+
+
+@pytest.mark.parametrize("form", ["{}.5±0.1", "Rs. {}00", "{}.5×10^{}", '"=""{}.5"""'])
+def test_decorated_numbers_are_not_levels(save, form):
+    with pytest.raises(BetahatError, match="unit or a symbol"):
+        read(save(column([form.format(i, i) for i in range(1, 6)])))
+
+
+def test_parts_of_different_types_keep_their_digits(tmp_path):
+    for i, ids in enumerate(([2**62 + 1], [0.5])):
+        pl.DataFrame({"id": ids, "x": [1.0]}).write_parquet(tmp_path / f"{i}.parquet")
+    ((_, written),) = File(tmp_path / "*.parquet").verbatim_batches(["x"])
+    assert written["id"].to_list() == [str(2**62 + 1), "0.5"]

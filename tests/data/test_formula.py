@@ -254,3 +254,16 @@ def test_any_formula_gives_a_fit_or_a_clear_error(survey):
         assert_allclose(((frame["y"] - fit.predict(frame)) ** 2).sum(), fit.rss, rtol=1e-8)
         fits += 1
     assert fits > 100
+
+
+def test_a_true_false_column_has_both_levels_where_it_needs_them(rng, tmp_path):
+    a, flag = rng.normal(size=50), rng.random(50) < 0.5
+    frame = pl.DataFrame({"a": a, "t": flag, "y": a * np.where(flag, 1, 3) + 2 * flag + 1})
+    assert bh.ols("y ~ a * t", frame).names == ["a", "t", "a:t"]
+    frame.write_csv(tmp_path / "d.csv")
+    for data in (frame, frame.to_pandas(), tmp_path / "d.csv"):
+        bh.ols("y ~ 0 + t + a:t", data).save(tmp_path / "m.json")
+        fit = bh.load(tmp_path / "m.json")
+        np.testing.assert_allclose(fit.coef, [1, 3, 3, 1])
+        for new in (frame, tmp_path / "d.csv"):
+            np.testing.assert_allclose(fit.predict(new), frame["y"])

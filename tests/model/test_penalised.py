@@ -321,3 +321,57 @@ def test_columns_at_the_ends_of_float64(method, rng):
     assert_allclose(huge, method(X, y, lam=0.01).predict(X), rtol=1e-12)
     with np.errstate(all="ignore"), pytest.raises(bh.BetahatError, match="too large for float64"):
         method(X * 1e-312, y, lam=0.01)
+
+
+@pytest.mark.parametrize("level", [0.0, 5.0])
+@pytest.mark.parametrize("varying", [0, 1, 10, 19])
+def test_wide_ridge_with_mostly_constant_columns(varying, level, rng):
+    X, y = np.full((20, 40), level), rng.normal(size=20)
+    X[:, 3 : 3 + varying] += rng.normal(size=(20, varying))
+    design = np.column_stack((np.ones(20), X[:, 3 : 3 + varying]))
+    fit = bh.ridge(X, y, lam=0)
+    assert_allclose(fit.predict(X), design @ np.linalg.lstsq(design, y)[0], atol=1e-10)
+    assert fit.df == pytest.approx(varying)
+    assert bh.ridge_path(X, y).lams[-1] > 1e-14
+
+
+@pytest.mark.parametrize("large", [1, 40])
+@pytest.mark.parametrize("scale", [1e4, 1e7, 1e12])
+def test_sparse_wide_ridge_keeps_small_columns_beside_large_ones(scale, large, rng):
+    X = (rng.random((30, 120)) < 0.1) * 1.0
+    y = X[:, 50:58].sum(axis=1) + 0.1 * rng.normal(size=30)
+    X[:, :large] = scale * rng.integers(1, 9, (30, 1)) * np.arange(1, large + 1)
+    fits = [bh.ridge(each, y, lam=0.01, standardize=False) for each in (sparse.csr_array(X), X)]
+    exact = Exact(X, y, None, True, ridge=np.full(120, 0.3)).coef[1:]
+    for fit in fits:
+        assert_allclose(fit.coef[large:], exact[large:], atol=1e-6)
+        assert_allclose(fit.predict(X), fits[1].predict(X), atol=1e-6)
+    tuned = [bh.ridge(each, y, standardize=False).cv for each in (sparse.csr_array(X), X)]
+    assert_allclose(tuned[0].mean.min(), tuned[1].mean.min(), rtol=1e-3)
+
+
+def test_a_constant_sparse_column_leaves_no_trace_in_the_folds():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(20, 8)) * (rng.random((20, 8)) < 0.05)
+        X[:, 1], X[:, 2] = X[:, 0], 3.3
+        y, w = X[:, 0] + rng.normal(size=20), rng.uniform(0.5, 2, 20)
+        options = {"weights": w, "folds": 3, "lams": [1, 1e-5]}
+        curves = (bh.ridge(each, y, **options).cv.mean for each in (sparse.csr_array(X), X))
+        assert_allclose(*curves, rtol=1e-8)
+
+
+@pytest.mark.parametrize("bound", [50, 1])
+def test_bounded_sparse_duplicates_are_used_only_when_needed(bound, rng):
+    X = sparse.random_array((300, 3000), density=2.5 / 300, format="csc", rng=rng)
+    X.data[:] = 1.0
+    y = X[:, :80] @ rng.normal(size=80) * 2 + rng.normal(size=300)
+    fit, dense = (bh.lasso(x, y, lam=0.02, bounds=(-bound, bound)) for x in (X, X.toarray()))
+    assert_allclose(fit.predict(X), dense.predict(X), atol=1e-5)
+    assert np.count_nonzero(fit.coef) <= np.count_nonzero(dense.coef) + 15
+    assert "not unique" in str(fit)
+
+
+def test_bounds_that_could_be_read_two_ways(rng):
+    with pytest.raises(bh.BetahatError, match="could be"):
+        bh.lasso(rng.normal(size=(9, 2)), rng.normal(size=9), lam=0, bounds=[(0, 0.5), (0.2, 1)])

@@ -17,6 +17,7 @@ from betahat.cli.reading import (
     Weights,
     check_order,
     count_or_column,
+    inputs,
     opened,
     placed,
 )
@@ -54,7 +55,7 @@ def compare(
     """
     check_order(data, formula)
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
-        outputs.check(file.paths)
+        outputs.check(inputs(data, file))
         result = bh.compare(
             formula, table, weights=weights, folds=count_or_column(folds), seed=seed
         )

@@ -19,9 +19,11 @@ from betahat.cli.reading import (
     Seed,
     Weights,
     check_order,
+    inputs,
     opened,
     placed,
 )
+from betahat.report import text
 
 PlotKind = Literal[
     "line",
@@ -90,20 +92,22 @@ def fit(
     if outputs.format != "text":
         refuse_given(extras, "does not go with --format, which prints only the coefficients")
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
-        outputs.check(file.paths)
+        outputs.check(inputs(data, file))
         result = getattr(bh, model.method)(formula, table, weights=model.weights, **arguments)
         sections = extras.sections(result, model.seed)
+        outputs.draw(result, [x for each in sections if each.key != "findings" for x in each.shown])
         if outputs.save:
             result.save(outputs.save)
         if outputs.rows:
             streams.write_rows([result.augment()], outputs.rows, file.paths)
-        outputs.draw(result)
     if outputs.json:
         streams.print_json(_content(result, model.method) | {x.key: x.content for x in sections})
     elif outputs.format != "text":
         streams.print_text(bh.coefficient_table(result, outputs.format))
     else:
-        print("\n\n".join([str(result), *(section.text for section in sections)]))
+        print(
+            "\n\n".join([str(result), *(text.render(x) for each in sections for x in each.shown)])
+        )
 
 
 def _arguments(model: Model, penalty: Penalty, errors: Errors, extras: Extras) -> dict[str, Any]:
@@ -113,6 +117,8 @@ def _arguments(model: Model, penalty: Penalty, errors: Errors, extras: Extras) -
         return errors.arguments()
     refuse_given(errors, "is for least squares; after a penalised fit, try --debias")
     refuse_given(extras, "is for least squares", ("anova", "test", "vif", "checks"))
+    if penalty.lam is not None:
+        refuse_given(penalty, "chooses λ, so it does not go with --lam", ("rule",))
     if model.method == "ridge":
         refuse_given(penalty, "needs --method lasso", ("l1_ratio", "lower", "upper"))
     return penalty.arguments() | {"seed": model.seed}

@@ -9,7 +9,6 @@ from typer import Option
 from betahat.cli.reading import count_or_column
 from betahat.cli.streams import records
 from betahat.errors import BetahatError
-from betahat.report import text
 from betahat.report.document import Document, Lines
 from betahat.report.numbers import grid, number, p_is
 
@@ -77,7 +76,7 @@ class Errors:
 class Section(NamedTuple):
     key: str
     content: Any  # for JSON
-    text: str
+    shown: list[Document]
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ class Extras:
                 | {"terms": records(each._table)}
                 for each in tests
             ]
-            found.append(Section("tests", content, "\n\n".join(map(str, tests))))
+            found.append(Section("tests", content, [each._document() for each in tests]))
         if self.vif:
             found.append(_tabulated("vif", "Variance inflation", fit._vif(), {"vif": "(G)VIF"}))
         if self.checks:
@@ -124,13 +123,17 @@ class Extras:
         if self.findings:
             findings, parts = fit.findings(), ("title", "evidence", "next_step")
             content = [{name: getattr(each, name) for name in parts} for each in findings]
-            found.append(Section("findings", content, str(findings)))
+            found.append(Section("findings", content, [findings._document()]))
         if self.bootstrap is not None:
             resampled = fit.bootstrap(self.bootstrap, seed=seed)
-            found.append(Section("bootstrap", records(resampled._table(0.95)), str(resampled)))
+            found.append(
+                Section("bootstrap", records(resampled._table(0.95)), [resampled._document()])
+            )
         if self.debias:
             debiased = fit.debias()
-            found.append(Section("debiased", records(debiased._table(0.95)), str(debiased)))
+            found.append(
+                Section("debiased", records(debiased._table(0.95)), [debiased._document()])
+            )
         return found
 
 
@@ -155,7 +158,7 @@ def _by_term(option: str, entries: list[str]) -> Any:
 
 
 def _tabulated(key: str, title: str, table: dict[str, Any], headings: dict[str, str]) -> Section:
-    return Section(key, records(table), text.render(Document(title, [grid(table, headings)])))
+    return Section(key, records(table), [Document(title, [grid(table, headings)])])
 
 
 def _checks(fit: Any) -> Section:
@@ -166,4 +169,4 @@ def _checks(fit: Any) -> Section:
         f"Independent rows (Durbin-Watson): d = {serial.statistic:.3f}, {p_is(serial.p_value)}.",
     ]
     content = {"breusch_pagan": spread._asdict(), "durbin_watson": serial._asdict()}
-    return Section("checks", content, text.render(Document("Checks of the errors", [Lines(lines)])))
+    return Section("checks", content, [Document("Checks of the errors", [Lines(lines)])])

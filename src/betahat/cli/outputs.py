@@ -1,6 +1,6 @@
 """The options that say what to print and which files to write."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from betahat.errors import BetahatError
+from betahat.report.document import Document
 from betahat.writing import atomic_write, check_destination
 
 _IMAGES = (".png", ".svg", ".pdf")
+_DATA = (".csv", ".tsv", ".gz", ".parquet", ".arrow", ".feather", ".xlsx", ".xls")
 
 Format = Annotated[
     Literal["text", "markdown", "latex", "csv"],
@@ -46,16 +48,19 @@ class Outputs:
             raise BetahatError(
                 f"End the name of a plot in .png, .svg or .pdf: not {str(self.plot)!r}."
             )
+        for name, ending in (("report", ".html"), ("save", ".json")):
+            if (given := vars(self).get(name)) and given.suffix.lower() in _DATA:
+                raise BetahatError(f"{str(given)!r} is a name for data. End --{name} in {ending}.")
         if self.plot_kind and not self.plot:
             raise BetahatError("--plot-kind needs --plot FILE.")
         if self.json and vars(self).get("format", "text") != "text":
             raise BetahatError("Give --json or --format, not both.")
 
-    def draw(self, result: Any) -> None:
+    def draw(self, result: Any, appendix: Sequence[Document] = ()) -> None:
         if self.plot:
             from betahat.report.drawing.figure import image_bytes
 
             with atomic_write(self.plot) as file:
                 file.write(image_bytes(result.plot(self.plot_kind), self.plot.suffix[1:].lower()))
         if self.report:
-            result.report(self.report)
+            result._write_report(self.report, appendix)

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from betahat.cli import streams
-from betahat.cli.reading import Data, Reading, opened, saved_fit
+from betahat.cli.reading import Data, Reading, inputs, opened, saved_fit
+from betahat.errors import BetahatError
 
 
 def predict(
@@ -17,7 +18,9 @@ def predict(
         Literal["prediction", "confidence"] | None,
         Option(metavar="KIND", help="Add low and high: prediction or confidence."),
     ] = None,
-    level: Annotated[float, Option(metavar="P", help="The interval's level.")] = 0.95,
+    level: Annotated[
+        float | None, Option(metavar="P", help="The interval's level.  [default: 0.95]")
+    ] = None,
     weights: Annotated[
         str | None,
         Option(metavar="COLUMN|X", help="New rows' weights, for a weighted fit's interval."),
@@ -40,6 +43,9 @@ def predict(
     from betahat.model.predicting import with_predictions
 
     streams.check_csv_name(output)
+    if interval is None and (level is not None or weights is not None):
+        raise BetahatError("--level and --weights need --interval.")
+    level = 0.95 if level is None else level
     with streams.compiling_announced(), opened(data, reading) as file:
         fit = saved_fit(model)
         is_constant = weights is not None and weights not in file.names and is_number(weights)
@@ -47,7 +53,7 @@ def predict(
             fit, file, interval, level, float(weights or 1) if is_constant else weights
         )
         dialect = {"separator": file.separator, "decimal": file.decimal_mark}
-        streams.write_rows(rows, output, [model, *file.paths], **dialect)
+        streams.write_rows(rows, output, [model, *inputs(data, file)], **dialect)
     coding = fit._rows.coding
     if coding.transformed_response or coding.response_name in coding.units:
         unit = coding.units.get(coding.response_name)

@@ -85,6 +85,11 @@ def opened(data: str, reading: Reading) -> Iterator["File"]:
         yield File(spool, name="standard input" if data == "-" else data, **asdict(reading))
 
 
+def inputs(data: str, file: "File") -> list[Path]:
+    """Return the files that no output may replace. Standard input may be one."""
+    return [*file.paths, *[Path("/dev/stdin")] * (data == "-")]
+
+
 @contextmanager
 def placed(file: "File", scheduler: str | None) -> Iterator[Any]:
     """Yield the file, or the table that a cluster's workers read it as."""

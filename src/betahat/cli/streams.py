@@ -78,6 +78,8 @@ def write_rows(
 
     from betahat.report.spreadsheet import csv_text
 
+    if output is not None and output.suffix.lower() == ".tsv":
+        dialect["separator"] = "\t"
     texts = (csv_text(batch, i == 0, **dialect) for i, batch in enumerate(batches))
     try:
         if output is None or str(output) == "-":

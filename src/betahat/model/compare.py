@@ -20,7 +20,7 @@ from betahat.model.penalised import is_wide, objective_for
 from betahat.model.penalised_fit import PenalisedFit
 from betahat.model.result import Reported, as_frame
 from betahat.model.sample import Rows, Sample, take_columns, take_moments
-from betahat.model.summaries import row_notes, shortened, titled
+from betahat.model.summaries import row_notes, shortened, titled, tuning_notes
 from betahat.model.tuned import fit_tuned
 from betahat.numerics import least_squares
 from betahat.numerics.kernel import Floats
@@ -134,6 +134,9 @@ class Comparison(Reported):
         coefficients = self._coefficients()
         coefficients, more = shortened(coefficients, np.arange(len(coefficients["term"])))
         notes = [*row_notes(self._rows), *more]
+        for method, fit in self._fits.items():
+            if isinstance(fit, PenalisedFit):
+                notes += [f"{method.title()}: {x[0].lower()}{x[1:]}" for x in tuning_notes(fit)]
         if "ols" not in self._fits:
             notes.append("Least squares is left out: there are too few rows for so many columns.")
         names = {

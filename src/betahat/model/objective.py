@@ -119,6 +119,11 @@ def _bounds(bounds: Any, coding: Coding) -> tuple[Floats, Floats] | tuple[None, 
     pairs = list(bounds.values()) if isinstance(bounds, Mapping) else [bounds]
     if not all(isinstance(pair, list | tuple | np.ndarray) and len(pair) == 2 for pair in pairs):
         raise BetahatError("bounds must be (lower, upper), or a dict of such pairs by name.")
+    if coding.width == 2 and isinstance(bounds, list) and all(type(x) is tuple for x in bounds):
+        raise BetahatError(
+            "These bounds could be (lower, upper) or a pair for each column. Give a dict of pairs "
+            "by name, or a tuple (lower, upper)."
+        )
     if isinstance(bounds, Mapping):
         bounds = [{name: pair[side] for name, pair in bounds.items()} for side in (0, 1)]
     lower = _by_column("bounds", bounds[0], coding, -np.inf)

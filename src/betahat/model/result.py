@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from betahat.report.document import Document
 from betahat.report.shown import Shown
 
 if TYPE_CHECKING:
@@ -50,11 +51,14 @@ class Reported(Plotted):
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page: the tables, the plots and the findings."""
+        self._write_report(path, ())
+
+    def _write_report(self, path: str | os.PathLike[str], appendix: Sequence[Document]) -> None:
         from betahat.report.page import html
         from betahat.writing import atomic_write
 
         with atomic_write(path, self._inputs) as file:
-            file.write(html(self._page()).encode())
+            file.write(html(self._page(), appendix).encode())
 
 
 def as_frame(table: Mapping[str, Any]) -> "pl.DataFrame":

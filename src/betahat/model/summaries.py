@@ -56,13 +56,13 @@ def describe_penalised(fit: "PenalisedFit") -> Document:
         verdict = "Certified optimal" if solution.certified[0] else "NOT certified as optimal"
         gap = "below 1e-15" if fit.gap < 1e-15 else number(fit.gap, 2)
         figures.append(f"{verdict}: the duality gap is {gap} of the null loss.")
-    notes = [*row_notes(rows), *_aliasing_notes(fit), *_tuning_notes(fit), *more]
+    notes = [*row_notes(rows), *_aliasing_notes(fit), *tuning_notes(fit), *more]
     if not solution.unique[0] and not fit.aliased:
         notes.append(
             "The coefficients are not unique: some columns repeat what others say, and ties went "
             "to the earlier one. The fitted values are unique."
         )
-    notes.append("Penalised estimates are shrunk, so they have no p-values; see debias().")
+    notes.append("Shrunken estimates have no p-values; for those, use debias() or --debias.")
     parts = Lines(opening), grid(table), Lines(figures), Notes(notes)
     return Document(titled(method_name(objective), rows), parts)
 
@@ -239,7 +239,7 @@ def _lam_lines(fit: "PenalisedFit") -> list[str]:
     ]
 
 
-def _tuning_notes(fit: "PenalisedFit") -> list[str]:
+def tuning_notes(fit: "PenalisedFit") -> list[str]:
     curve = fit.cv
     if curve is None or len(curve.lams) < 2:
         return []

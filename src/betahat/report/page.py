@@ -34,14 +34,14 @@ def fragment(document: Document) -> str:
     return _render("fragment.html", document=document)
 
 
-def html(page: Page) -> str:
+def html(page: Page, appendix: Sequence[Document] = ()) -> str:
     """A plot that illustrates a finding is not repeated among the others."""
     used = {finding.panel.title for finding in page.findings}
     plots = [
         (heading, [panel for panel in panels if panel.title not in used])
         for heading, panels in page.plots.items()
     ]
-    return _render("page.html", **vars(page) | {"plots": plots})
+    return _render("page.html", **vars(page) | {"plots": plots, "appendix": appendix})
 
 
 def _image(panel: Panel) -> str:

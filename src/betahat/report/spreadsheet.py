@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from betahat.errors import BetahatError
+
 # What starts a formula. After + or −, a number or a plain name such as "-Andy" computes nothing.
 _FORMULA = r"^\s*[=@]|^\s*[+-].*[(|!&*^/=<>]|^\s*[+-].*[^eE\pL][+-]|^[\t\r]"
 
@@ -10,6 +12,8 @@ def csv_text(
     frame: pl.DataFrame, header: bool = True, separator: str = ",", decimal: str = "."
 ) -> str:
     """Return the frame as CSV, with an apostrophe before each text that reads as a formula."""
+    for name in (name for name, dtype in frame.schema.items() if dtype.is_nested()):
+        raise BetahatError(f"Column {name!r} holds lists or records, which CSV cannot. Drop it.")
     columns = [
         _as_text(column.cast(pl.String))
         if column.dtype in (pl.String, pl.Categorical, pl.Enum)

@@ -41,10 +41,8 @@ def simulate(
     seed, projection = check_seed(seed), world._projection
     size = len(projection.coef)
     if method == "ols" and (lams is not None or n <= size):
-        raise BetahatError(
-            f"Least squares takes no lams, and needs n above its {size} coefficients. "
-            'Use method="ridge" or "lasso" for those.'
-        )
+        cause = f"needs n above its {size} coefficients" if lams is None else "takes no lams"
+        raise BetahatError(f'Least squares {cause}. Change that, or use method="ridge" or "lasso".')
     options.check_size(size * max(n, repeats * (1 if method == "ols" else 25)), "n or repeats")
     wide = size > n
     penalty = Penalty(

@@ -8,8 +8,8 @@ import polars as pl
 
 from betahat.data.files.cells import Converter, Kind, Plain
 from betahat.data.files.delimited import Delimited
-from betahat.data.files.messages import BadCell, option, shown
-from betahat.data.files.totals import find_total
+from betahat.data.files.messages import BadCell, shown
+from betahat.data.files.totals import refuse_total
 from betahat.errors import BetahatError
 
 _FOOTER_ROWS = 3
@@ -34,14 +34,7 @@ class Conversion:
                 sums[name] += float(values[name].sum())
             rows += fields.height
             yield values, fields
-        options = self.converter.options
-        if not options.keep_last_row and (total := find_total(fields, values, sums)):
-            row, evidence = total
-            raise BetahatError(
-                f"the last row of numbers {evidence}. Leave it out with "
-                f"{options.to_skip(fields.height - row)} or, if it is data, pass "
-                f"{option('keep_last_row', True)}."
-            )
+        refuse_total(fields, values, sums, self.converter.options, by_label_only=not quick)
 
     def _values(self, fields: pl.DataFrame, rows_before: int) -> dict[str, pl.Series]:
         """Convert the columns of a kind end to end, since a Polars call a column is slow."""

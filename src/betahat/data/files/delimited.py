@@ -16,7 +16,7 @@ import polars as pl
 
 from betahat.data.files import text
 from betahat.data.files.layout import find_header, find_layout, find_separator
-from betahat.data.files.messages import shown
+from betahat.data.files.messages import option, shown
 from betahat.data.files.numerals import Notation
 from betahat.data.files.options import Options
 from betahat.data.files.paths import Format, format_of
@@ -36,6 +36,8 @@ class Delimited:
     def __init__(self, path: Path, options: Options) -> None:
         self._path, self._options, self._format = path, options, format_of(path)
         self._sheet = sheet_as_text(path, options) if self._format is Format.WORKBOOK else None
+        if self._sheet is None and options.sheet is not None:
+            raise BetahatError(f"this is text, so {option('sheet', options.sheet)} does not apply.")
         start = self._start()
         self.separator = "," if self._sheet is not None else options.sep or find_separator(start)
         rows = self._first_rows()

@@ -170,7 +170,7 @@ class File:
             status, is_typed = first.path.stat(), format_of(first.path) in typed_parts.FORMATS
         version = (status.st_mtime_ns, status.st_size)
         if self._opened is None or self._opened[0] != version:
-            table = TypedParts(self._whole) if is_typed else TextParts(self._whole, self._options)
+            table = (TypedParts if is_typed else TextParts)(self._whole, self._options)
             self._opened = (version, table)
         return self._opened[1]
 

@@ -26,8 +26,10 @@ NUMBER = f"^(?:{_number('.')}|{_number(',')})$"
 _NUMBER = re.compile(NUMBER)
 _LONG_RUN = re.compile("[09]{4,}")
 _QUANTITY = re.compile(
-    r"(?P<before>[-+−–(<>≤≥~=' ]*(?:[A-Z]{0,2}[$€£¥₹₩₽]|(?:USD|EUR|GBP|CHF|JPY|INR) ?)?[-−( ]*)"
+    r"(?P<before>[-+−–(<>≤≥~='\" ]*"
+    r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|(?:USD|EUR|GBP|CHF|JPY|INR|Rs\.?|kr\.?) ?)?[-−( ]*)"
     rf"(?P<digits>[.,]?\d+(?:[.,{_SPACERS}]\d+)*(?:[eEdD][-+]\d+)?)"
+    r"(?P<tail> ?(?:±|\+/-) ?[\d.,]+| ?[×x*] ?10\^?[-+−⁻]?[\d⁰¹²³⁴-⁹]+)?"
     r"(?P<after>(?!(?:st|nd|rd|th)\b)(?:\D{1,12}|\s?[^\W\d][^\d\s]{0,7}[23])?)"
 )
 
@@ -41,7 +43,7 @@ def are_quantities(distinct: Collection[str]) -> bool:
     """Whether most of these words are numbers with a unit, a currency or the like."""
     matches = [match for cell in distinct if (match := _QUANTITY.fullmatch(cell[:100]))]
     units = Counter((match["before"].strip("-+− "), match["after"].strip()) for match in matches)
-    fractional = sum(not match["digits"].isdecimal() for match in matches)
+    fractional = sum(bool(match["tail"]) or not match["digits"].isdecimal() for match in matches)
     return 2 * max([fractional, *units.values()]) > len(distinct)
 
 

@@ -84,5 +84,6 @@ def rows(chunk: bytes, separator: str, lines_before: int = 0) -> Iterator[Row]:
         raise BetahatError(
             f"line {lines_before + lines_read + 1:,}, {shown(line.strip())}, has a quote that is "
             "not closed at the end of its cell (or else a stray carriage return, or a cell of over "
-            f'{csv.field_size_limit():,} characters). Close it, and write a quote in a cell as "".'
+            f'{csv.field_size_limit():,} characters). Close it, and write a quote in a cell as ""; '
+            "or set sep= (--sep)."
         ) from None

@@ -60,10 +60,13 @@ def read_formula(
 
 def with_column_types(coding: FormulaCoding, schema: pl.Schema) -> FormulaCoding:
     """Make factors of the bare text columns, and choose the units of dates and times."""
+    bare = {
+        text: schema[x.node.value] for text, x in coding.variables.items() if x.node.kind == "name"
+    }
     factors = {
-        text: replace(variable, kind="factor")
-        for text, variable in coding.variables.items()
-        if variable.node.kind == "name" and is_text(schema[variable.node.value])
+        text: replace(coding.variables[text], kind="factor")
+        for text, dtype in bare.items()
+        if is_text(dtype) or (dtype == pl.Boolean and _lacks_baseline(text, coding))
     }
     coding = replace(coding, variables={**coding.variables, **factors}) if factors else coding
     units = {
@@ -72,6 +75,13 @@ def with_column_types(coding: FormulaCoding, schema: pl.Schema) -> FormulaCoding
         if (unit := unit_of(schema[name])) and name not in coding.label_columns
     }
     return replace(coding, units=units) if units else coding
+
+
+def _lacks_baseline(text: str, coding: FormulaCoding) -> bool:
+    """Say whether, as 0 and 1, a true/false column would leave its false rows without a term."""
+    present = {frozenset(term) for term in coding.terms}
+    present |= {frozenset()} if coding.intercept else set()
+    return any(term - {text} not in present for term in present if text in term)
 
 
 def with_constants(coding: FormulaCoding, reduce: Callable[[Any, Any], Any]) -> FormulaCoding:

@@ -177,9 +177,10 @@ def _unusual_rows(subject: Subject, tested: OlsFit) -> Iterator[Finding]:
     limit = np.sqrt(df * special.betainccinv(0.5, (df - 1) / 2, _CHANCE / fit.n))
     if sizes.max() > limit:
         missed = _rows_in_words(sample.rows, np.where(sizes > limit, sizes, 0))
+        opening = "Besides the influential rows, the" if pulling.any() else "The"
         evidence = (
-            f"The fit misses {missed} by more than normal errors would among {fit.n:,} rows: by "
-            f"as much as {sizes.max():.1f} standard deviations."
+            f"{opening} fit misses {missed} by more than normal errors would among {fit.n:,} "
+            f"rows: by as much as {sizes.max():.1f} standard deviations."
         )
         step += " Many such rows point to a missing term, or to errors with heavy tails."
         yield Finding("Outlying rows", evidence, step, *residuals.qq(subject))

@@ -28,7 +28,7 @@ from betahat.numerics.lasso.active_set import Candidates
 from betahat.numerics.lasso.certificate import certify
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.sparse_block import compressed
-from betahat.numerics.lasso.twins import Twins
+from betahat.numerics.lasso.twins import Twins, free_to_move
 from betahat.numerics.lasso.variables import (
     ROUNDING,
     Variables,
@@ -111,7 +111,7 @@ class _Chain:
             before, near = self.variables["coef"].copy(), 0.5 * self.lam < lam < self.lam
             if near:
                 _extrapolate(self.variables, self.slope * (lam - self.lam))
-            one, certified = self._converge(packed, lam, np.flatnonzero(twin < 0), most_sweeps)
+            one, certified = self._converge(packed, lam, twin, most_sweeps)
             if near:
                 self.slope = (one.coef[0] - before) / (lam - self.lam)
             self.lam, one.unique[0] = lam, not one.coef[0, twin[twin >= 0]].any()
@@ -120,7 +120,7 @@ class _Chain:
                 return
 
     def _converge(
-        self, packed: _Packed, lam: float, eligible: Ints, most_sweeps: int
+        self, packed: _Packed, lam: float, twin: Ints, most_sweeps: int
     ) -> tuple[Candidates, bool]:
         problem, variables, sweeps = self.problem, self.variables, 0
         per_call = int(min(_ENTRIES_PER_CALL / (len(packed.values) + 1), 500)) + 20
@@ -129,7 +129,8 @@ class _Chain:
         while True:
             check_cancelled()
             goal = max(self.goal * self.tol, ROUNDING / 10) * problem.total**0.5
-            made = _sweep(*packed, variables, eligible.copy(), residual, lam, goal, per_call)
+            listed = free_to_move(variables, twin)
+            made = _sweep(*packed, variables, listed, residual, lam, goal, per_call)
             _refresh(*packed, problem.y, variables, residual[0], True)
             coef, gradient = variables["coef"][None].copy(), variables["gradient"][None].copy()
             noise = 8 * ROUNDING * (problem.total**0.5 + np.abs(coef).sum(axis=1))

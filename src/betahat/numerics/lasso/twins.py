@@ -9,7 +9,7 @@ from betahat.numerics.lasso.variables import Variables
 
 
 class Twins:
-    """Twins are proportional, with penalties in proportion, and have the same bounds if any.
+    """Twins are proportional, with penalties in proportion, and may move to the same sides.
 
     They are found by their products with a random vector, and must then agree on a second.
     """
@@ -24,9 +24,8 @@ class Twins:
         added = self._block.Zt[len(self._products) :] @ self._probes
         products = self._products = np.concatenate((self._products, added))
         lower, upper = variables["lower"], variables["upper"]
-        open_ended = ((lower == 0) | (lower == -np.inf)) & ((upper == 0) | (upper == np.inf))
         plain = (variables["l2"] == 0) & (variables["l1"] > 0) & (lower < upper)
-        fit = np.flatnonzero(open_ended & plain & varying)
+        fit = np.flatnonzero(plain & varying & (lower <= 0) & (upper >= 0))
         sign = np.sign(products[fit, :1])
         direction = (lower[fit] == 0) * 1.0 - (upper[fit] == 0)
         keys = sign * np.column_stack((products[fit] / variables["l1"][fit, None], direction))
@@ -38,3 +37,10 @@ class Twins:
         twin = np.full(len(variables), -1)
         twin[fit] = np.where((first < fit) & (variables["coef"][fit] == 0), first, -1)
         return twin
+
+
+def free_to_move(variables: Variables, twin: Ints) -> Ints:
+    """A later twin stays at 0 until the earlier one can take no more."""
+    coef = variables["coef"]
+    full = (coef != 0) & ((coef == variables["lower"]) | (coef == variables["upper"]))
+    return np.flatnonzero((twin < 0) | (coef != 0) | full[twin])

@@ -6,10 +6,11 @@ from betahat.numerics.columns import Columns
 from betahat.numerics.kernel import Floats
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
-from betahat.numerics.ridge import tall, wide
+from betahat.numerics.ridge import tall, wide, wide_svd
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Spectrum
 
 _CHEAP_SVD = 300
+_SPARSE_CONDITION = 1e6
 _CHEAP_ELIMINATION = 150
 
 
@@ -62,9 +63,11 @@ def solve_at(data: Moments | Columns, penalty: Penalty, lam: float) -> Solutions
 
 def _wide_spectrum(problem: wide.WideProblem, smallest: float | None, condition: float) -> Spectrum:
     rough = wide.by_eigenvalues(problem)
-    if problem.sparse or _reaches(rough, smallest, condition):
-        return rough
-    return wide.by_singular_values(problem)
+    if problem.sparse:  # its SVD gains only where columns differ in size
+        enough = not rough.scaling.graded or rough.floor(_SPARSE_CONDITION) <= (smallest or 0.0)
+    else:
+        enough = _reaches(rough, smallest, condition)
+    return rough if enough else wide_svd.by_singular_values(problem)
 
 
 def _reaches(rough: Spectrum, smallest: float | None, condition: float) -> bool:

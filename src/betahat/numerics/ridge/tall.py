@@ -93,8 +93,9 @@ def by_singular_values(moments: Moments, penalty: Penalty) -> ColumnSpectrum:
     centred = moments if penalty.intercept else moments.about_zero()
     head = np.zeros_like(moments.head)
     head[:, 0] = moments.head[:, 0]
-    factor = least_squares.solve(replace(centred, head=head), intercept=True)
     to_z = _to_z(scaling, np.ldexp(1.0, moments.exponent[1:]), moments.head[0, 0])
+    cross = centred.cross * np.outer(to_z > 0, to_z > 0)  # a constant's are rounding errors
+    factor = least_squares.solve(replace(centred, head=head, cross=cross), intercept=True)
     R = factor.root[:-1][factor.kept[:-1]] * to_z
     return of_factor(scaling, R[:, :-1], R[:, -1])
 

@@ -1,5 +1,6 @@
 """Ridge from the n × n matrix ZZᵀ, for more columns than rows."""
 
+import copy
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from scipy.linalg import lapack
 
 from betahat.caching import cached_property
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Floats
+from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.moments import CONSTANT
 from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.ridge.spectrum import (
@@ -19,7 +20,6 @@ from betahat.numerics.ridge.spectrum import (
     Spectrum,
     column_space,
     reciprocal,
-    wide_svd,
 )
 from betahat.parallel import map_in_order, map_reduce, single_threaded_blas
 
@@ -64,8 +64,15 @@ class WideProblem:
         K -= np.hstack((KQ, self.Q)) @ np.hstack((self.Q, KQ)).T
         return K
 
-    def dense_columns(self) -> Floats:
-        return self._centred(slice(None)) * self.multiplier
+    def dense_columns(self, columns: Ints) -> Floats:
+        return self._centred(columns) * self.multiplier[columns]
+
+    def part(self, columns: Ints) -> "WideProblem":
+        """Return the problem with only these of its penalised columns."""
+        part, chosen = copy.copy(self), np.isin(np.arange(len(self.multiplier)), columns)
+        vars(part).pop("kernel", None)
+        part.multiplier, part._offset = self.multiplier * chosen, self._offset & chosen
+        return part
 
     def times_columns(self, dual: Floats) -> Floats:
         """Return dual·Z, for (L, n) vectors that are orthogonal to Q."""
@@ -152,22 +159,13 @@ def by_eigenvalues(problem: WideProblem) -> RowSpectrum:
     # Sending Q's directions below zero keeps them apart from any other null direction.
     d, U = np.linalg.eigh(K - (Q * (K.diagonal().mean() or 1.0)) @ Q.T)
     d, U = np.maximum(d[Q.shape[1] :], 0.0), U[:, Q.shape[1] :]
-    if problem.sparse:  # there is no SVD to turn to, so rounding error must not pass for signal
+    if (
+        problem.sparse
+    ):  # no SVD of the columns can follow, so rounding error must not pass for signal
         d[d < 1e-14 * d.max(initial=0)] = 0.0
     return RowSpectrum(
         problem.scaling, d, True, problem, U, lambda a: problem.times_columns((a * (d > 0)) @ U.T)
     )
-
-
-def by_singular_values(problem: WideProblem) -> RowSpectrum:
-    Z, graded = problem.dense_columns(), problem.scaling.graded
-    others = np.linalg.qr(problem.Q, mode="complete").Q[:, problem.Q.shape[1] :]
-    padded = np.pad(others.T @ Z, ((0, 0), (0, max(others.shape[1] - Z.shape[1], 0))))
-    U, s, V = wide_svd(padded, graded)
-    V = V[: Z.shape[1]]
-    # A direction is null when its score is no more than the rounding errors of its columns.
-    s[s <= 1e-14 * (problem.scaling.size @ np.abs(V))] = 0.0
-    return RowSpectrum(problem.scaling, s**2, False, problem, others @ U, lambda a: (a * s) @ V.T)
 
 
 def by_cholesky(problem: WideProblem, lam: float) -> Solutions | None:

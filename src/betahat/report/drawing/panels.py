@@ -84,7 +84,9 @@ def _draw_title(ax: Axes, panel: Panel) -> Text:
             panel.note, (0, 1), (0, 5), "axes fraction", "offset points", color=GREY, fontsize=8.5
         )
     pad = 19 if panel.note else 8
-    return ax.set_title(brief(panel.title, _ROOM - 4), loc="left", pad=pad, fontsize=11, color=INK)
+    kind, colon, name = panel.title.partition(": ")
+    title = kind + colon + brief(name, _ROOM - 4 - len(kind + colon)) if name else kind
+    return ax.set_title(title, loc="left", pad=pad, fontsize=11, color=INK)
 
 
 def _draw_legend(ax: Axes, artists: list[Any]) -> list[Text]:
