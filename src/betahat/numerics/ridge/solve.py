@@ -10,7 +10,7 @@ from betahat.numerics.ridge import tall, wide, wide_svd
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Spectrum
 
 _CHEAP_SVD = 300
-_SPARSE_CONDITION = 1e6
+_SPARSE_CONDITION = 1e8
 _CHEAP_ELIMINATION = 150
 
 
@@ -64,7 +64,8 @@ def solve_at(data: Moments | Columns, penalty: Penalty, lam: float) -> Solutions
 def _wide_spectrum(problem: wide.WideProblem, smallest: float | None, condition: float) -> Spectrum:
     rough = wide.by_eigenvalues(problem)
     if problem.sparse:  # its SVD gains only where columns differ in size
-        enough = not rough.scaling.graded or rough.floor(_SPARSE_CONDITION) <= (smallest or 0.0)
+        floor = rough.floor(max(condition, _SPARSE_CONDITION))
+        enough = not rough.scaling.graded or floor <= (smallest or 0.0)
     else:
         enough = _reaches(rough, smallest, condition)
     return rough if enough else wide_svd.by_singular_values(problem)

@@ -157,12 +157,12 @@ class RowSpectrum(Spectrum):
 def by_eigenvalues(problem: WideProblem) -> RowSpectrum:
     K, Q = problem.kernel, problem.Q
     # Sending Q's directions below zero keeps them apart from any other null direction.
-    d, U = np.linalg.eigh(K - (Q * (K.diagonal().mean() or 1.0)) @ Q.T)
+    size = problem.scaling.size[problem.multiplier > 0].max(initial=0)
+    filler = max(K.diagonal().mean(), size * size / len(K)) or 1.0
+    d, U = np.linalg.eigh(K - (Q * filler) @ Q.T)
     d, U = np.maximum(d[Q.shape[1] :], 0.0), U[:, Q.shape[1] :]
-    if (
-        problem.sparse
-    ):  # no SVD of the columns can follow, so rounding error must not pass for signal
-        d[d < 1e-14 * d.max(initial=0)] = 0.0
+    if problem.sparse:  # an SVD may not follow, so rounding error must not pass for signal
+        d[d < 1e-14 * max(d.max(initial=0), size * size, filler)] = 0.0
     return RowSpectrum(
         problem.scaling, d, True, problem, U, lambda a: problem.times_columns((a * (d > 0)) @ U.T)
     )

@@ -9,7 +9,7 @@ from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.ridge.spectrum import wide_svd
 from betahat.numerics.ridge.wide import RowSpectrum, WideProblem, by_eigenvalues
 
-_JACOBI_SPREAD = 1e4  # in the sizes of sparse columns; a plain SVD loses that factor
+_JACOBI_SPREAD = 1e7  # in the sizes of sparse columns; a plain SVD loses that factor
 
 
 class _Factor(NamedTuple):
@@ -33,8 +33,9 @@ def by_singular_values(problem: WideProblem) -> RowSpectrum:
     if problem.sparse:
         graded = size.max(initial=0) > _JACOBI_SPREAD * size.min(initial=np.inf)
     U, s, V = wide_svd(B, graded)
-    # A direction is null when its score is no more than the rounding errors of its columns.
-    s[s <= 1e-14 * (size @ np.abs(V))] = 0.0
+    # A direction is null when its score is no more than the rounding errors of its columns,
+    # or without Jacobi's method, of the largest column.
+    s[s <= 1e-14 * np.maximum(size @ np.abs(V), 0 if graded else size.max(initial=0))] = 0.0
     U = np.hstack((others[:, : len(s)] @ U, others[:, len(s) :]))
     ends = np.cumsum([len(x.size) for x in factors])
 
