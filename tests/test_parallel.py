@@ -1,6 +1,8 @@
 import os
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +11,8 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
 import betahat as bh
-from betahat.parallel import map_in_order
+from betahat.blas_threads import single_threaded_blas
+from betahat.parallel import interruptible, map_in_order
 
 SET_UP = """
 import numpy as np, betahat as bh
@@ -53,9 +56,35 @@ def test_fits_from_several_threads_agree_and_leave_blas_as_it_was(rng):
     assert threadpool_info() == before
 
 
+def test_blas_is_restored_whichever_thread_leaves_last():
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    bh.ols(np.arange(3), np.arange(3))
+    before, first, last = counts(), single_threaded_blas(), single_threaded_blas()
+    with ThreadPoolExecutor(1) as other:
+        with first:
+            other.submit(last.__enter__).result()
+        assert other.submit(counts).result() == {1}
+        other.submit(last.__exit__, None, None, None).result()
+        assert counts() == before
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_a_child_forked_in_mid_fit_gives_the_same_answer():
     assert run(FORK_DURING_FITS) == "0" * 8
+
+
+def test_a_fit_may_outlive_the_main_thread():
+    code = """
+import threading
+expected = answer()
+def later():
+    threading.main_thread().join()
+    print(answer() == expected)
+threading.Thread(target=later).start()
+"""
+    assert run(code) == "True\n"
 
 
 def test_the_count_of_threads_changes_no_bit():
@@ -76,3 +105,18 @@ def test_a_failure_stops_the_work_and_restores_blas():
         list(map_in_order(work, range(10_000)))
     assert len(started) < 1000
     assert threadpool_info() == before
+
+
+def test_a_long_call_is_left_running_on_ctrl_c():
+    release = threading.Event()
+
+    def long_call():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return release.wait(60)
+
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            interruptible(5000, long_call)
+    finally:
+        release.set()
+    assert interruptible(5000, threading.get_ident) != threading.get_ident()

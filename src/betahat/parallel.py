@@ -5,13 +5,17 @@ import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import Any, TypeVar
+
+from betahat.blas_threads import limit_this_thread, single_threaded_blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_LONG_CALL_SIZE = 1000
 
 
 def worker_count() -> int:
@@ -24,61 +28,22 @@ def worker_count() -> int:
     return os.cpu_count() or 1
 
 
-@functools.cache
-def _blas_controller() -> Any:
-    import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _Shared:
-    """What all fits in a process share. BLAS limits are process-wide, so holders are counted."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.blas_limit: Any = None
-        self.pool = ThreadPoolExecutor(worker_count(), "betahat", _mark_worker)
+def _new_pool() -> None:
+    """A forked child has none of its parent's threads, and so needs its own."""
+    global _pool
+    _pool = ThreadPoolExecutor(worker_count(), "betahat", _mark_worker)
 
 
 def _mark_worker() -> None:
     _this_thread.is_worker = True
-
-
-def _start_afresh_in_child() -> None:
-    """A forked child has none of its parent's threads, so nobody is left to release BLAS."""
-    global _shared
-    if _shared.holders:
-        _shared.blas_limit.restore_original_limits()
-    _shared = _Shared()
+    limit_this_thread()
 
 
 _this_thread = threading.local()
-_shared = _Shared()
+_pool: ThreadPoolExecutor
+_new_pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _shared.lock.acquire(),
-        after_in_parent=lambda: _shared.lock.release(),
-        after_in_child=_start_afresh_in_child,
-    )
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold every BLAS library to one thread, until the last holder leaves."""
-    shared = _shared
-    with shared.lock:
-        if shared.holders == 0:
-            shared.blas_limit = _blas_controller().limit(limits=1)
-        shared.holders += 1
-    try:
-        yield
-    finally:
-        with shared.lock:
-            shared.holders -= 1
-            if shared.holders == 0:
-                shared.blas_limit.restore_original_limits()
+    os.register_at_fork(after_in_child=_new_pool)
 
 
 def map_in_order(
@@ -102,7 +67,7 @@ def map_in_order(
     with single_threaded_blas():
         try:
             for item in everything:
-                pending.append(_shared.pool.submit(function, item))
+                pending.append(_submit(function, item))
                 if len(pending) > ahead:
                     yield pending.popleft().result()
             while pending:
@@ -110,6 +75,16 @@ def map_in_order(
         finally:
             for future in pending:
                 future.cancel()
+
+
+def _submit(function: Callable[[Item], Result], item: Item) -> Future[Result]:
+    """Pools take no work once the main thread has ended, though other threads may still fit."""
+    try:
+        return _pool.submit(function, item)
+    except RuntimeError:
+        done: Future[Result] = Future()
+        done.set_result(function(item))
+        return done
 
 
 def map_reduce(
@@ -146,6 +121,17 @@ def map_watched(function: Callable[[Item], Result], items: Iterable[Item]) -> li
             return list(results)
     finally:
         abandoned.set()
+
+
+def interruptible(size: int, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Make one compiled call that is cubic in `size`, without keeping Ctrl-C waiting for it."""
+    if size < _LONG_CALL_SIZE or threading.current_thread() is not threading.main_thread():
+        return function(*arguments)
+    aside = ThreadPoolExecutor(1)
+    try:
+        return aside.submit(function, *arguments).result()
+    finally:
+        aside.shutdown(wait=False)
 
 
 def check_cancelled() -> None:

@@ -33,7 +33,7 @@ from betahat.numerics.lasso.variables import (
     set_lambda,
 )
 from betahat.numerics.products.skinny import few_times
-from betahat.parallel import check_cancelled
+from betahat.parallel import check_cancelled, interruptible
 
 _PROGRESS = np.dtype(
     [
@@ -87,7 +87,8 @@ class ActiveSet:
         found, notes = np.empty((2, len(lams), m)), np.empty((2, len(lams)))
         unique, progress = np.ones(len(lams), bool), self._progress[0]
         progress["solved"] = progress["tracked"] = self._moving[-2] = 0
-        while (reason := _walk(face, cross, lams, self._progress, found, notes)) != _FINISHED:
+        arguments = face, cross, lams, self._progress, found, notes
+        while (reason := interruptible(m // 2, _walk, *arguments)) != _FINISHED:
             check_cancelled()
             if reason == _DOUBTFUL_ENTRANT:
                 enter_carefully(face, listed[0], progress["allowance"])

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from betahat.numerics.kernel import Bools, Floats
 from betahat.numerics.penalty import Penalty, Solutions
+from betahat.parallel import interruptible
 
 # A float64 Gram matrix keeps 11 digits while κ(G + λI) is below this.
 TRUSTED_CONDITION = 1e5
@@ -107,5 +108,5 @@ def wide_svd(A: Floats, graded: bool) -> tuple[Floats, Floats, Floats]:
         s, V, U, work, _, failed = lapack.dgejsv(A.T, joba=2, jobr=0, jobt=0, jobp=0)
         if not failed:
             return U, s * (work[0] / work[1]), V
-    V, s, Ut = np.linalg.svd(A.T, full_matrices=False)
+    V, s, Ut = interruptible(len(A), np.linalg.svd, A.T, False)
     return Ut.T, s, V

@@ -20,6 +20,7 @@ from betahat.numerics.ridge.spectrum import (
     reciprocal,
     wide_svd,
 )
+from betahat.parallel import interruptible
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def by_eigenvalues(moments: Moments, penalty: Penalty) -> ColumnSpectrum | None:
     schur = G[np.ix_(rest, rest)] - link.T @ link
     if (schur.diagonal() * TRUSTED_CONDITION < G[rest, rest]).any():
         return None
-    d, rest_V = np.linalg.eigh(schur)
+    d, rest_V = interruptible(len(schur), np.linalg.eigh, schur)
     V = _directions(scaling, free_V, link, rest, rest_V)
     return ColumnSpectrum(scaling, np.maximum(d, 0.0), True, V, G[-1, :-1] @ V)
 

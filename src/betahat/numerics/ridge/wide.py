@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from betahat.blas_threads import single_threaded_blas
 from betahat.caching import cached_property
 from betahat.numerics.columns import Columns
 from betahat.numerics.kernel import Floats, Ints
@@ -21,7 +22,7 @@ from betahat.numerics.ridge.spectrum import (
     column_space,
     reciprocal,
 )
-from betahat.parallel import map_in_order, map_reduce, single_threaded_blas
+from betahat.parallel import interruptible, map_in_order, map_reduce
 
 _TILE_COLUMNS = 1024
 # A column whose mean is within this many SDs of zero can be centred after it is multiplied.
@@ -104,7 +105,7 @@ class WideProblem:
         n, p = self.X.shape
         mild = not self._offset.any()
         if mild and (self.multiplier == 1).all():
-            product: Floats = self.X @ self.X.T
+            product: Floats = interruptible(n, np.matmul, self.X, self.X.T)
             return product
 
         def product_of(span: slice) -> Floats:
@@ -159,7 +160,7 @@ def by_eigenvalues(problem: WideProblem) -> RowSpectrum:
     # Sending Q's directions below zero keeps them apart from any other null direction.
     size = problem.scaling.size[problem.multiplier > 0].max(initial=0)
     filler = max(K.diagonal().mean(), size * size / len(K)) or 1.0
-    d, U = np.linalg.eigh(K - (Q * filler) @ Q.T)
+    d, U = interruptible(len(K), np.linalg.eigh, K - (Q * filler) @ Q.T)
     d, U = np.maximum(d[Q.shape[1] :], 0.0), U[:, Q.shape[1] :]
     if problem.sparse:  # an SVD may not follow, so rounding error must not pass for signal
         d[d < 1e-14 * max(d.max(initial=0), size * size, filler)] = 0.0
