@@ -267,3 +267,9 @@ def test_a_true_false_column_has_both_levels_where_it_needs_them(rng, tmp_path):
         np.testing.assert_allclose(fit.coef, [1, 3, 3, 1])
         for new in (frame, tmp_path / "d.csv"):
             np.testing.assert_allclose(fit.predict(new), frame["y"])
+
+
+@pytest.mark.parametrize("twin", ["Mill.", "Ｍｉｌｌ"])
+def test_a_level_spelt_two_ways(twin):
+    with pytest.raises(bh.BetahatError, match="differ only in"):
+        bh.ols("y ~ g", {"y": [1, 2, 3, 4], "g": ["Mill", "Dock", twin, "Dock"]})

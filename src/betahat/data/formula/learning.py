@@ -173,5 +173,5 @@ def check_factors(coding: FormulaCoding, rows: int) -> None:
         if twins := factor.twin_levels():
             raise BetahatError(
                 f"Column {name!r} has the levels {twins[0][:40]!r} and {twins[1][:40]!r}, which "
-                f"differ only in letter case or spaces. Spell them alike, {keep}"
+                f"differ only in letter case, spaces or the like. Spell them alike, {keep}"
             )

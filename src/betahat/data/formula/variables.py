@@ -1,6 +1,7 @@
 """What a term multiplies: a number, a polynomial basis or a factor."""
 
 import math
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -40,10 +41,11 @@ class Variable:
         return replace(self, kind="factor", levels=tuple(ordered), declared=declared)
 
     def twin_levels(self) -> tuple[str, str] | None:
-        """Return two levels that differ only in letter case or surrounding spaces."""
+        """Return two levels that differ only in letter case or width, spaces or a final point."""
         spellings: dict[str, str] = {}
         for level in self.levels:
-            if (twin := spellings.setdefault(level.strip().casefold(), level)) != level:
+            plain = unicodedata.normalize("NFKC", level).strip().removesuffix(".").casefold()
+            if (twin := spellings.setdefault(plain, level)) != level:
                 return twin, level
         return None
 
