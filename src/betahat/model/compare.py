@@ -136,7 +136,7 @@ class Comparison(Reported):
         notes = [*row_notes(self._rows), *more]
         for method, fit in self._fits.items():
             if isinstance(fit, PenalisedFit):
-                notes += [f"{method.title()}: {x[0].lower()}{x[1:]}" for x in tuning_notes(fit)]
+                notes += [f"For {method}, {x[0].lower()}{x[1:]}" for x in tuning_notes(fit)]
         if "ols" not in self._fits:
             notes.append("Least squares is left out: there are too few rows for so many columns.")
         names = {
