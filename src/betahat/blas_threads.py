@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 Settings = list[tuple[Any, int]]  # libraries, and a count of threads for each
 
@@ -16,7 +16,7 @@ def single_threaded_blas() -> Iterator[None]:
     shared = _shared
     with shared.lock:
         if shared.holders == 0:
-            shared.before = _limit(_libraries(per_thread=False))
+            shared.before = _limit(_libraries().per_process)
         shared.holders += 1
     own = limit_this_thread()
     try:
@@ -31,19 +31,22 @@ def single_threaded_blas() -> Iterator[None]:
 
 def limit_this_thread() -> Settings:
     """Limit the libraries that keep a count for each thread, and return their settings."""
-    return _limit(_libraries(per_thread=True))
+    return _limit(_libraries().per_thread)
+
+
+class _Libraries(NamedTuple):
+    per_process: list[Any]
+    per_thread: list[Any]
 
 
 @functools.cache
-def _libraries(per_thread: bool) -> list[Any]:
+def _libraries() -> _Libraries:
     import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return [
-        each
-        for each in ThreadpoolController().select(user_api="blas").lib_controllers
-        if per_thread == _counts_per_thread(each.info())
-    ]
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    per_thread = [each for each in found if _counts_per_thread(each.info())]
+    return _Libraries([each for each in found if each not in per_thread], per_thread)
 
 
 def _counts_per_thread(info: dict[str, Any]) -> bool:

@@ -11,7 +11,7 @@ from betahat.data.files import numerals
 from betahat.data.files.dates import Calendar, calendar_of, is_stamp
 from betahat.data.files.messages import BadCell, refuse_first
 from betahat.data.files.numerals import Notation
-from betahat.data.files.options import USUAL_MISSING, Options
+from betahat.data.files.options import Options
 from betahat.data.files.parts import nan_as_null
 
 _TRUTH = {"true", "false"}
@@ -76,10 +76,7 @@ class Converter:
 
     @functools.cached_property
     def _codes(self) -> list[float]:
-        marks = [
-            mark.replace(self.notation.mark, ".") for mark in self.options.missing - USUAL_MISSING
-        ]
-        return pl.Series(marks, dtype=pl.String).cast(float, strict=False).drop_nulls().to_list()
+        return self.options.missing_numbers(self.notation.mark)
 
     def _levels(self, cells: pl.Series, kind: Kind) -> pl.Series:
         """Work on the distinct cells, which are few and seldom need a change."""

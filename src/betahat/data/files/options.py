@@ -4,6 +4,8 @@ import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import polars as pl
+
 from betahat.data.files.messages import option
 from betahat.errors import BetahatError, check_choice
 
@@ -48,6 +50,11 @@ class Options:
     def missing_words(self) -> frozenset[str]:
         """The marks of a missing value in a column of text."""
         return self.missing - self.not_missing | {""}
+
+    def missing_numbers(self, decimal_mark: str) -> list[float]:
+        """Return the user's marks that are numbers, such as -999."""
+        marks = [mark.replace(decimal_mark, ".") for mark in self.missing - USUAL_MISSING]
+        return pl.Series(marks, dtype=pl.String).cast(float, strict=False).drop_nulls().to_list()
 
     def to_skip(self, rows: int) -> str:
         """Spell the option that leaves out this many more of the last rows."""

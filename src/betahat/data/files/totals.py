@@ -45,7 +45,9 @@ def refuse_total(
     if (last := next(rows, None)) is None:
         return
     found = _labelled(fields, itertools.chain([last], rows))
-    if found := found or (None if by_label_only else _adding_up(values, sums, last)):
+    if found is None and not by_label_only:
+        found = _adding_up(values, sums, last)
+    if found is not None:
         row, evidence = found
         raise BetahatError(
             f"{evidence}. Leave it out with {options.to_skip(fields.height - row)} or, if it is "
@@ -60,11 +62,12 @@ def _labelled(fields: pl.DataFrame, rows: Iterable[int]) -> tuple[int, str] | No
         if (label := _label(fields, row)) is None:
             break
         closing[row] = label
-    for label in filter(_SUMMARY.fullmatch, closing.values()):
-        if len(closing) == 1:
-            return min(closing), f"the last row of numbers is labelled {shown(label)}"
-        return min(closing), f"a summary of {len(closing)} rows ends the file, with {shown(label)}"
-    return None
+    label = next(filter(_SUMMARY.fullmatch, closing.values()), None)
+    if label is None:
+        return None
+    if len(closing) == 1:
+        return min(closing), f"the last row of numbers is labelled {shown(label)}"
+    return min(closing), f"a summary of {len(closing)} rows ends the file, with {shown(label)}"
 
 
 def _label(fields: pl.DataFrame, row: int) -> str | None:

@@ -57,7 +57,7 @@ class TypedParts:
         values = values if values.dtype == dtype else values.cast(dtype)
         if marks := list(self._options.missing - USUAL_MISSING):
             if dtype.is_numeric():
-                codes = pl.Series(marks).cast(pl.Float64, strict=False)
+                codes = pl.Series(self._options.missing_numbers("."), dtype=pl.Float64)
                 values = values.set(values.cast(pl.Float64).is_in(codes.implode()), None)
             elif isinstance(dtype, _TEXT):
                 values = values.clone().scatter(

@@ -63,10 +63,12 @@ def with_column_types(coding: FormulaCoding, schema: pl.Schema) -> FormulaCoding
     bare = {
         text: schema[x.node.value] for text, x in coding.variables.items() if x.node.kind == "name"
     }
+    flags = {text for text, dtype in bare.items() if dtype == pl.Boolean}
+    both_levels = flags and flags & _lacking_baseline(coding)
     factors = {
         text: replace(coding.variables[text], kind="factor")
         for text, dtype in bare.items()
-        if is_text(dtype) or (dtype == pl.Boolean and _lacks_baseline(text, coding))
+        if is_text(dtype) or text in both_levels
     }
     coding = replace(coding, variables={**coding.variables, **factors}) if factors else coding
     units = {
@@ -77,11 +79,11 @@ def with_column_types(coding: FormulaCoding, schema: pl.Schema) -> FormulaCoding
     return replace(coding, units=units) if units else coding
 
 
-def _lacks_baseline(text: str, coding: FormulaCoding) -> bool:
-    """Say whether, as 0 and 1, a true/false column would leave its false rows without a term."""
+def _lacking_baseline(coding: FormulaCoding) -> set[str]:
+    """Return the variables that, as 0 and 1, would leave their false rows without a term."""
     present = {frozenset(term) for term in coding.terms}
     present |= {frozenset()} if coding.intercept else set()
-    return any(term - {text} not in present for term in present if text in term)
+    return {text for term in present for text in term if term - {text} not in present}
 
 
 def with_constants(coding: FormulaCoding, reduce: Callable[[Any, Any], Any]) -> FormulaCoding:

@@ -96,7 +96,8 @@ class BatchValues:
         examples = sorted(cells, key=lambda pair: is_number(str(pair[1])))
         where = "".join(
             f", such as {str(cell)[:40]!r} in row {self._start + row + 1:,}"
-            for row, cell in examples[: not series.dtype.is_nested()]
+            for row, cell in examples[:1]
+            if not series.dtype.is_nested()
         )
         found = "text" if is_text(series.dtype) else f"values of type {series.dtype}"
         return BetahatError(

@@ -18,13 +18,13 @@ from betahat.numerics.kernel import (
     VectorIn,
     kernel,
 )
+from betahat.numerics.products.gathering import ALL_ROWS
 from betahat.numerics.products.narrow import NARROW, narrow_sums
 
-_HOST_TILE_VALUES = 2**15  # stays in the second-level cache
 _SLICE_BITS = 16
 _SLICED_TILE_ROWS = 2**19  # so many products of two slices add up without rounding
 _DEVICE_TILE_VALUES = 2**26
-_NO_ROWS, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
+_NO_WEIGHTS = np.empty(0)
 
 
 def rounded_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Floats, Floats]:
@@ -32,10 +32,8 @@ def rounded_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Float
     size, shift = 1 + X.shape[1] + Y.shape[1], _rough_centre(X, Y, rows)
     if size <= NARROW and not on_device(X):
         return narrow_sums(X, Y, w, rows, shift)[None], shift
-    if on_device(X):
-        height = max(_DEVICE_TILE_VALUES // size, 1)
-    else:  # adding a tile's p × p result must cost little beside finding it
-        height = max(_HOST_TILE_VALUES // size, min(8 * size, 1024), 2 * size)
+    # On the host, adding a tile's p × p result must cost little beside finding it.
+    height = max(_DEVICE_TILE_VALUES // size, 1) if on_device(X) else max(1024, 2 * size)
     sums = product = None
     for tile in _shifted_tiles(X, Y, w, rows, shift, height):
         if sums is None:
@@ -89,7 +87,7 @@ def _shifted_tiles(
         if rows is None or X.dtype != np.float64:
             own = span if rows is None else rows[span]
             some = np.asarray(X[own], np.float64), Y[own], w[own] if len(w) else w
-            _fill(*some, _NO_ROWS, shift, tile)
+            _fill(*some, ALL_ROWS, shift, tile)
         else:
             _fill(X, Y, w, rows[span], shift, tile)
         yield tile

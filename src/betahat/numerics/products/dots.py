@@ -1,4 +1,4 @@
-"""Dot products of the rows of two matrices, read in place. BLAS would first repack both.
+"""Dot products of a matrix's rows with each other, read in place. BLAS would first repack them.
 
 Rows are padded with zeros to a whole number of registers, as `padded_rows` makes them.
 """

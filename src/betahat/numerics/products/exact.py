@@ -23,14 +23,7 @@ from betahat.numerics.kernel import (
     kernel,
     step,
 )
-from betahat.numerics.products.gathering import (
-    ALL_ROWS,
-    TILE_ROWS,
-    UNWEIGHTED,
-    gather,
-    new_tile,
-    pad,
-)
+from betahat.numerics.products.gathering import TILE_ROWS, gather, gatherable, new_tile, pad
 from betahat.numerics.products.lanes import LANES, broadcast, fused, load, minus, plus, total
 
 
@@ -39,10 +32,7 @@ def exact_sums(X: Array, Y: Array, w: Floats | None, rows: Ints | None) -> tuple
     even = size + size % 2
     sums, vectors = np.empty((2, even, even)), np.zeros((3, even))
     _sum_tiles(
-        np.asarray(X, np.float64),
-        np.asarray(Y, np.float64),
-        UNWEIGHTED if w is None else w[:, None],
-        ALL_ROWS if rows is None else rows,
+        *gatherable(X, Y, w, rows),
         new_tile(even if w is None else 3 * even, len(X if rows is None else rows)),
         vectors,
         sums,

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from betahat.matrices import Array
 from betahat.numerics.kernel import (
     Floats,
     IndicesIn,
+    Ints,
     Matrix,
     StridedMatrixIn,
     VectorIn,
@@ -15,8 +17,20 @@ from betahat.numerics.products.lanes import LANES, prefetch
 
 TILE_ROWS = 512
 ALL_ROWS = np.empty(0, np.int64)
-UNWEIGHTED = np.empty((0, 1))
+_UNWEIGHTED = np.empty((0, 1))
 _LINE = 8  # values in a line of the cache
+
+
+def gatherable(
+    X: Array, Y: Array, w: Floats | None, rows: Ints | None
+) -> tuple[Floats, Floats, Floats, Ints]:
+    """Return these as `gather` takes them: float64 matrices, with what is absent left empty."""
+    return (
+        np.asarray(X, np.float64),
+        np.asarray(Y, np.float64),
+        _UNWEIGHTED if w is None else w[:, None],
+        ALL_ROWS if rows is None else rows,
+    )
 
 
 def new_tile(columns: int, n: int) -> Floats:

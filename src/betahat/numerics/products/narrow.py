@@ -16,14 +16,7 @@ from betahat.numerics.kernel import (
     kernel,
 )
 from betahat.numerics.products.dots import add_tile_products, mirror_rows
-from betahat.numerics.products.gathering import (
-    ALL_ROWS,
-    TILE_ROWS,
-    UNWEIGHTED,
-    gather,
-    new_tile,
-    pad,
-)
+from betahat.numerics.products.gathering import TILE_ROWS, gather, gatherable, new_tile, pad
 from betahat.numerics.products.lanes import RIVALS_BLAS
 
 NARROW = 600 if RIVALS_BLAS else 256  # columns; BLAS is as fast from here on
@@ -34,10 +27,7 @@ def narrow_sums(X: Array, Y: Array, w: Floats | None, rows: Ints | None, shift: 
     size = len(shift)
     sums = np.zeros((size, size))
     _sum_tiles(
-        np.asarray(X, np.float64),
-        np.asarray(Y, np.float64),
-        UNWEIGHTED if w is None else w[:, None],
-        ALL_ROWS if rows is None else rows,
+        *gatherable(X, Y, w, rows),
         shift,
         new_tile(size, len(X if rows is None else rows)),
         sums,

@@ -157,9 +157,9 @@ class RowSpectrum(Spectrum):
 
 def by_eigenvalues(problem: WideProblem) -> RowSpectrum:
     K, Q = problem.kernel, problem.Q
-    # Sending Q's directions below zero keeps them apart from any other null direction.
     size = problem.scaling.size[problem.multiplier > 0].max(initial=0)
     filler = max(K.diagonal().mean(), size * size / len(K)) or 1.0
+    # Sending Q's directions below zero keeps them apart from any other null direction.
     d, U = interruptible(len(K), np.linalg.eigh, K - (Q * filler) @ Q.T)
     d, U = np.maximum(d[Q.shape[1] :], 0.0), U[:, Q.shape[1] :]
     if problem.sparse:  # an SVD may not follow, so rounding error must not pass for signal
