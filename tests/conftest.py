@@ -13,9 +13,9 @@ def small_blocks(monkeypatch):
     """Return a function that makes every later pass cut its rows into many blocks and tiles."""
 
     def shrink():
-        monkeypatch.setattr("betahat.data.arrays.BLOCK_VALUES", 64)
-        monkeypatch.setattr("betahat.data.frames.BLOCK_VALUES", 64)
-        monkeypatch.setattr("betahat.data.frames._FEWEST_BATCH_ROWS", 7)
+        monkeypatch.setattr("betahat.sources.arrays.BLOCK_VALUES", 64)
+        monkeypatch.setattr("betahat.sources.frames.BLOCK_VALUES", 64)
+        monkeypatch.setattr("betahat.sources.frames._FEWEST_BATCH_ROWS", 7)
 
     return shrink
 

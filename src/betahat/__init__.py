@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from betahat.errors import BetahatError, BetahatWarning
 
 if TYPE_CHECKING:
-    from betahat.data.files import File
+    from betahat.files import File
     from betahat.model.compare import Comparison, compare
     from betahat.model.fit import Fit
     from betahat.model.moments import Moments, moments
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from betahat.model.path import Path
     from betahat.model.penalised import lasso, lasso_path, ridge, ridge_path
     from betahat.model.penalised_fit import PenalisedFit
-    from betahat.model.saving import load
     from betahat.model.tables import coefficient_table
+    from betahat.saving import load
     from betahat.simulation.population import Population
     from betahat.simulation.repeats import simulate
     from betahat.simulation.study import Study
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "data.files": ("File",),
+    "files": ("File",),
     "model.compare": ("Comparison", "compare"),
     "model.fit": ("Fit",),
     "model.moments": ("Moments", "moments"),
@@ -37,7 +37,7 @@ _HOMES = {
     "model.path": ("Path",),
     "model.penalised": ("lasso", "lasso_path", "ridge", "ridge_path"),
     "model.penalised_fit": ("PenalisedFit",),
-    "model.saving": ("load",),
+    "saving": ("load",),
     "model.tables": ("coefficient_table",),
     "simulation.population": ("Population",),
     "simulation.repeats": ("simulate",),

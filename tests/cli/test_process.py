@@ -85,7 +85,7 @@ def test_ctrl_c_ends_the_command_quietly_and_removes_its_copy_of_the_input(folde
 
 @posix_only
 def test_long_work_shows_a_sign_of_life_on_a_terminal_and_then_clears_it():
-    script = "from betahat.progress import waiting\nwith waiting(): input()"
+    script = "from betahat.runtime.progress import waiting\nwith waiting(): input()"
     screen, terminal = os.openpty()
     with subprocess.Popen(
         [sys.executable, "-c", script],

@@ -17,7 +17,7 @@ from betahat.numerics.lasso.certificate import certify
 from betahat.numerics.lasso.problems import problem_of
 from betahat.numerics.penalty import Penalty
 from betahat.numerics.products import moments_of
-from betahat.parallel import check_cancelled, map_watched, worker_count
+from betahat.runtime.parallel import check_cancelled, map_watched, worker_count
 from tests.optimality import Objective
 
 

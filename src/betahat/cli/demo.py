@@ -8,7 +8,7 @@ from typer import Option
 
 import betahat as bh
 from betahat.cli import streams
-from betahat.writing import atomic_write
+from betahat.runtime.writing import atomic_write
 
 _FORMULA = "price ~ area + age + district"
 _STORY = """\

@@ -9,7 +9,7 @@ from typer import Option
 
 from betahat.errors import BetahatError
 from betahat.report.document import Document
-from betahat.writing import atomic_write, check_destination
+from betahat.runtime.writing import atomic_write, check_destination
 
 _IMAGES = (".png", ".svg", ".pdf")
 _DATA = (".csv", ".tsv", ".gz", ".parquet", ".arrow", ".feather", ".xlsx", ".xls")

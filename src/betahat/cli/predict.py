@@ -39,7 +39,7 @@ def predict(
       betahat predict model.json homes.csv
       betahat predict model.json homes.csv --interval prediction -o out.csv
     """
-    from betahat.data.formula.variables import is_number
+    from betahat.formula.variables import is_number
     from betahat.model.predicting import with_predictions
 
     streams.check_csv_name(output)

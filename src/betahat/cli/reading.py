@@ -16,7 +16,7 @@ import betahat as bh
 from betahat.errors import BetahatError
 
 if TYPE_CHECKING:
-    from betahat.data.files import File
+    from betahat.files import File
 
 Data = Annotated[
     str,
@@ -70,7 +70,7 @@ class Reading:
 @contextmanager
 def opened(data: str, reading: Reading) -> Iterator["File"]:
     """Standard input is kept in a private temporary file, since a fit may need several passes."""
-    from betahat.data.files import File
+    from betahat.files import File
 
     if data != "-" and not Path(data).is_fifo():
         yield File(data, **asdict(reading))
@@ -97,7 +97,7 @@ def placed(file: "File", scheduler: str | None) -> Iterator[Any]:
         yield file
         return
     try:
-        from betahat.data.cluster import ClusterTable, connected
+        from betahat.sources.cluster import ClusterTable, connected
     except ImportError as error:
         raise BetahatError(str(error)) from None
     with connected(scheduler):

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from betahat.errors import BetahatError
-from betahat.progress import clear_line, waiting
 from betahat.report.text import printable
-from betahat.writing import atomic_write
+from betahat.runtime.progress import clear_line, waiting
+from betahat.runtime.writing import atomic_write
 
 if TYPE_CHECKING:
     import polars as pl

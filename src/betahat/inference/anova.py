@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from betahat.data.block import TermColumns
+from betahat.array_types import Floats, Ints
+from betahat.formula.design import TermColumns
 from betahat.inference.covariance import Covariance
 from betahat.inference.wald import Table, f_p_value, f_statistic
-from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.least_squares import LeastSquares
 
 

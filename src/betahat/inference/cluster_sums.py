@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Ints
 from betahat.inference.row_algebra import stacked
 from betahat.numerics.grouping import number_keys, sums_by_code
-from betahat.numerics.kernel import Ints
 
 
 @dataclass(frozen=True)

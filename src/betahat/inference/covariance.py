@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.block import Source
+from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.inference.cluster_sums import ClusterSums, crossed
 from betahat.inference.row_algebra import gram, plain, rows_times, scaled_norms
 from betahat.inference.serial import Filtered
 from betahat.inference.tiles import Tile, reduce_tiles
 from betahat.inference.whitening import Whitening
-from betahat.numerics.kernel import Floats
+from betahat.sources.block import Source
 
 HETEROSKEDASTIC = ("HC0", "HC1", "HC2", "HC3")
 CLUSTER_ROLES = ("cluster", "second cluster")

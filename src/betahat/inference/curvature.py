@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from betahat.data.block import Source
+from betahat.array_types import Floats, Ints
 from betahat.inference.row_algebra import gram, plain
 from betahat.inference.tiles import Tile, reduce_tiles
 from betahat.inference.whitening import Whitening
 from betahat.matrices import leading_columns
-from betahat.numerics.kernel import Floats, Ints
+from betahat.sources.block import Source
 
 
 class Bends(NamedTuple):

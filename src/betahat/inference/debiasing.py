@@ -13,12 +13,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics import lasso, least_squares
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Bools, Floats, Ints
 from betahat.numerics.penalty import Penalty
-from betahat.parallel import map_in_order
-from betahat.progress import tracked
+from betahat.runtime.parallel import map_in_order
+from betahat.runtime.progress import tracked
 
 # How many columns chance alone may select. Controls err on the side of too many. The noise level
 # is measured after a stricter choice, since columns chosen by chance would make it too small.

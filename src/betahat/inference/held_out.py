@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.errors import BetahatError
-from betahat.numerics.kernel import Floats
 
 _BINS_A_DOUBLING = 256  # so a bound is at most 0.3% too wide
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.data.formula.syntax import Node, parse_expression
+from betahat.array_types import Floats
 from betahat.errors import BetahatError, suggestion
-from betahat.numerics.kernel import Floats
+from betahat.formula.syntax import Node, parse_expression
 
 
 class Restrictions(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.inference.covariance import FULL_LEVERAGE
 from betahat.inference.tiles import Tile
 from betahat.inference.whitening import Whitening
-from betahat.numerics.kernel import Floats
 
 COLUMNS = ("residual", "leverage", "std_residual", "student_residual", "cooks_distance")
 

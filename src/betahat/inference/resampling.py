@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.inference.row_algebra import Rows, gram, plain
 from betahat.inference.whitening import Whitening
 from betahat.matrices import Mixed
-from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.stacked import solve_stack
-from betahat.parallel import map_in_order
-from betahat.progress import tracked
+from betahat.runtime.parallel import map_in_order
+from betahat.runtime.progress import tracked
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from betahat.data.block import Source
 from betahat.inference.row_algebra import plain
 from betahat.inference.serial import Filtered
 from betahat.inference.tiles import Tile, reduce_tiles
@@ -15,6 +14,7 @@ from betahat.inference.whitening import Whitening
 from betahat.numerics import least_squares
 from betahat.numerics.moments import Moments
 from betahat.numerics.products import moments_of
+from betahat.sources.block import Source
 
 
 class Outcome(NamedTuple):

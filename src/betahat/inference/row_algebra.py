@@ -6,16 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.matrices import Mixed
-from betahat.numerics.kernel import (
-    Floats,
-    IndicesIn,
-    MatrixIn,
-    StridedMatrixIn,
-    Vector,
-    VectorIn,
-    kernel,
-)
+from betahat.numerics.kernel import IndicesIn, MatrixIn, StridedMatrixIn, Vector, VectorIn, kernel
 from betahat.numerics.products.narrow import NARROW, narrow_sums
 
 Rows = Floats | Mixed  # when Mixed, its dense columns come first

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from betahat.numerics.kernel import Bools, Floats, Ints
+from betahat.array_types import Bools, Floats, Ints
 
 UNIFORM = 4000
 EXTREME = 150  # at each end of `TAILS`, and fewer at the ends of the other columns

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.inference.row_algebra import gram, stacked
-from betahat.numerics.kernel import Floats
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from betahat.data.block import Block, Result, Source
+from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
 from betahat.inference.row_algebra import Rows
 from betahat.inference.whitening import Whitening
 from betahat.matrices import leading_columns
-from betahat.numerics.kernel import Floats, Ints
+from betahat.sources.block import Block, Result, Source
 
 
 class Tile(NamedTuple):

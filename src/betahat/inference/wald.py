@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.inference.covariance import Covariance
-from betahat.numerics.kernel import Floats
 
 Table = dict[str, Any]
 

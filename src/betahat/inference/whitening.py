@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from betahat.caching import cached_property
+from betahat.array_types import Floats, Ints
 from betahat.inference.row_algebra import Rows, quadratic_forms, rows_times
 from betahat.matrices import Mixed
-from betahat.numerics.kernel import Floats, Ints, Matrix, StridedMatrixIn, VectorIn, kernel
+from betahat.numerics.kernel import Matrix, StridedMatrixIn, VectorIn, kernel
 from betahat.numerics.least_squares import LeastSquares
 from betahat.numerics.products.gathering import centre_and_transpose
+from betahat.runtime.caching import cached_property
 
 _TILE_VALUES = 2**16
 # Sparse columns skip the whitening, which squares their share of κ; past this they are not spared.

@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from betahat.caching import cached_property
-from betahat.data.block import Block, Source
-from betahat.data.vectors import NO_LABEL
+from betahat import arguments
+from betahat.array_types import Floats
 from betahat.errors import BetahatError, check_choice
 from betahat.inference import wald
 from betahat.inference.covariance import CLUSTER_ROLES
 from betahat.inference.resampling import CHUNK_VALUES, KINDS, Scheme, ols_changes, repeated
 from betahat.inference.tiles import check_residuals
-from betahat.model import options
 from betahat.model.ols_fit import OlsFit
 from betahat.model.penalised_fit import PenalisedFit, residuals_of
 from betahat.model.result import Result, as_frame, frozen
 from betahat.model.summaries import headings, shortened
 from betahat.numerics.grouping import number_keys
-from betahat.numerics.kernel import Floats
 from betahat.numerics.moments import Moments
 from betahat.numerics.rows import solve_rows
 from betahat.report.document import Document, Notes
 from betahat.report.numbers import grid
+from betahat.runtime.caching import cached_property
+from betahat.sources.block import Block, Source
+from betahat.sources.vectors import NO_LABEL
 from betahat.tuning.folds import check_seed
 
 if TYPE_CHECKING:
@@ -94,9 +94,9 @@ class Bootstrap(Result):
 def bootstrap(
     fit: OlsFit | PenalisedFit, repeats: Any, kind: str, cluster: Any, seed: Any
 ) -> Bootstrap:
-    repeats, seed = options.whole_number("repeats", repeats, 2), check_seed(seed)
+    repeats, seed = arguments.whole_number("repeats", repeats, 2), check_seed(seed)
     check_choice("kind", kind, KINDS)
-    options.check_size(repeats * len(fit._beta), "repeats")
+    arguments.check_size(repeats * len(fit._beta), "repeats")
     source = fit._rows.needed_for("The bootstrap")
     if cluster is not None:
         source = source.grouped(CLUSTER_ROLES[0], cluster)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.data.sources import open_source
+from betahat import arguments
+from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.inference.wald import Table, critical_value
-from betahat.model import options
 from betahat.model.fit import Fit
 from betahat.model.objective import Objective, Request
 from betahat.model.ols import finish, solve_sample
@@ -23,11 +23,11 @@ from betahat.model.sample import Rows, Sample, take_columns, take_moments
 from betahat.model.summaries import row_notes, shortened, titled, tuning_notes
 from betahat.model.tuned import fit_tuned
 from betahat.numerics import least_squares
-from betahat.numerics.kernel import Floats
 from betahat.numerics.penalty import ImpreciseError
-from betahat.progress import tracked
 from betahat.report.document import Document, Lines, Notes
 from betahat.report.numbers import grid, number
+from betahat.runtime.progress import tracked
+from betahat.sources.opening import open_source
 from betahat.tuning.cross_validation import cross_validate
 from betahat.tuning.curve import mean_and_se
 from betahat.tuning.folds import Folds
@@ -96,12 +96,12 @@ class Comparison(Reported):
         return {"term": terms, **columns}
 
     def _panels(self, kind: str | None) -> "list[Panel]":
-        from betahat.model.pictures.comparison import panels
+        from betahat.views.plots.comparison import panels
 
         return panels(self, kind)
 
     def _page(self) -> "Page":
-        from betahat.model.pictures.comparison import page
+        from betahat.views.plots.comparison import page
 
         return page(self)
 
@@ -167,8 +167,8 @@ def compare(
     While a fold is held out, the other folds choose λ. For tall data all of it takes one pass.
     """
     rule, labels = Folds.read(folds, seed)
-    intercept, weighted = options.flag("intercept", intercept), weights is not None
-    source = open_source(X, options.second_argument(y, data), weights, intercept, labels)
+    intercept, weighted = arguments.flag("intercept", intercept), weights is not None
+    source = open_source(X, arguments.second_argument(y, data), weights, intercept, labels)
     fits: dict[str, Fit] = {}
     errors = []
     if is_wide(source, closed_form=True):

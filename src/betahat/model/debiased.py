@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError, suggestion
 from betahat.inference import wald
 from betahat.inference.debiasing import debiased
@@ -16,7 +17,6 @@ from betahat.model.result import Result, as_frame, frozen
 from betahat.model.sample import Sample
 from betahat.model.summaries import headings, shortened, titled
 from betahat.numerics.columns import columns_of
-from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.moments import Moments
 from betahat.report.document import Document, Notes
 from betahat.report.numbers import grid

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.caching import cached_property
-from betahat.data.block import Block, Source
-from betahat.data.sources import open_new
+from betahat.array_types import Bools, Floats
 from betahat.errors import BetahatError, BetahatWarning, check_choice, listing
 from betahat.inference.wald import Table, check_level
 from betahat.model.result import Reported, as_frame, frozen
 from betahat.model.sample import Rows
-from betahat.numerics.kernel import Bools, Floats
+from betahat.runtime.caching import cached_property
+from betahat.sources.block import Block, Source
+from betahat.sources.opening import open_new
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from betahat.model.pictures.fits import Findings
     from betahat.report.charts import Panel
     from betahat.report.page import Page
+    from betahat.views.plots.fits import Findings
 
 INTERCEPT = "Intercept"
 
@@ -134,23 +134,23 @@ class Fit(Reported):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, without its training rows. `betahat.load` reads it."""
-        from betahat.model.saving import save
+        from betahat.saving import save
 
         save(self, path)
 
     def findings(self) -> "Findings":
         """Check for curvature, unequal variance, collinearity and unusual rows."""
-        from betahat.model.pictures.fits import findings
+        from betahat.views.plots.fits import findings
 
         return findings(self)
 
     def _panels(self, kind: str | None) -> "list[Panel]":
-        from betahat.model.pictures.fits import panels
+        from betahat.views.plots.fits import panels
 
         return panels(self, kind)
 
     def _page(self) -> "Page":
-        from betahat.model.pictures.fits import page
+        from betahat.views.plots.fits import page
 
         return page(self)
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
 from betahat.inference import wald
 from betahat.inference.hypotheses import Restrictions, read_hypotheses
 from betahat.model.ols_fit import OlsFit
 from betahat.model.result import Result, as_frame
 from betahat.model.summaries import covariance_name, headings
-from betahat.numerics.kernel import Floats
 from betahat.report.document import Document, Lines
 from betahat.report.numbers import grid, p_is, statistic
 

@@ -4,14 +4,14 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from betahat.data.sources import open_source
+from betahat import arguments
+from betahat.array_types import Floats
 from betahat.errors import BetahatError
-from betahat.model import options
 from betahat.model.result import Result, as_frame
 from betahat.model.sample import Rows, Sample, check_moment_size, take_moments
 from betahat.numerics import moments as numeric
-from betahat.numerics.kernel import Floats
 from betahat.report.document import Document
+from betahat.sources.opening import open_source
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +49,7 @@ class Moments(Result):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the moments as JSON. `betahat.load` reads them."""
-        from betahat.model.saving import save
+        from betahat.saving import save
 
         save(self, path)
 
@@ -84,7 +84,7 @@ class Moments(Result):
 
 def moments(X: Any, y: Any = None, *, data: Any = None, weights: Any = None) -> Moments:
     """Take the moments of `X, y` or `formula, data`, exactly, since the rows may not come again."""
-    source = open_source(X, options.second_argument(y, data), weights)
+    source = open_source(X, arguments.second_argument(y, data), weights)
     sample = take_moments(source, weights is not None, exact=True)
     rows = sample.rows
     return Moments(Rows(rows.coding, rows.tally, rows.weighted), sample.moments)

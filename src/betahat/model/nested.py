@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from betahat.data.block import Block
+from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.inference import wald
 from betahat.inference.tiles import tiles
 from betahat.model.fit import Fit
 from betahat.model.ols_fit import OlsFit
-from betahat.numerics.kernel import Floats
+from betahat.sources.block import Block
 
 
 def compare_nested(first: OlsFit, second: Fit) -> wald.Table:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.block import Coding
-from betahat.data.vectors import real_array
+from betahat import arguments
+from betahat.array_types import Floats
 from betahat.errors import BetahatError, check_choice, suggestion
-from betahat.model import options
-from betahat.numerics.kernel import Floats
+from betahat.formula.design import Coding
 from betahat.numerics.penalty import Penalty
 from betahat.numerics.solver import Data, Solver
+from betahat.sources.vectors import real_array
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Request:
     tol: Any = 1e-9
 
     def __post_init__(self) -> None:
-        options.real_number("l1_ratio", self.l1_ratio, 0, 1)
-        options.real_number("tol", self.tol, 1e-15, 1)
-        options.flag("intercept", self.intercept)
-        options.flag("standardize", self.standardize)
+        arguments.real_number("l1_ratio", self.l1_ratio, 0, 1)
+        arguments.real_number("tol", self.tol, 1e-15, 1)
+        arguments.flag("intercept", self.intercept)
+        arguments.flag("standardize", self.standardize)
         check_choice("loss", self.loss, ("mean", "sum"))
 
     def objective(self, coding: Coding, data: Data, weight: float) -> Objective:

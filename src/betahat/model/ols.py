@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.block import Block, Source
-from betahat.data.sources import open_source
-from betahat.data.vectors import is_table
+from betahat import arguments
+from betahat.array_types import Bools, Floats
 from betahat.errors import (
     BetahatError,
     BetahatWarning,
@@ -19,7 +18,6 @@ from betahat.errors import (
 from betahat.inference import covariance as covariances
 from betahat.inference.covariance import CLUSTER_ROLES, HETEROSKEDASTIC, Covariance
 from betahat.inference.whitening import whitening_for
-from betahat.model import options
 from betahat.model.moments import Moments, sample_of
 from betahat.model.ols_fit import OlsFit
 from betahat.model.sample import (
@@ -31,9 +29,11 @@ from betahat.model.sample import (
     take_moments,
 )
 from betahat.numerics.elimination import ALIASED
-from betahat.numerics.kernel import Bools, Floats
 from betahat.numerics.least_squares import LeastSquares, solve
 from betahat.numerics.products import moments_of
+from betahat.sources.block import Block, Source
+from betahat.sources.opening import open_source
+from betahat.sources.vectors import is_table
 
 _FEW_COLUMNS = 300
 _SINGLE_PRECISION = 1e-7
@@ -62,7 +62,7 @@ def ols(
     With a formula, `weights` and `cluster` may name columns. A column that earlier ones determine
     is aliased. One pass costs np²; a second is made when float64 cannot assure 11 digits.
     """
-    y, intercept = options.second_argument(y, data), options.flag("intercept", intercept)
+    y, intercept = arguments.second_argument(y, data), arguments.flag("intercept", intercept)
     groups = _cluster_groups(cluster)
     kind = _covariance_kind(vcov, bool(groups), lags)
     if isinstance(X, Moments):
@@ -194,7 +194,7 @@ def _covariance_kind(vcov: Any, clustered: bool, lags: Any) -> str:
             "Give either cluster or vcov and lags: clustering is itself a covariance."
         )
     if lags is not None:
-        options.whole_number("lags", lags, 0)
+        arguments.whole_number("lags", lags, 0)
         if kind != "HAC":
             raise BetahatError('lags belongs to Newey-West errors. Add vcov="HAC" (--vcov HAC).')
     return str(kind)

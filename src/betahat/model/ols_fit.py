@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from betahat.caching import cached_property
-from betahat.data.block import Block, Source
+from betahat.array_types import Bools, Floats
 from betahat.errors import BetahatError, check_choice, listing
 from betahat.inference import anova, influence, residual_checks, wald
 from betahat.inference.covariance import Covariance
@@ -19,9 +18,10 @@ from betahat.inference.whitening import Whitening, whitening_for
 from betahat.matrices import Mixed, leading_columns
 from betahat.model.fit import Fit
 from betahat.model.result import AnyArray, as_frame, frozen
-from betahat.numerics.kernel import Bools, Floats
 from betahat.numerics.least_squares import LeastSquares
 from betahat.report.document import Document
+from betahat.runtime.caching import cached_property
+from betahat.sources.block import Block, Source
 
 if TYPE_CHECKING:
     import polars as pl

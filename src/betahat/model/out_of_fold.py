@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.block import Block
 from betahat.errors import BetahatError
 from betahat.inference.held_out import ResidualSizes
 from betahat.model.penalised_fit import PenalisedFit, residuals_of
 from betahat.model.sample import Sample
 from betahat.numerics.penalty import Solutions
+from betahat.sources.block import Block
 from betahat.tuning.folds import ROLE, Folds
 
 _FOLDS = 10

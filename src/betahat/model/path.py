@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.caching import cached_property
+from betahat import arguments
+from betahat.array_types import Floats
 from betahat.errors import BetahatError, check_choice
-from betahat.model import options
 from betahat.model.objective import Objective
 from betahat.model.result import Plotted, as_frame, frozen
 from betahat.model.sample import Rows, Sample
-from betahat.numerics.kernel import Floats
 from betahat.numerics.penalty import Solutions
 from betahat.report.document import Document
+from betahat.runtime.caching import cached_property
 
 if TYPE_CHECKING:
     import polars as pl
@@ -92,7 +92,7 @@ class Path(Plotted):
                 "A new λ needs the training rows, which a saved or pickled wide fit does not hold. "
                 "Fit from the data itself."
             )
-        return fit_at(self._sample, self._objective, options.real_number("lam", lam))
+        return fit_at(self._sample, self._objective, arguments.real_number("lam", lam))
 
     @cached_property
     def _with_df(self) -> Solutions:
@@ -111,7 +111,7 @@ class Path(Plotted):
         }
 
     def _panels(self, kind: str | None) -> "list[Panel]":
-        from betahat.model.pictures.tuning import path_panel
+        from betahat.views.plots.tuning import path_panel
 
         check_choice("kind", kind, ("path", None))
         return [path_panel(self)]

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from betahat.data.block import Source
-from betahat.data.sources import open_source
+from betahat import arguments
 from betahat.errors import BetahatError, BetahatWarning, check_choice
-from betahat.model import options
 from betahat.model.moments import Moments, sample_of
 from betahat.model.objective import Objective, Request, read_lams
 from betahat.model.path import Path
@@ -18,6 +16,8 @@ from betahat.model.sample import Sample, take_columns, take_moments
 from betahat.model.tuned import fit_tuned
 from betahat.numerics.penalty import Solutions
 from betahat.numerics.solver import LARGEST_SPARSE_SPECTRUM
+from betahat.sources.block import Source
+from betahat.sources.opening import open_source
 from betahat.tuning.curve import RULES
 from betahat.tuning.folds import Folds, check_seed
 
@@ -44,7 +44,9 @@ def ridge(
     `folds` if they are given. The other arguments are those of `lasso`.
     """
     request = Request("ridge", 0.0, intercept, standardize, loss, penalty_factor)
-    return _fit(X, options.second_argument(y, data), weights, request, lam, lams, folds, rule, seed)
+    return _fit(
+        X, arguments.second_argument(y, data), weights, request, lam, lams, folds, rule, seed
+    )
 
 
 def lasso(
@@ -81,7 +83,9 @@ def lasso(
     """
     request = Request("lasso", l1_ratio, intercept, standardize, loss, penalty_factor, bounds, tol)
     folds = 10 if folds is None else folds
-    return _fit(X, options.second_argument(y, data), weights, request, lam, lams, folds, rule, seed)
+    return _fit(
+        X, arguments.second_argument(y, data), weights, request, lam, lams, folds, rule, seed
+    )
 
 
 def ridge_path(
@@ -98,7 +102,7 @@ def ridge_path(
 ) -> Path:
     """Fit ridge at each of `lams`, or at 100 values from full shrinkage to none."""
     request = Request("ridge", 0.0, intercept, standardize, loss, penalty_factor)
-    return _path(X, options.second_argument(y, data), weights, request, lams)
+    return _path(X, arguments.second_argument(y, data), weights, request, lams)
 
 
 def lasso_path(
@@ -118,7 +122,7 @@ def lasso_path(
 ) -> Path:
     """Fit the lasso at each of `lams`, or at 100 values down from the one that selects nothing."""
     request = Request("lasso", l1_ratio, intercept, standardize, loss, penalty_factor, bounds, tol)
-    return _path(X, options.second_argument(y, data), weights, request, lams)
+    return _path(X, arguments.second_argument(y, data), weights, request, lams)
 
 
 def _fit(
@@ -140,7 +144,7 @@ def _fit(
         lam, lams = None, lam
     rule_of_folds, labels = (None, {}) if folds is None else Folds.read(folds, seed)
     if lam is not None:
-        lam = options.real_number("lam", lam)
+        lam = arguments.real_number("lam", lam)
         sample = _sample(X, y, weights, request, None, labels)
         fit = fit_at(sample, objective_for(request, sample), lam)
     elif isinstance(X, Moments):

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from betahat.caching import cached_property
-from betahat.data.block import Block, Source
+from betahat.array_types import Bools, Floats
 from betahat.errors import BetahatError
 from betahat.inference.covariance import Covariance
 from betahat.inference.held_out import ResidualSizes
@@ -20,10 +19,11 @@ from betahat.model.ols import solve_sample
 from betahat.model.ols_fit import OlsFit
 from betahat.model.path import Path
 from betahat.model.sample import Sample
-from betahat.numerics.kernel import Bools, Floats
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Solutions
 from betahat.report.document import Document
+from betahat.runtime.caching import cached_property
+from betahat.sources.block import Block, Source
 from betahat.tuning.curve import Curve
 
 if TYPE_CHECKING:

@@ -5,14 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from betahat.data.arrays import PlainCoding
-from betahat.data.files import File
-from betahat.data.formula.learning import check_columns
-from betahat.data.sources import open_new
-from betahat.data.tabular import plain_columns
+from betahat.files import File
+from betahat.formula.design import PlainCoding
+from betahat.formula.learning import check_columns
 from betahat.model.fit import Fit
 from betahat.model.result import as_frame
-from betahat.progress import tracked
+from betahat.runtime.progress import tracked
+from betahat.sources.opening import open_new
+from betahat.sources.tabular import plain_columns
 
 
 def with_predictions(

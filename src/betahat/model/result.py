@@ -55,7 +55,7 @@ class Reported(Plotted):
 
     def _write_report(self, path: str | os.PathLike[str], appendix: Sequence[Document]) -> None:
         from betahat.report.page import html
-        from betahat.writing import atomic_write
+        from betahat.runtime.writing import atomic_write
 
         with atomic_write(path, self._inputs) as file:
             file.write(html(self._page(), appendix).encode())

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from betahat import limits
-from betahat.data.block import Block, Coding, Source, Tally
 from betahat.errors import BetahatError, listing
+from betahat.formula.design import Coding
 from betahat.matrices import Mixed, leading_columns
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError
 from betahat.numerics.products import moments_of
+from betahat.sources.block import Block, Source, Tally
 
 if TYPE_CHECKING:
     from betahat.numerics.columns import Columns

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.model.objective import Objective
 from betahat.model.penalised_fit import PenalisedFit, Tuning, fit_at
 from betahat.model.sample import Sample
 from betahat.numerics import ridge
-from betahat.numerics.kernel import Floats
 from betahat.numerics.penalty import Solutions
 from betahat.numerics.ridge.spectrum import Spectrum
 from betahat.numerics.ridge.tall import ColumnSpectrum

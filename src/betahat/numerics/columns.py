@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.matrices import Mixed
-from betahat.numerics.kernel import Floats, Ints, Matrix, MatrixIn, VectorIn, kernel
+from betahat.numerics.kernel import Matrix, MatrixIn, VectorIn, kernel
 from betahat.numerics.moments import CONSTANT, Moments
 from betahat.numerics.products import moments_of
 

@@ -9,7 +9,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from betahat.numerics.kernel import Floats, MatrixIn, Vector, kernel, step
+from betahat.array_types import Floats
+from betahat.numerics.kernel import MatrixIn, Vector, kernel, step
 
 Pair = tuple[float, float]
 

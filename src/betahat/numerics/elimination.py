@@ -14,19 +14,9 @@ import math
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from betahat.array_types import Bools, Floats
 from betahat.numerics.double_double import add, divide, multiply
-from betahat.numerics.kernel import (
-    Bools,
-    Flags,
-    Floats,
-    Matrix,
-    MatrixIn,
-    StackIn,
-    Vector,
-    VectorIn,
-    kernel,
-    step,
-)
+from betahat.numerics.kernel import Flags, Matrix, MatrixIn, StackIn, Vector, VectorIn, kernel, step
 from betahat.numerics.moments import Moments
 
 Elimination = tuple[Floats, Floats, Bools]

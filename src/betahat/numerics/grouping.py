@@ -4,15 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from betahat.numerics.kernel import (
-    Floats,
-    Indices,
-    IndicesIn,
-    Ints,
-    Matrix,
-    StridedMatrixIn,
-    kernel,
-)
+from betahat.array_types import Floats, Ints
+from betahat.numerics.kernel import Indices, IndicesIn, Matrix, StridedMatrixIn, kernel
 from betahat.numerics.products.lanes import prefetch
 
 

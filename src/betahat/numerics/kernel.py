@@ -18,11 +18,10 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
+from betahat.array_types import Bools, Floats, Ints
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
 
 # Arguments that a kernel writes to are contiguous; those named *In are only read.
 Vector = Annotated[Floats, types.Array(types.float64, 1, "C")]

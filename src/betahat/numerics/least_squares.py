@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.caching import cached_property
+from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.elimination import ALIASED, eliminate_exactly, eliminate_roughly
-from betahat.numerics.kernel import Bools, Flags, Floats, Ints, Matrix, MatrixIn, StackIn, kernel
+from betahat.numerics.kernel import Flags, Matrix, MatrixIn, StackIn, kernel
 from betahat.numerics.moments import Moments
+from betahat.runtime.caching import cached_property
 
 # Rounding errors of 1e-16 may grow by this much, which leaves 11 digits with room to spare.
 _GROWTH = 2e4

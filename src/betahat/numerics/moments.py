@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.numerics.double_double import add, divide, multiply
-from betahat.numerics.kernel import Floats, Ints, Matrix, MatrixIn, Stack, StackIn, kernel, step
+from betahat.numerics.kernel import Matrix, MatrixIn, Stack, StackIn, kernel, step
 
 
 class ScaledGram(NamedTuple):

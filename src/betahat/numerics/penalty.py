@@ -7,7 +7,7 @@ The intercept is free. sⱼ is column j's weighted SD about its mean (divisor Σ
 
 from dataclasses import dataclass
 
-from betahat.numerics.kernel import Bools, Floats
+from betahat.array_types import Bools, Floats
 
 
 class ImpreciseError(ArithmeticError):

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.matrices import Mixed
 from betahat.numerics.columns import columns_of
-from betahat.numerics.kernel import Floats
 from betahat.numerics.penalty import ImpreciseError
 from betahat.numerics.products import moments_of
 from betahat.numerics.solver import Data

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.errors import coefficient_overflow
 from betahat.numerics import ridge
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Floats
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from betahat.numerics.kernel import Floats
+from betahat.array_types import Floats
 
 # With eigenvalues near 1, a determinant above this leaves none of them near 0.
 _SAFE_LOG_DETERMINANT = -12.0

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from betahat.array_types import Floats
 from betahat.errors import check_choice
-from betahat.model.pictures.tuning import lam_axis
-from betahat.numerics.kernel import Floats
 from betahat.report import charts
 from betahat.report.charts import Axis, Cloud, Histogram, Line, Mark, Panel, Points, Rule, Segments
 from betahat.report.numbers import number
 from betahat.report.page import Page
 from betahat.simulation.population import LinearPopulation
 from betahat.simulation.study import Study
+from betahat.views.plots.tuning import lam_axis
 
 _LINES = 10
 _PARTS: dict[str, tuple[str, charts.Dash]] = {

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from betahat.caching import cached_property
-from betahat.data.vectors import one_a_row, real_array, real_matrix
+from betahat import arguments
+from betahat.array_types import Floats
 from betahat.errors import BetahatError
-from betahat.model import options
 from betahat.model.ols import ols
 from betahat.model.result import Result
-from betahat.numerics.kernel import Floats
 from betahat.report.document import Document, Lines
+from betahat.runtime.caching import cached_property
+from betahat.sources.vectors import one_a_row, real_array, real_matrix
 
 _REFERENCE_VALUES = 2_000_000
 
@@ -44,7 +44,7 @@ class Population(Result):
     noise_sd: float = 1.0
 
     def __post_init__(self) -> None:
-        options.real_number("noise_sd", self.noise_sd)
+        arguments.real_number("noise_sd", self.noise_sd)
         if not (callable(self.mean) and callable(self.sample_x)):
             raise BetahatError("A population takes two functions: mean(x) and sample_x(rng, n).")
 
@@ -57,7 +57,7 @@ class Population(Result):
         beta = np.append(real_array(intercept, "intercept"), slopes)
         if not slopes.size or len(beta) != len(slopes) + 1 or not np.isfinite(beta).all():
             raise BetahatError("intercept must be a finite number, and coef a list of them.")
-        correlation = options.real_number("correlation", correlation, 0, 0.999999)
+        correlation = arguments.real_number("correlation", correlation, 0, 0.999999)
         root = np.linalg.cholesky(correlation + (1 - correlation) * np.eye(len(slopes)))
         draw = _NormalRows(root.astype(np.float64), beta)
         return LinearPopulation(draw.mean, draw, noise_sd)
@@ -65,7 +65,7 @@ class Population(Result):
     def sample(self, n: int, seed: Any = 0) -> tuple[Floats, Floats]:
         """Return X, which is n × p, and y."""
         rng = np.random.default_rng(seed)
-        X, mean = self._draw(rng, options.whole_number("n", n, 1))
+        X, mean = self._draw(rng, arguments.whole_number("n", n, 1))
         return X, mean + self.noise_sd * rng.standard_normal(n)
 
     def _draw(self, rng: np.random.Generator, n: int) -> tuple[Floats, Floats]:

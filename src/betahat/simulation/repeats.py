@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from betahat import arguments
+from betahat.array_types import Floats
 from betahat.errors import BetahatError, check_choice
 from betahat.inference.resampling import CHUNK_VALUES, repeated
-from betahat.model import options
 from betahat.model.objective import read_lams
-from betahat.numerics.kernel import Floats
 from betahat.numerics.penalty import Penalty
 from betahat.numerics.rows import solve_rows
 from betahat.numerics.solver import Solver
@@ -37,16 +37,19 @@ def simulate(
     if not isinstance(world, Population):
         raise BetahatError("simulate takes a Population, such as Population.linear().")
     check_choice("method", method, ("ols", "ridge", "lasso"))
-    n, repeats = options.whole_number("n", n, 2), options.whole_number("repeats", repeats, 2)
+    n, repeats = arguments.whole_number("n", n, 2), arguments.whole_number("repeats", repeats, 2)
     seed, projection = check_seed(seed), world._projection
     size = len(projection.coef)
     if method == "ols" and (lams is not None or n <= size):
         cause = f"needs n above its {size} coefficients" if lams is None else "takes no lams"
         raise BetahatError(f'Least squares {cause}. Change that, or use method="ridge" or "lasso".')
-    options.check_size(size * max(n, repeats * (1 if method == "ols" else 25)), "n or repeats")
+    arguments.check_size(size * max(n, repeats * (1 if method == "ols" else 25)), "n or repeats")
     wide = size > n
     penalty = Penalty(
-        float(method == "lasso"), np.ones(size - 1), options.flag("standardize", standardize), True
+        float(method == "lasso"),
+        np.ones(size - 1),
+        arguments.flag("standardize", standardize),
+        True,
     )
     solver = Solver(penalty)
     if method == "ols":

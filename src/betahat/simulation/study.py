@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from betahat.array_types import Floats
 from betahat.inference.wald import Table, critical_value
 from betahat.model.fit import INTERCEPT
 from betahat.model.result import Reported, as_frame
 from betahat.model.summaries import shortened
-from betahat.numerics.kernel import Floats
 from betahat.report.document import Document, Grid, Lines, Notes
 from betahat.report.numbers import grid, number
 from betahat.simulation.population import LinearPopulation, Population

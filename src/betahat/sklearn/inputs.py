@@ -5,18 +5,17 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import assert_all_finite, check_array, check_consistent_length, check_scalar
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import validate_data
 
+from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
 from betahat.model.responses.lasso_tuning import Split
 from betahat.model.responses.problem import Problem
 
-Floats = NDArray[np.float64]
 _FLOATS = [np.float64, np.float32]
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from betahat.array_types import Floats
 from betahat.model.responses.estimates import Estimates
 from betahat.model.responses.problem import Problem
-from betahat.sklearn.inputs import Floats
 
 
 def store(estimator: Any, estimates: Estimates, problem: Problem, flat: bool) -> None:

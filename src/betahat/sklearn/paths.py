@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from betahat import arguments
+from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
-from betahat.model import options
 from betahat.model.responses.lasso_tuning import LassoGrid
 from betahat.model.responses.problem import Problem
 from betahat.sklearn import inputs
-from betahat.sklearn.inputs import Floats
 
 _LEAST_ALPHA = 1e-15  # scikit-learn's whole grid, when no column is related to the response
 _WITHOUT_EFFECT = {
@@ -28,7 +28,7 @@ def alpha_grid(alphas: Any, eps: float, l1_ratio: float, lasso: LassoGrid) -> Fl
             "Automatic alpha grid generation is not supported for l1_ratio=0, where no alpha "
             "gives the empty model. Give a list of alphas."
         )
-    count, top = options.whole_number("alphas", alphas, 1), lasso.largest_lam() / l1_ratio
+    count, top = arguments.whole_number("alphas", alphas, 1), lasso.largest_lam() / l1_ratio
     return np.geomspace(top, top * eps, count) if top else np.full(count, _LEAST_ALPHA)
 
 

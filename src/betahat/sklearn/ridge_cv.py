@@ -10,6 +10,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
+from betahat.array_types import Floats
 from betahat.errors import BetahatError, BetahatWarning
 from betahat.model.responses.estimates import Estimates
 from betahat.model.responses.penalised import estimates_of, fit_each
@@ -17,7 +18,6 @@ from betahat.model.responses.problem import Problem
 from betahat.model.responses.ridge_tuning import RidgeGrid, tuned_alone
 from betahat.sklearn import inputs, outputs
 from betahat.sklearn.adapter import Adapter
-from betahat.sklearn.inputs import Floats
 from betahat.sklearn.ridge_scores import Scoring
 
 

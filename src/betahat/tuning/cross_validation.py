@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from betahat.numerics.kernel import Floats
+from betahat.array_types import Floats
 from betahat.numerics.solver import TUNING_CONDITION, Solver, is_tall
 from betahat.tuning.curve import Curve
 from betahat.tuning.splits import Splits

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.numerics.kernel import Floats
+from betahat.array_types import Floats
 from betahat.report.document import Document, Lines
 from betahat.report.numbers import grid
 from betahat.report.shown import Shown

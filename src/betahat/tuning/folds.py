@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from betahat import limits
-from betahat.data.block import Block
-from betahat.data.vectors import NO_LABEL
+from betahat.array_types import Ints
 from betahat.errors import BetahatError
 from betahat.numerics.grouping import number_keys, rows_by_code
-from betahat.numerics.kernel import Indices, Ints, kernel, step
+from betahat.numerics.kernel import Indices, kernel, step
+from betahat.sources.block import Block
+from betahat.sources.vectors import NO_LABEL
 
 Part = TypeVar("Part")
 

@@ -7,12 +7,12 @@ import operator
 
 import numpy as np
 
-from betahat.data.block import Block, Source
+from betahat.array_types import Floats
 from betahat.errors import BetahatError
-from betahat.numerics.kernel import Floats
 from betahat.numerics.ridge.stack import Stack
 from betahat.numerics.ridge.tall import ColumnSpectrum
 from betahat.numerics.ridge.wide import RowSpectrum
+from betahat.sources.block import Block, Source
 from betahat.tuning.curve import Curve
 
 _TILE_VALUES = 2**16

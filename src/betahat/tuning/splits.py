@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from betahat.caching import cached_property
+from betahat.array_types import Floats, Ints
 from betahat.numerics import least_squares
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.moments import Moments
 from betahat.numerics.solver import TUNING_CONDITION, Solver
-from betahat.parallel import map_in_order
+from betahat.runtime.caching import cached_property
+from betahat.runtime.parallel import map_in_order
 
 # Below this many columns a fold is solved sooner than it is handed to a thread.
 _THREADED_COLUMNS = 48

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.model.fit import Fit
-from betahat.numerics.kernel import Floats
 
 
 class Fits(Sequence[Any]):

@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from betahat.array_types import Bools, Floats, Ints
 from betahat.model.objective import Objective
 from betahat.model.path import Path
 from betahat.model.penalised import objective_for, warn_if_uncertified
@@ -15,7 +16,6 @@ from betahat.model.responses.problem import Problem
 from betahat.model.sample import Sample, take_moments
 from betahat.numerics import lasso
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Bools, Floats, Ints
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError
 from betahat.tuning.curve import Curve

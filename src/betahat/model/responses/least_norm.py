@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.errors import BetahatWarning
 from betahat.model.ols import lost_in_rounding
 from betahat.model.ols_fit import OlsFit
-from betahat.numerics.kernel import Floats
 from betahat.numerics.least_squares import solve
 
 _MOST_STEPS = 20_000

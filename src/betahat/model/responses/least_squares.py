@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.model.ols import fit_of, solve_sample
 from betahat.model.ols_fit import OlsFit
 from betahat.model.responses import stacks
@@ -12,7 +13,6 @@ from betahat.model.responses.least_norm import least_norm
 from betahat.model.responses.penalised import fit_each
 from betahat.model.responses.problem import Problem, Samples
 from betahat.model.sample import Sample
-from betahat.numerics.kernel import Floats
 from betahat.numerics.least_squares import solve
 
 # With more than this left unexplained, float64 moments keep the digits of the residual SD.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from betahat.array_types import Floats
 from betahat.model.penalised import warn_if_uncertified
 from betahat.model.penalised_fit import PenalisedFit, fit_at
 from betahat.model.responses import stacks
@@ -9,7 +10,6 @@ from betahat.model.responses.estimates import Estimates
 from betahat.model.responses.least_norm import least_norm, least_norm_by_iteration
 from betahat.model.responses.problem import Samples
 from betahat.model.sample import Sample
-from betahat.numerics.kernel import Floats
 
 
 def fit_each(samples: Samples, lams: Floats) -> Estimates:

@@ -7,14 +7,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from betahat.caching import cached_property
-from betahat.data.arrays import ArraySource, PlainCoding
+from betahat.array_types import Floats, Ints
+from betahat.formula.design import PlainCoding
 from betahat.model.fit import Fit
 from betahat.model.objective import Objective, Request
 from betahat.model.penalised import is_wide, objective_for
 from betahat.model.sample import Rows, Sample, take_columns, take_moments
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Floats, Ints
+from betahat.runtime.caching import cached_property
+from betahat.sources.arrays import ArraySource
 
 # The responses' products with each other are never used, so too many are not taken together.
 _LEAST_GROUP = 256

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.model.penalised_fit import PenalisedFit
 from betahat.model.responses import stacks
 from betahat.model.responses.estimates import Estimates
 from betahat.model.responses.problem import Problem, Samples
 from betahat.model.tuned import fit_tuned
-from betahat.numerics.kernel import Floats
 from betahat.tuning.leave_one_out import residuals_of_rows
 
 _MOST_RESIDUALS = 2**24  # held at once

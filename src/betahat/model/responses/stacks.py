@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.model.objective import Objective
 from betahat.model.penalised_fit import PenalisedFit
 from betahat.model.responses.estimates import Estimates, Fits
 from betahat.model.responses.problem import Samples
 from betahat.model.sample import Sample
 from betahat.numerics import ridge
-from betahat.numerics.kernel import Floats
 from betahat.numerics.penalty import Solutions
 from betahat.numerics.ridge.stack import Stack
 from betahat.numerics.ridge.tall import by_eigenvalues

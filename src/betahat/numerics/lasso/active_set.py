@@ -12,7 +12,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from betahat.numerics.kernel import ZERO, Bools, Floats, Matrix, Stack, VectorIn, kernel, step
+from betahat.array_types import Bools, Floats
+from betahat.numerics.kernel import ZERO, Matrix, Stack, VectorIn, kernel, step
 from betahat.numerics.lasso.cholesky import dot
 from betahat.numerics.lasso.dependence import enter_carefully, is_dependent
 from betahat.numerics.lasso.entry import enter_listed, list_entrants, withdraw_to
@@ -33,7 +34,7 @@ from betahat.numerics.lasso.variables import (
     set_lambda,
 )
 from betahat.numerics.products.skinny import few_times
-from betahat.parallel import check_cancelled, interruptible
+from betahat.runtime.parallel import check_cancelled, interruptible
 
 _PROGRESS = np.dtype(
     [

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.numerics.kernel import Bools, Floats, Matrix, MatrixIn, VectorIn, kernel, step
+from betahat.array_types import Bools, Floats
+from betahat.numerics.kernel import Matrix, MatrixIn, VectorIn, kernel, step
 from betahat.numerics.lasso.active_set import Candidates
 from betahat.numerics.lasso.variables import (
     Variable,

@@ -2,20 +2,13 @@
 
 import numpy as np
 
-from betahat.numerics.kernel import (
-    Floats,
-    IndicesIn,
-    Ints,
-    Matrix,
-    StridedMatrixIn,
-    VectorIn,
-    kernel,
-)
+from betahat.array_types import Floats, Ints
+from betahat.numerics.kernel import IndicesIn, Matrix, StridedMatrixIn, VectorIn, kernel
 from betahat.numerics.lasso.scaling import Response, centred
 from betahat.numerics.products.dots import lower_products, padded_rows
 from betahat.numerics.products.lanes import prefetch
 from betahat.numerics.products.skinny import few_times
-from betahat.parallel import for_spans
+from betahat.runtime.parallel import for_spans
 
 
 class DenseBlock:

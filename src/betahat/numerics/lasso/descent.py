@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.numerics.kernel import (
-    Floats,
     Indices,
     IndicesIn,
-    Ints,
     Matrix,
     MatrixIn,
     ShortIndicesIn,
@@ -37,7 +36,7 @@ from betahat.numerics.lasso.variables import (
     larger_size,
     set_lambda,
 )
-from betahat.parallel import check_cancelled, map_watched
+from betahat.runtime.parallel import check_cancelled, map_watched
 
 _ENTRIES_PER_CALL = 5e7  # then Python gets to see a Ctrl-C
 _MOST_MOMENTUM = 0.8  # a sweep is not symmetric, and more than this sets it oscillating

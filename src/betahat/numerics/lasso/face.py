@@ -6,8 +6,9 @@ import numba
 import numpy as np
 from numba import types
 
+from betahat.array_types import Floats, Ints
 from betahat.numerics import double_double
-from betahat.numerics.kernel import ZERO, Floats, Ints, Matrix, Vector, step
+from betahat.numerics.kernel import ZERO, Matrix, Vector, step
 from betahat.numerics.lasso.cholesky import add_multiple, dot, inverse_trace, remove, solve
 from betahat.numerics.lasso.variables import VARIABLE, Variable, Variables, clip, larger_size
 

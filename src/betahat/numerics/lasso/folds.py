@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.numerics.columns import Columns, scaled_weights
-from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.lasso.path import walk, with_stepping_stones
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.penalty import Penalty
-from betahat.parallel import map_watched
+from betahat.runtime.parallel import map_watched
 
 
 def held_out_errors(

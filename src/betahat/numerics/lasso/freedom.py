@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.numerics.columns import Columns, dense
-from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.lasso.problems import ColumnProblem, Problem, problem_of
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from betahat.numerics.kernel import Bools, Floats, Ints
+from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.lasso.problems import ColumnProblem, Problem
 from betahat.numerics.lasso.screening import Screen
 from betahat.numerics.lasso.solver import Solver, Stretch
-from betahat.parallel import check_cancelled
+from betahat.runtime.parallel import check_cancelled
 
 _BATCH = 16  # values of λ that share a pass over X
 _CROWDED_BATCH = 12  # looking less far ahead takes on fewer idle columns, which are now dear

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.numerics.columns import Columns, mean_and_sd, scaled_weights
-from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.lasso.dense_block import DenseBlock, capacity
 from betahat.numerics.lasso.scaling import Response, Scaling, centred
 from betahat.numerics.lasso.sparse_block import SparseBlock

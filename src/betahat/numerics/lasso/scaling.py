@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.numerics.kernel import Floats, Ints
+from betahat.array_types import Floats, Ints
 from betahat.numerics.lasso.variables import HUGE, Terms
 from betahat.numerics.penalty import Penalty
 

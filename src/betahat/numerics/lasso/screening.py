@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from betahat.numerics.kernel import Bools, Floats, Indices, Ints, MatrixIn, Vector, VectorIn, kernel
+from betahat.array_types import Bools, Floats, Ints
+from betahat.numerics.kernel import Indices, MatrixIn, Vector, VectorIn, kernel
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.variables import ROUNDING
 

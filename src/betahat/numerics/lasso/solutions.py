@@ -4,15 +4,15 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from betahat.blas_threads import single_threaded_blas
+from betahat.array_types import Bools, Floats
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Bools, Floats
 from betahat.numerics.lasso.path import in_doubt, walk, with_stepping_stones
 from betahat.numerics.lasso.problems import ColumnProblem, GramProblem, Problem, problem_of
 from betahat.numerics.lasso.solver import LARGEST_GRAM
 from betahat.numerics.lasso.variables import ROUNDING
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
+from betahat.runtime.blas_threads import single_threaded_blas
 
 # Coefficients lose about this factor of float64's precision before double-double takes over.
 # Wide paths end near a singular support as a rule, and exact moments cost them far more.

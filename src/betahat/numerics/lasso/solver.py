@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.numerics.kernel import Floats, Ints
+from betahat.array_types import Floats, Ints
 from betahat.numerics.lasso.active_set import ActiveSet, Candidates
 from betahat.numerics.lasso.certificate import Certificate, certify
 from betahat.numerics.lasso.descent import Descent

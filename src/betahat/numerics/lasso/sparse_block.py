@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.numerics.kernel import (
     ZERO,
-    Floats,
     IndicesIn,
-    Ints,
     Matrix,
     MatrixIn,
     ShortIndicesIn,
@@ -18,7 +17,7 @@ from betahat.numerics.kernel import (
 from betahat.numerics.lasso.scaling import Response
 from betahat.numerics.products.gathering import aligned_matrix
 from betahat.numerics.products.lanes import LANES, broadcast, fused, load, store
-from betahat.parallel import for_spans
+from betahat.runtime.parallel import for_spans
 
 
 class SparseBlock:

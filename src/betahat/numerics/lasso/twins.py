@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from betahat.numerics.kernel import Bools, Ints
+from betahat.array_types import Bools, Ints
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.scaling import centred
 from betahat.numerics.lasso.variables import Variables

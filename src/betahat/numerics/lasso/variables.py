@@ -12,7 +12,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from betahat.numerics.kernel import Bools, Floats, Ints, step
+from betahat.array_types import Bools, Floats, Ints
+from betahat.numerics.kernel import step
 
 ROUNDING = 2e-15  # a float64 gradient's error, over ‖y‖ + ‖b‖₁
 HUGE = 1e300  # a penalty this large holds a coefficient at 0, and still leaves 0 · HUGE finite

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.matrices import Array, beside, namespace, on_device, take_rows, to_host
 from betahat.numerics.double_double import sum_rows
 from betahat.numerics.kernel import (
-    Floats,
     IndicesIn,
-    Ints,
     Matrix,
     StridedMatrixIn,
     StridedVectorIn,

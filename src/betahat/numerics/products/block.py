@@ -4,20 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.matrices import Array, Mixed, namespace, on_device, take_rows, to_host
 from betahat.numerics.double_double import add, divide, multiply
-from betahat.numerics.kernel import (
-    ZERO,
-    Flags,
-    Floats,
-    Ints,
-    Matrix,
-    Stack,
-    StackIn,
-    Vector,
-    VectorIn,
-    kernel,
-)
+from betahat.numerics.kernel import ZERO, Flags, Matrix, Stack, StackIn, Vector, VectorIn, kernel
 from betahat.numerics.moments import Moments, no_rows
 from betahat.numerics.products.blas import rounded_sums, sliced_sums
 from betahat.numerics.products.dots import mirror_rows

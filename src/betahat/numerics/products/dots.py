@@ -11,11 +11,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from betahat.numerics.kernel import ZERO, Floats, Matrix, MatrixIn, kernel, step
+from betahat.array_types import Floats
+from betahat.numerics.kernel import ZERO, Matrix, MatrixIn, kernel, step
 from betahat.numerics.products import lanes
 from betahat.numerics.products.gathering import TILE_ROWS, aligned_matrix
 from betahat.numerics.products.lanes import LANES, RIVALS_BLAS
-from betahat.parallel import for_spans
+from betahat.runtime.parallel import for_spans
 
 _SIDE = 4 if LANES == 8 else 3  # so many squared running sums stay in registers
 _BAND = 120  # rows whose tile stays in the second-level cache

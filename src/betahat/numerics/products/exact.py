@@ -10,19 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.matrices import Array
 from betahat.numerics.double_double import add, fma, two_sum
-from betahat.numerics.kernel import (
-    Floats,
-    IndicesIn,
-    Ints,
-    Matrix,
-    Stack,
-    StridedMatrixIn,
-    Vector,
-    kernel,
-    step,
-)
+from betahat.numerics.kernel import IndicesIn, Matrix, Stack, StridedMatrixIn, Vector, kernel, step
 from betahat.numerics.products.gathering import TILE_ROWS, gather, gatherable, new_tile, pad
 from betahat.numerics.products.lanes import LANES, broadcast, fused, load, minus, plus, total
 

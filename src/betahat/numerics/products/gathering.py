@@ -2,17 +2,9 @@
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.matrices import Array
-from betahat.numerics.kernel import (
-    Floats,
-    IndicesIn,
-    Ints,
-    Matrix,
-    StridedMatrixIn,
-    VectorIn,
-    kernel,
-    step,
-)
+from betahat.numerics.kernel import IndicesIn, Matrix, StridedMatrixIn, VectorIn, kernel, step
 from betahat.numerics.products.lanes import LANES, prefetch
 
 TILE_ROWS = 512

@@ -4,17 +4,9 @@ import math
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.matrices import Array
-from betahat.numerics.kernel import (
-    ZERO,
-    Floats,
-    IndicesIn,
-    Ints,
-    Matrix,
-    StridedMatrixIn,
-    VectorIn,
-    kernel,
-)
+from betahat.numerics.kernel import ZERO, IndicesIn, Matrix, StridedMatrixIn, VectorIn, kernel
 from betahat.numerics.products.dots import add_tile_products, mirror_rows
 from betahat.numerics.products.gathering import TILE_ROWS, gather, gatherable, new_tile, pad
 from betahat.numerics.products.lanes import RIVALS_BLAS

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from betahat.numerics.kernel import Floats, Matrix, MatrixIn, StridedMatrixIn, kernel, step
+from betahat.array_types import Floats
+from betahat.numerics.kernel import Matrix, MatrixIn, StridedMatrixIn, kernel, step
 from betahat.numerics.products.gathering import aligned_matrix
 from betahat.numerics.products.lanes import LANES, broadcast, fused, load, prefetch, store
-from betahat.parallel import for_spans
+from betahat.runtime.parallel import for_spans
 
 _COLUMNS = 6  # with two registers of sums for each, twelve are in flight
 _SPAN = 160 * _COLUMNS

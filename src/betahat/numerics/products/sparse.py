@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.matrices import Mixed
 from betahat.numerics.double_double import add, multiply, two_sum
 from betahat.numerics.kernel import (
-    Floats,
     IndicesIn,
     Stack,
     StridedMatrixIn,

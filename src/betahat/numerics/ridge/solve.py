@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Floats
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.ridge import tall, wide, wide_svd

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from betahat.numerics.kernel import Bools, Floats
+from betahat.array_types import Bools, Floats
 from betahat.numerics.penalty import Penalty, Solutions
-from betahat.parallel import interruptible
+from betahat.runtime.parallel import interruptible
 
 # A float64 Gram matrix keeps 11 digits while κ(G + λI) is below this.
 TRUSTED_CONDITION = 1e5

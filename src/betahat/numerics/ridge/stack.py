@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.numerics import least_squares
 from betahat.numerics.columns import mean_and_sd
-from betahat.numerics.kernel import Floats
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.ridge.spectrum import Scaling, Spectrum, reciprocal

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from betahat.array_types import Floats, Ints
 from betahat.matrices import Mixed
 from betahat.numerics import least_squares
 from betahat.numerics.double_double import sum_rows
 from betahat.numerics.elimination import ALIASED
-from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
 from betahat.numerics.ridge.spectrum import (
@@ -20,7 +20,7 @@ from betahat.numerics.ridge.spectrum import (
     reciprocal,
     wide_svd,
 )
-from betahat.parallel import interruptible
+from betahat.runtime.parallel import interruptible
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from betahat.blas_threads import single_threaded_blas
-from betahat.caching import cached_property
+from betahat.array_types import Floats, Ints
 from betahat.numerics.columns import Columns
-from betahat.numerics.kernel import Floats, Ints
 from betahat.numerics.moments import CONSTANT
 from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.ridge.spectrum import (
@@ -22,7 +20,9 @@ from betahat.numerics.ridge.spectrum import (
     column_space,
     reciprocal,
 )
-from betahat.parallel import interruptible, map_in_order, map_reduce
+from betahat.runtime.blas_threads import single_threaded_blas
+from betahat.runtime.caching import cached_property
+from betahat.runtime.parallel import interruptible, map_in_order, map_reduce
 
 _TILE_COLUMNS = 1024
 # A column whose mean is within this many SDs of zero can be centred after it is multiplied.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.numerics.kernel import Floats, Ints
+from betahat.array_types import Floats, Ints
 from betahat.numerics.ridge.spectrum import wide_svd
 from betahat.numerics.ridge.wide import RowSpectrum, WideProblem, by_eigenvalues
 

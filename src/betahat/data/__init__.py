@@ -1,1 +1,0 @@
-"""Sources of row blocks: arrays, frames, files and Dask, with formulas and their coding."""

@@ -1,0 +1,73 @@
+"""Which files a path or a glob names, and what format each has."""
+
+import enum
+import glob
+import os
+import re
+from pathlib import Path
+
+from betahat.errors import BetahatError
+from betahat.files.messages import shown
+
+
+class Format(enum.Enum):
+    TEXT = enum.auto()
+    GZIP = enum.auto()
+    WORKBOOK = enum.auto()
+    PARQUET = enum.auto()
+    ARROW = enum.auto()
+    ARROW_STREAM = enum.auto()
+
+
+_SIGNATURES = {
+    b"\x1f\x8b": Format.GZIP,
+    b"PK\x03\x04": Format.WORKBOOK,
+    b"\xd0\xcf\x11\xe0": Format.WORKBOOK,
+    b"PAR1\x15": Format.PARQUET,  # the fifth byte tells it from a column called PAR1
+    b"ARROW1\0\0": Format.ARROW,
+    b"\xff\xff\xff\xff": Format.ARROW_STREAM,
+}
+_SUFFIXES = {
+    ".xlsx": Format.WORKBOOK,
+    ".parquet": Format.PARQUET,
+    ".arrow": Format.ARROW,
+    ".feather": Format.ARROW,
+    ".ipc": Format.ARROW,
+}
+
+
+def format_of(path: Path) -> Format:
+    """Go by the first bytes, then by the extension, so that a damaged file is called so."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    for signature, known in _SIGNATURES.items():
+        if start.startswith(signature):
+            return known
+    return _SUFFIXES.get(path.suffix.lower(), Format.TEXT)
+
+
+def matching_files(pattern: str) -> list[str]:
+    """Return the file of that name or else the glob's matches, part2 before part10."""
+    name = shown(pattern, 200)
+    if re.match(r"[A-Za-z][\w+.-]+://", pattern):
+        raise BetahatError(f"{name} is a URL, and only local files are read. Download it first.")
+    expanded = os.path.expanduser(pattern)
+    if os.path.isdir(expanded):
+        example = shown(os.path.join(pattern, "*.csv"), 200)
+        raise BetahatError(f"{name} is a folder. Name a file in it, or several, as in {example}.")
+    if os.path.isfile(expanded):
+        return [expanded]
+    if os.path.exists(expanded):
+        raise BetahatError(
+            f"{name} is a pipe or a device, which can be read only once. Save the data to a "
+            "file, or pipe it to the betahat command with - in place of the path."
+        )
+    matches = [] if "\0" in expanded else glob.glob(expanded, recursive=True)
+    files = sorted(filter(os.path.isfile, matches), key=_natural_order)
+    if not files:
+        raise BetahatError(f"No file matches {name}. Check the path and the current folder.")
+    return files
+
+
+def _natural_order(path: str) -> tuple[list[str], str]:
+    return [piece.zfill(30) for piece in re.split(r"([0-9]+)", path)], path

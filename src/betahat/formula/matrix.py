@@ -1,0 +1,231 @@
+"""Turn a batch's rows into the columns that a coding describes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from betahat.array_types import Floats, Ints
+from betahat.errors import BetahatError, listing
+from betahat.formula import arithmetic, polynomials
+from betahat.formula.coding import FormulaCoding, Stretch
+from betahat.formula.syntax import Node
+from betahat.formula.values import BatchValues, distinct_levels
+from betahat.formula.variables import Variable, is_number, level_name
+from betahat.matrices import Mixed
+
+Distinct = Mapping[str, tuple[Ints, list[str]]]  # for each factor: rows' codes, and their names
+
+_DENSE_CELLS = 12  # a term with more combinations of levels than this is held sparse
+
+
+def computed(node: Node, values: BatchValues, coding: FormulaCoding, strict: bool) -> Floats:
+    """Evaluate an expression, refusing a row where it is undefined unless `strict` is off."""
+    if node.kind == "name":
+        return values.numbers(node.value)
+    with np.errstate(all="ignore"):
+        result: Floats = arithmetic.evaluate(node, values, coding.learnt)
+    finite = np.isfinite(result)
+    if finite.all() or not strict:
+        return result if finite.all() else np.where(finite, result, np.nan)
+    row = int(np.argmin(finite))
+    inputs = ", ".join(
+        f"{name} = {values.series(name)[row]!r}"
+        for name in list(dict.fromkeys(arithmetic.columns_in(node)))[:3]
+    )
+    raise BetahatError(
+        f"{node.text[:60]} is {'undefined' if np.isnan(result[row]) else 'infinite'} in row "
+        f"{values.row_number(row):,}, where {inputs}. Change the transformation or drop that row."
+    )
+
+
+def find_levels(coding: FormulaCoding, values: BatchValues, strict: bool) -> Distinct:
+    return {
+        text: distinct_levels(
+            values.series(factor.expression.value)
+            if factor.expression.kind == "name"
+            else _truth_or_number(
+                factor.expression, computed(factor.expression, values, coding, strict)
+            ),
+            factor.label,
+        )
+        for text, factor in coding.factors.items()
+    }
+
+
+def _truth_or_number(node: Node, result: Floats) -> NDArray[Any]:
+    while node.kind == "bracket" or (node.kind, node.value) == ("call", "I"):
+        node = node.children[0]
+    is_test = node.kind == "chain" and node.value[0][0] in "<>=!&|"
+    return result == 1 if is_test else result
+
+
+def with_levels_of(coding: FormulaCoding, values: BatchValues, distinct: Distinct) -> FormulaCoding:
+    """Return the coding that has just the levels in these rows."""
+    found = {}
+    for text, factor in coding.factors.items():
+        names, declared = distinct[text][1], factor.declared
+        if declared and (strangers := sorted(set(names) - set(declared))):
+            raise BetahatError(f"{factor.label!r} leaves out the levels {listing(strangers)}.")
+        if not declared and factor.expression.kind == "name":
+            dtype = values.series(factor.expression.value).dtype
+            declared = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
+        found[text] = factor.with_levels(names, declared)
+    return replace(coding, variables={**coding.variables, **found}) if found else coding
+
+
+def level_codes(
+    coding: FormulaCoding, values: BatchValues, distinct: Distinct, strict: bool
+) -> dict[str, Ints]:
+    """Return each row's position among each factor's levels; −1 if unseen and not `strict`."""
+    codes = {}
+    for text, factor in coding.factors.items():
+        local, names = distinct[text]
+        codes[text] = _positions(factor, names)[local]
+        if strict and codes[text].min(initial=0) < 0:
+            row = int(np.argmin(codes[text]))
+            raise BetahatError(
+                f"{factor.label!r} has the level {names[local[row]][:60]!r} in row "
+                f"{values.row_number(row):,}, which the model never saw. Recode it as one of "
+                f"{listing(factor.levels)}, or refit with that level present."
+            )
+    return codes
+
+
+def _positions(factor: Variable, names: list[str]) -> Ints:
+    """Match by name, or failing that as a file would have spelt it: " a" is "a", "02" is "2"."""
+    index = {level: i for i, level in enumerate(factor.levels)}
+    if not index.keys() >= set(names):
+        loose: dict[str, int] = {}
+        for level, i in index.items():
+            loose[_spelling(level)] = -1 if _spelling(level) in loose else i
+        index = {name: index.get(name, loose.get(_spelling(name), -1)) for name in names}
+    return np.array([index[name] for name in names], np.int64)
+
+
+def _spelling(level: str) -> str:
+    level = level.strip()
+    if level.lower() in ("true", "false"):
+        return level.lower()
+    return level_name(float(level)) if is_number(level) and len(level) < 16 else level
+
+
+def design_matrix(
+    coding: FormulaCoding, values: BatchValues, codes: Mapping[str, Ints], strict: bool
+) -> Floats | Mixed:
+    columns = {
+        text: _numeric_columns(variable, values, coding, strict)
+        for text, variable in coding.variables.items()
+        if variable.kind != "factor"
+    }
+    dense, sparse = _by_storage(coding)
+    X, start = np.empty((sum(each.width for each in dense), values.n)), 0
+    with np.errstate(all="ignore"):
+        for stretch in dense:
+            cell, products = _products(stretch, coding, columns, codes)
+            _fill(X[start : start + stretch.width], cell, products)
+            start += stretch.width
+        if not sparse:
+            return X.T
+        entries = [_products(stretch, coding, columns, codes) for stretch in sparse]
+    return Mixed(X.T, _compressed(sparse, entries, values.n), _spanned(dense), _spanned(sparse))
+
+
+def layout_of(coding: FormulaCoding) -> tuple[Ints, Ints] | None:
+    dense, sparse = _by_storage(coding)
+    return (_spanned(dense), _spanned(sparse)) if sparse else None
+
+
+def entries_a_row(coding: FormulaCoding) -> int | None:
+    """Return how many entries a row holds if some term is held sparse, else None."""
+    if not _by_storage(coding)[1]:
+        return None
+    return sum(stretch.width // max(_cells(stretch, coding), 1) for stretch in coding.stretches)
+
+
+def _by_storage(coding: FormulaCoding) -> tuple[list[Stretch], list[Stretch]]:
+    if not coding.factors:
+        return coding.stretches, []
+    dense = [each for each in coding.stretches if _cells(each, coding) <= _DENSE_CELLS]
+    return dense, [each for each in coding.stretches if _cells(each, coding) > _DENSE_CELLS]
+
+
+def _numeric_columns(
+    variable: Variable, values: BatchValues, coding: FormulaCoding, strict: bool
+) -> list[Floats]:
+    x = computed(variable.expression, values, coding, strict)
+    if variable.kind == "number":
+        return [x]
+    with np.errstate(all="ignore"):
+        if variable.kind == "poly":
+            return polynomials.orthogonal(x, coding.learnt[variable.node.text])
+        return [x**degree for degree in range(1, variable.degree + 1)]
+
+
+def _cells(stretch: Stretch, coding: FormulaCoding) -> int:
+    cells = 1
+    for text, parts in zip(stretch.variables, stretch.parts, strict=True):
+        cells *= len(parts) if text in coding.factors else 1
+    return cells
+
+
+def _products(
+    stretch: Stretch,
+    coding: FormulaCoding,
+    columns: Mapping[str, list[Floats]],
+    codes: Mapping[str, Ints],
+) -> tuple[Ints | None, list[tuple[int, Any]]]:
+    """Return each row's cell, and (offset, value) pairs: column cell + offset holds the value.
+
+    A row at a baseline has a negative cell.
+    """
+    cell: Ints | None = None
+    products: list[tuple[int, Any]] = [(0, None)]
+    stride = 1
+    for text, parts in zip(stretch.variables, stretch.parts, strict=True):
+        if text in coding.factors:
+            index = {part: i * stride for i, part in enumerate(parts)}
+            steps = [index.get(level, -(2**40)) for level in coding.factors[text].levels]
+            own = np.array(steps, np.int64)[codes[text]]
+            cell = own if cell is None else cell + own
+        else:
+            products = [
+                (offset + j * stride, x if value is None else value * x)
+                for j, x in enumerate(columns[text])
+                for offset, value in products
+            ]
+        stride *= len(parts)
+    return cell, [(offset, 1.0 if value is None else value) for offset, value in products]
+
+
+def _fill(columns: Floats, cell: Ints | None, products: list[tuple[int, Any]]) -> None:
+    if cell is None:
+        for offset, value in products:
+            columns[offset] = value
+        return
+    columns[:] = 0.0
+    rows, at = np.arange(len(cell)), np.maximum(cell, 0)
+    for offset, value in products:
+        columns[at + offset, rows] = (cell >= 0) * value
+
+
+def _compressed(stretches: list[Stretch], entries: list[Any], n: int) -> Any:
+    from scipy.sparse import csr_array
+
+    indices, data, start = [], [], 0
+    for stretch, (cell, products) in zip(stretches, entries, strict=True):
+        for offset, value in products:
+            indices.append(np.maximum(cell, 0) + (start + offset))
+            data.append((cell >= 0) * value)
+        start += stretch.width
+    starts = np.arange(n + 1) * len(data)
+    flat = np.column_stack(data).ravel(), np.column_stack(indices).ravel(), starts
+    return csr_array(flat, shape=(n, start))
+
+
+def _spanned(stretches: list[Stretch]) -> Ints:
+    spans = [np.arange(each.start, each.start + each.width) for each in stretches]
+    return np.concatenate([np.arange(0), *spans])

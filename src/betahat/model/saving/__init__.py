@@ -1,5 +1,0 @@
-"""The model file. docs/model-file.md describes its format."""
-
-from betahat.model.saving.file import load, save
-
-__all__ = ["load", "save"]

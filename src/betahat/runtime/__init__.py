@@ -1,0 +1,1 @@
+"""Threads, progress and safe writes: what any long computation needs from the machine."""

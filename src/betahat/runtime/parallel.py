@@ -1,0 +1,139 @@
+"""Ordered work on one thread per core, with BLAS held to one thread meanwhile."""
+
+import functools
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, TypeVar
+
+from betahat.runtime.blas_threads import limit_this_thread, single_threaded_blas
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LONG_CALL_SIZE = 1000
+
+
+def worker_count() -> int:
+    """Return BETAHAT_THREADS if it is set, or else the cores that this process may use."""
+    chosen = os.environ.get("BETAHAT_THREADS", "")
+    if chosen.isdecimal() and int(chosen) > 0:
+        return int(chosen)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _new_pool() -> None:
+    """A forked child has none of its parent's threads, and so needs its own."""
+    global _pool
+    _pool = ThreadPoolExecutor(worker_count(), "betahat", _mark_worker)
+
+
+def _mark_worker() -> None:
+    _this_thread.is_worker = True
+    limit_this_thread()
+
+
+_this_thread = threading.local()
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)
+
+
+def map_in_order(
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
+    """Yield `function(item)` in order, reading no further ahead than the threads can work.
+
+    A single item, or a call from a worker, runs on the calling thread. When the caller stops
+    (on Ctrl-C, say) queued items are cancelled, and running ones are not waited for.
+    """
+    remaining = iter(items)
+    first = deque(itertools.islice(remaining, 2))
+    alone = len(first) < 2 or worker_count() == 1 or hasattr(_this_thread, "is_worker")
+    # Popping lets go of the first items, which may be large.
+    everything = itertools.chain((first.popleft() for _ in range(len(first))), remaining)
+    if alone:
+        yield from map(function, everything)
+        return
+    pending: deque[Future[Result]] = deque()
+    ahead = worker_count() + 1
+    with single_threaded_blas():
+        try:
+            for item in everything:
+                pending.append(_submit(function, item))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+def _submit(function: Callable[[Item], Result], item: Item) -> Future[Result]:
+    """Pools take no work once the main thread has ended, though other threads may still fit."""
+    try:
+        return _pool.submit(function, item)
+    except RuntimeError:
+        done: Future[Result] = Future()
+        done.set_result(function(item))
+        return done
+
+
+def map_reduce(
+    function: Callable[[Item], Result],
+    merge: Callable[[Result, Result], Result],
+    items: Iterable[Item],
+) -> Result:
+    """Merge `function(item)` from left to right, so the result never depends on the threads."""
+    with closing(map_in_order(function, items)) as results:
+        return functools.reduce(merge, results)
+
+
+def for_spans(work: Callable[[slice], object], length: int, width: int, threads: bool) -> None:
+    """Call `work` on slices of `length`, at most `width` long. Threads take them as they can."""
+    spans = iter([slice(at, min(at + width, length)) for at in range(0, length, width)])
+    lanes = min(worker_count(), -(-length // width)) if threads else 1
+    list(map_in_order(lambda lane: [work(span) for span in spans], range(lanes)))
+
+
+def map_watched(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map on threads. Once the caller has left, `check_cancelled` raises in those still running."""
+    abandoned = threading.Event()
+    outer = getattr(_this_thread, "events", ())
+
+    def watched(item: Item) -> Result:
+        _this_thread.events = (*outer, abandoned)
+        try:
+            return function(item)
+        finally:
+            _this_thread.events = outer
+
+    try:
+        with closing(map_in_order(watched, items)) as results:
+            return list(results)
+    finally:
+        abandoned.set()
+
+
+def interruptible(size: int, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Make one compiled call that is cubic in `size`, without keeping Ctrl-C waiting for it."""
+    if size < _LONG_CALL_SIZE or threading.current_thread() is not threading.main_thread():
+        return function(*arguments)
+    aside = ThreadPoolExecutor(1)
+    try:
+        return aside.submit(function, *arguments).result()
+    finally:
+        aside.shutdown(wait=False)
+
+
+def check_cancelled() -> None:
+    if any(event.is_set() for event in getattr(_this_thread, "events", ())):
+        raise CancelledError

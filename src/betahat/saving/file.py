@@ -1,0 +1,86 @@
+"""The envelope of a model file: its version, its checksum, and safe writing and reading."""
+
+import hashlib
+import json
+import os
+from typing import Any
+
+from betahat import limits
+from betahat.errors import BetahatError
+from betahat.runtime.writing import atomic_write, check_destination
+from betahat.saving.models import read_model, write_model
+from betahat.saving.record import Record, plain
+
+VERSION = 1
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    check_destination(path, model._rows.paths)
+    content = {"format": "betahat", "version": VERSION}
+    content |= plain(write_model(model))
+    fields = {key: _canonical(value) for key, value in content.items()}
+    fields["checksum"] = _canonical(_checksum(fields))
+    text = "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
+    if len(text) > limits.MODEL_FILE_BYTES:
+        raise BetahatError(f"The model is too large to save: {_past_limit()}")
+    with atomic_write(path, model._rows.paths) as file:
+        file.write(text.encode())
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a fit or moments that `save` wrote. The file is data: nothing in it is run."""
+    if not isinstance(path, str | os.PathLike):
+        raise BetahatError(f"load takes the path of a model file, not a {type(path).__name__}.")
+    name = repr(os.fspath(path))
+    content = _parsed(path, name)
+    if not isinstance(content, dict) or content.get("format") != "betahat":
+        raise BetahatError(f"{name} is not a betahat model file. Make one with save() or --save.")
+    version = content.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise BetahatError(
+            f"{name} is from a newer betahat: its format is version {version}, and this one reads "
+            f"up to version {VERSION}. Upgrade betahat."
+        )
+    try:
+        stated = content.pop("checksum", None)
+        if version != VERSION or stated != _checksum(
+            {k: _canonical(v) for k, v in content.items()}
+        ):
+            raise ValueError("it has changed since it was saved")
+        return read_model(Record(content))
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise BetahatError(
+            f"{name} is damaged: {str(error)[:200].rstrip('.')}. Save the model again."
+        ) from None
+
+
+def _parsed(path: str | os.PathLike[str], name: str) -> Any:
+    try:
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size > limits.MODEL_FILE_BYTES:
+                raise BetahatError(f"{name} is too large for a model file: {_past_limit()}")
+            opening = file.read(1024)
+            is_object = opening.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+            return json.loads(opening + file.read()) if is_object else None
+    except BetahatError:
+        raise
+    except OSError as error:
+        raise BetahatError(f"Cannot read {name}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        raise BetahatError(
+            f"{name} is damaged: it is cut short or is not JSON. Save the model again."
+        ) from None
+
+
+def _past_limit() -> str:
+    return f"the limit is {limits.MODEL_FILE_BYTES / 2**30:g} GiB."
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def _checksum(fields: dict[str, str]) -> str:
+    """Return the SHA-256 of the canonical JSON of an object, given that of its fields."""
+    members = (f"{json.dumps(key)}:{fields[key]}" for key in sorted(fields))
+    return hashlib.sha256(("{" + ",".join(members) + "}").encode()).hexdigest()

@@ -1,0 +1,241 @@
+"""What a model file says of moments, of a least-squares fit and of a penalised fit."""
+
+from typing import Any
+
+import numpy as np
+
+from betahat.array_types import Floats
+from betahat.errors import BetahatError
+from betahat.inference.covariance import HETEROSKEDASTIC, Covariance
+from betahat.inference.held_out import ResidualSizes
+from betahat.model.moments import Moments
+from betahat.model.objective import Objective, mean_loss_ratio
+from betahat.model.ols_fit import OlsFit
+from betahat.model.path import Path
+from betahat.model.penalised_fit import PenalisedFit, Tuning
+from betahat.model.sample import Rows, Sample
+from betahat.numerics import moments as numeric
+from betahat.numerics.least_squares import LeastSquares
+from betahat.numerics.penalty import Penalty, Solutions
+from betahat.numerics.solver import Solver
+from betahat.saving.codings import read_rows, write_rows
+from betahat.saving.record import Record, require, triangle
+from betahat.tuning.curve import RULES, Curve
+
+Fields = dict[str, Any]
+
+
+def write_model(model: Moments | OlsFit | PenalisedFit) -> Fields:
+    if isinstance(model, Moments):
+        return {
+            "kind": "moments",
+            **write_rows(model._rows),
+            "moments": _write_moments(model._moments),
+        }
+    estimates = dict(zip(model._terms, model._estimates.tolist(), strict=True))
+    common = {"estimates": estimates, **write_rows(model._rows)}
+    if isinstance(model, OlsFit):
+        return {"kind": "ols", **common, **_write_ols(model)}
+    return {"kind": model._objective.method, **common, **_write_penalised(model)}
+
+
+def read_model(record: Record) -> Moments | OlsFit | PenalisedFit:
+    kind, rows = record.text("kind", "moments", "ols", "ridge", "lasso"), read_rows(record)
+    if kind == "moments":
+        moments = _read_moments(record.part("moments"), rows)
+        require(moments.exact and getattr(rows.coding, "style", "all") == "all", "moments")
+        return Moments(rows, moments)
+    return _read_ols(record, rows) if kind == "ols" else _read_penalised(record, rows, kind)
+
+
+def _write_sums(moments: numeric.Moments) -> Fields:
+    return {
+        "head": moments.head,
+        "noise": moments.noise,
+        "exponent": moments.exponent,
+        "log_weight": moments.log_weight,
+    }
+
+
+def _read_sums(record: Record, n: int, cross: Floats) -> numeric.Moments:
+    m = cross.shape[1]
+    head, exponent = record.array("head", (2, m + 1)), record.array("exponent", (m + 1,))
+    noise = record.array("noise", (m,))
+    require(head[0, 0] > 0 and noise.min() >= 0 and np.abs(exponent).max() <= 1074, "head")
+    return numeric.Moments(
+        n, head, cross, noise, exponent.astype(np.int64), record.number("log_weight")
+    )
+
+
+def _write_moments(moments: numeric.Moments) -> Fields:
+    low = triangle(moments.cross[1]) if moments.exact else None
+    return _write_sums(moments) | {"cross": triangle(moments.cross[0]), "cross_low": low}
+
+
+def _read_moments(record: Record, rows: Rows) -> numeric.Moments:
+    parts = ["cross", "cross_low"] if record.has("cross_low") else ["cross"]
+    cross = np.array([record.symmetric(key, rows.coding.width + 1) for key in parts])
+    return _read_sums(record, rows.n, cross)
+
+
+def _write_ols(fit: OlsFit) -> Fields:
+    solution, covariance = fit._solution, fit._covariance
+    return {
+        "factor": _write_sums(solution.moments)
+        | {
+            "basis": triangle(solution.basis.T),
+            "root": triangle(solution.root),
+            "exact": solution.exact,
+        },
+        "covariance": {
+            "kind": covariance.kind,
+            "df": covariance.df,
+            "inner": covariance.inner,
+            "clusters": covariance.clusters,
+            "lags": covariance.lags,
+            "undefined": covariance.undefined,
+            "undefined_rows": covariance.undefined_rows,
+            "repaired": covariance.repaired,
+        },
+        "doubts": fit._doubts,
+    }
+
+
+def _read_ols(record: Record, rows: Rows) -> OlsFit:
+    factor = record.part("factor")
+    m = len(factor.items("noise"))
+    require(0 < m <= rows.coding.width + 1, "noise")
+    root, basis = factor.upper("root", m), np.ascontiguousarray(factor.upper("basis", m + 1).T)
+    with np.errstate(all="ignore"):
+        moments = _read_sums(factor, rows.n, (root.T @ root)[None])
+    kept = root.diagonal() > 0
+    solution = LeastSquares(moments, rows.coding.intercept, basis, root, kept, factor.flag("exact"))
+    require(solution.rank <= rows.n and root[-1, -1] >= 0, "root")
+    covariance = _read_covariance(record.part("covariance"), solution.rank)
+    return OlsFit(rows, solution, covariance, record.texts("doubts"))
+
+
+def _read_covariance(record: Record, rank: int) -> Covariance:
+    kind = record.text("kind", "classical", *HETEROSKEDASTIC, "cluster", "HAC")
+    inner, undefined = (
+        record.array(key, (rank, rank)) if record.has(key) else None
+        for key in ("inner", "undefined")
+    )
+    clusters, rows = (
+        tuple(map(int, record.array(key, (len(record.items(key)),))))
+        for key in ("clusters", "undefined_rows")
+    )
+    require(
+        (inner is None) == (kind == "classical") and bool(clusters) == (kind == "cluster"), "inner"
+    )
+    lags = record.count("lags") if kind == "HAC" else None
+    return Covariance(
+        kind, record.count("df"), inner, clusters, lags, undefined, rows, record.flag("repaired")
+    )
+
+
+def _write_penalised(fit: PenalisedFit) -> Fields:
+    objective, penalty, sample = fit._objective, fit._objective.penalty, fit._sample
+    fields = {
+        "lam": fit.lam,
+        "seed": fit._seed,
+        "objective": {
+            "l1_ratio": objective.l1_ratio,
+            "loss": objective.loss,
+            "standardize": penalty.standardize,
+            "penalty_factor": penalty.factor,
+            "bounds": None if penalty.lower is None else (penalty.lower, penalty.upper),
+            "tol": objective.solver.tol,
+            "lam_scale": objective.lam_scale,
+        },
+        "solution": _write_solutions(fit._solution, np.array([fit.df])),
+        "residual_sizes": _held_out_counts(fit),
+    }
+    if sample is not None and isinstance(sample.data, numeric.Moments):
+        fields["moments"] = _write_moments(sample.data)
+    if fit._unpenalised is not None:
+        fields["unpenalised"] = _write_ols(fit._unpenalised)
+    if fit._tuning is not None and (path := fit.path) is not None:
+        fields["cv"] = vars(fit._tuning.curve) | {"rule": fit._tuning.rule}
+        fields["path"] = _write_solutions(path._solutions, path.df)
+    return fields
+
+
+def _held_out_counts(fit: PenalisedFit) -> Any:
+    """A saved model must give intervals without its rows, so these are found now."""
+    if "residual_sizes" in fit._known or (fit._rows.source is not None and fit.n > 1):
+        try:
+            return sorted(fit._residual_sizes.counts.items())
+        except BetahatError:  # the rows are gone or changed; the rest is still worth saving
+            return None
+    return None
+
+
+def _read_penalised(record: Record, rows: Rows, method: str) -> PenalisedFit:
+    p = rows.coding.width
+    objective = _read_objective(record.part("objective"), rows, method)
+    sample = (
+        Sample(rows, _read_moments(record.part("moments"), rows)) if record.has("moments") else None
+    )
+    known: Fields = {}
+    tuning = None
+    if record.has("cv"):
+        cv = record.part("cv")
+        shape = (len(cv.items("lams")),)
+        lams, mean, se = (
+            cv.array("lams", shape),
+            *(cv.array(key, shape, False) for key in ("mean", "se")),
+        )
+        require(len(lams) and mean.min() >= 0, "cv")
+        tuning = Tuning(
+            Curve(lams, mean, se, cv.count("folds") if cv.has("folds") else None),
+            cv.text("rule", *RULES),
+        )
+        known["path"] = Path(
+            lams, rows, objective, _read_solutions(record.part("path"), len(lams), p), sample
+        )
+    if record.has("residual_sizes"):
+        pairs = record.array("residual_sizes", (len(record.items("residual_sizes")), 2))
+        require(
+            len(pairs) and pairs[:, 1].min() > 0 and np.abs(pairs).max() < 2**53, "residual_sizes"
+        )
+        require(pairs[:, 0].max() < 2**18, "residual_sizes")
+        known["residual_sizes"] = ResidualSizes(dict(pairs.astype(np.int64).tolist()))
+    plain = _read_ols(record.part("unpenalised"), rows) if record.has("unpenalised") else None
+    solution, lam = _read_solutions(record.part("solution"), 1, p), record.number("lam", 0)
+    return PenalisedFit(
+        rows, lam, objective, solution, sample, tuning, record.count("seed"), plain, known
+    )
+
+
+def _read_objective(record: Record, rows: Rows, method: str) -> Objective:
+    p, l1_ratio = rows.coding.width, record.number("l1_ratio", 0, 1)
+    loss, factor = record.text("loss", "mean", "sum"), record.array("penalty_factor", (p,))
+    lower, upper = record.array("bounds", (2, p), False) if record.has("bounds") else (None, None)
+    require((factor >= 0).all() and (lower is None or (lower <= upper).all()), "objective")
+    alpha = mean_loss_ratio(l1_ratio, loss)
+    penalty = Penalty(
+        alpha, factor, record.flag("standardize"), rows.coding.intercept, lower, upper
+    )
+    solver = Solver(penalty, record.number("tol", 1e-15, 1))
+    return Objective(method, l1_ratio, loss, solver, record.number("lam_scale", 5e-324))
+
+
+def _write_solutions(solutions: Solutions, df: Floats) -> Fields:
+    columns = np.flatnonzero(solutions.coef.any(axis=0))
+    kept = {
+        key: getattr(solutions, key)
+        for key in ("lams", "intercept", "r2", "gap", "certified", "unique")
+    }
+    return kept | {"df": df, "columns": columns, "coef": solutions.coef[:, columns]}
+
+
+def _read_solutions(record: Record, count: int, p: int) -> Solutions:
+    columns = record.array("columns", (len(record.items("columns")),))
+    require(((columns >= 0) & (columns < p)).all(), "columns")
+    coef = np.zeros((count, p))
+    coef[:, columns.astype(np.int64)] = record.array("coef", (count, len(columns)))
+    lams, intercept, df = (record.array(key, (count,)) for key in ("lams", "intercept", "df"))
+    r2, gap = (record.array(key, (count,), False) for key in ("r2", "gap"))
+    certified, unique = (record.array(key, (count,)) != 0 for key in ("certified", "unique"))
+    return Solutions(lams, intercept, coef, r2, df, gap, certified, unique)

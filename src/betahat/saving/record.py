@@ -1,0 +1,93 @@
+"""Values to JSON, and back with every type and shape checked."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from betahat.array_types import Floats
+
+
+def plain(value: Any) -> Any:
+    """Return JSON's own types. It has no NaN or infinity, so those become text."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def triangle(matrix: Floats) -> Floats:
+    """Return the upper triangle, row by row."""
+    return matrix[np.triu_indices(len(matrix))]
+
+
+class Record:
+    """A JSON object. Each reader raises ValueError for a field that is absent or wrong."""
+
+    def __init__(self, fields: Any) -> None:
+        require(isinstance(fields, dict), "a part")
+        self.fields: dict[str, Any] = fields
+
+    def has(self, key: str) -> bool:
+        return self.fields.get(key) is not None
+
+    def part(self, key: str) -> "Record":
+        return Record(self._typed(key, dict))
+
+    def items(self, key: str) -> list[Any]:
+        items: list[Any] = self._typed(key, list)
+        return items
+
+    def text(self, key: str, *choices: str) -> str:
+        text: str = self._typed(key, str)
+        require(not choices or text in choices, key)
+        return text
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        require(all(isinstance(each, str) for each in self.items(key)), key)
+        return tuple(self.items(key))
+
+    def flag(self, key: str) -> bool:
+        return bool(self._typed(key, bool))
+
+    def count(self, key: str, most: int = 2**62) -> int:
+        count: int = self._typed(key, int)
+        require(0 <= count <= most, key)
+        return count
+
+    def number(self, key: str, least: float = -math.inf, most: float = math.inf) -> float:
+        number = float(self.array(key, ()))
+        require(least <= number <= most, key)
+        return number
+
+    def array(self, key: str, shape: tuple[int, ...], finite: bool = True) -> Floats:
+        try:
+            array = np.array(self.fields[key], np.float64)
+        except (KeyError, TypeError):
+            raise ValueError(f"{key} is missing or wrong") from None
+        require(array.shape == shape or array.size == 0 == math.prod(shape), key)
+        require(not finite or bool(np.isfinite(array).all()), key)
+        return array.reshape(shape)
+
+    def upper(self, key: str, size: int) -> Floats:
+        packed = self.array(key, (size * (size + 1) // 2,))
+        matrix = np.zeros((size, size))
+        matrix[np.triu_indices(size)] = packed
+        return matrix
+
+    def symmetric(self, key: str, size: int) -> Floats:
+        matrix = self.upper(key, size)
+        return np.add(matrix, np.triu(matrix, 1).T)
+
+    def _typed(self, key: str, kind: type) -> Any:
+        require(type(self.fields.get(key)) is kind, key)
+        return self.fields[key]
+
+
+def require(condition: object, key: str) -> None:
+    if not condition:
+        raise ValueError(f"{key} is missing or wrong")

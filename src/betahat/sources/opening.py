@@ -1,0 +1,112 @@
+"""Make a source of whatever a user passes, to fit or to predict."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from betahat.errors import BetahatError
+from betahat.formula.design import Coding, PlainCoding
+from betahat.matrices import beside, on_device, to_host
+from betahat.sources.arrays import ArraySource, SideBySide
+from betahat.sources.block import Source
+from betahat.sources.vectors import (
+    check_same_order,
+    is_dask,
+    is_table,
+    one_a_row,
+    real_array,
+    real_matrix,
+    row_keys,
+)
+
+_NO_GROUPS: Mapping[str, Any] = {}
+
+
+def open_source(
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    intercept: bool = True,
+    groups: Mapping[str, Any] = _NO_GROUPS,
+) -> Source:
+    """Return the rows of arrays `X, y`, or of `formula, data`. `groups` are labels by role."""
+    if y is None:
+        second = "data" if isinstance(X, str) else "y"
+        raise BetahatError(f"There is no {second}. Pass X and y, or a formula and its data.")
+    if isinstance(X, str):
+        from betahat.sources import tabular
+
+        return tabular.formula_source(X, y, weights, intercept, groups)
+    if type(X) is not np.ndarray:
+        for what, values in {"y": y, "weights": weights, **groups}.items():
+            check_same_order(X, values, what)
+    names = None
+    if is_table(X):
+        from betahat.sources import tabular
+
+        numbers = tabular.numeric_columns(X)
+        if numbers is None:
+            return tabular.frame_source(X, y, weights, intercept, groups)
+        X, names = numbers
+    else:
+        X = real_matrix(X, "X")
+    n, p = X.shape
+    response = _response_name(y)
+    y = _vector(y, "y", X)
+    w = None if weights is None else _vector(weights, "weights", X)
+    keys = {role: row_keys(labels, role, n) for role, labels in groups.items()}
+    return _array_kind(X)(PlainCoding(p, intercept, names, response), X, y, w, keys)
+
+
+def open_new(coding: Coding, new: Any, weights: Any = None, first_row: int = 0) -> Source:
+    """Return the rows to predict. Columns are matched by name wherever both sides have names."""
+    if not isinstance(coding, PlainCoding) or is_table(new):
+        from betahat.sources import tabular
+
+        if not isinstance(coding, PlainCoding):
+            return tabular.prediction_source(coding, new, weights, first_row)
+        new, weights = tabular.matching_columns(coding, new, weights)
+    X = _new_matrix(new, coding.width)
+    if isinstance(weights, Real):
+        weights = np.broadcast_to(float(weights), X.shape[0])
+    w = None if weights is None else _vector(weights, "weights", X)
+    return _array_kind(X)(coding, X, None, w, first_row=first_row)
+
+
+def _new_matrix(new: Any, width: int) -> Any:
+    """A flat list is one row, unless the model has one column."""
+    X = new
+    if not isinstance(new, SideBySide):
+        X = real_matrix([new] if np.isscalar(new) else new, "The new data")
+        if X.shape == (width, 1) and np.ndim(new) == 1:
+            X = X.T
+    if X.shape[1] != width:
+        raise BetahatError(f"The model has {width:,} columns, but the new data has {X.shape[1]:,}.")
+    return X
+
+
+def _array_kind(X: Any) -> type[ArraySource]:
+    if is_dask(X):
+        from betahat.sources.cluster import ClusterArraySource
+
+        return ClusterArraySource
+    return ArraySource
+
+
+def _vector(values: Any, what: str, X: Any) -> Any:
+    """Return one number for each row of X, in the same place as X."""
+    if isinstance(values, str):
+        raise BetahatError(f"{what} can name a column only with a formula. Pass its values.")
+    values = one_a_row(real_array(values, what), what, X.shape[0])
+    if type(X) is type(values):
+        return values
+    if on_device(X):
+        return values if on_device(values) else beside(values, X)
+    return values if is_dask(X) else np.asarray(to_host(values))
+
+
+def _response_name(y: Any) -> str:
+    name = getattr(y, "name", None)
+    return name if name and isinstance(name, str) and not is_dask(y) else "y"

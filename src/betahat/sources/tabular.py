@@ -1,0 +1,160 @@
+"""Sources of frames and files. It is apart from `sources` so that array fits never load Polars."""
+
+import os
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from betahat.errors import BetahatError
+from betahat.files import File
+from betahat.formula import learning
+from betahat.formula.coding import FormulaCoding
+from betahat.formula.design import PlainCoding
+from betahat.formula.syntax import column
+from betahat.formula.values import BatchValues
+from betahat.matrices import to_host
+from betahat.sources.arrays import SideBySide
+from betahat.sources.encoder import Encoder, read_labels
+from betahat.sources.formula_source import FormulaSource
+from betahat.sources.frames import FrameTable, frame_table
+from betahat.sources.table import Table
+from betahat.sources.vectors import (
+    check_same_order,
+    is_dask,
+    is_from,
+    is_table,
+    one_a_row,
+    real_array,
+)
+
+_COPY_BELOW_VALUES = 2**17
+
+
+def open_table(data: Any) -> Table:
+    if isinstance(data, str | os.PathLike):
+        return File(data)
+    if hasattr(type(data), "batches"):
+        table: Table = data
+        return table
+    if is_dask(data) and hasattr(data, "columns"):
+        from betahat.sources.cluster import ClusterTable
+
+        return ClusterTable.of_frame(data)
+    return frame_table(data)
+
+
+def formula_source(
+    formula: str,
+    data: Any,
+    weights: Any,
+    intercept: bool,
+    groups: Mapping[str, Any],
+    purpose: str = "fit",
+) -> FormulaSource:
+    if isinstance(data, str) and "~" in data[1:] and "~" not in formula:
+        raise BetahatError("The formula comes first, and then the data.")
+    extras = {"weights": weights, **groups}
+    for what, values in extras.items():
+        check_same_order(data, values, what)
+    table = open_table(data)
+    named = [each for each in extras.values() if isinstance(each, str)]
+    coding = learning.read_formula(formula, table.names, named, intercept)
+    keys = {role: read_labels(labels, role) for role, labels in groups.items()}
+    return FormulaSource.learn(table, Encoder(coding, purpose, _weights(weights), keys))
+
+
+def frame_source(
+    X: Any, y: Any, weights: Any, intercept: bool, groups: Mapping[str, Any]
+) -> FormulaSource:
+    """Fit y on every column of a frame that has text or dates among them."""
+    table = open_table(X)
+    if not isinstance(table, FrameTable):
+        raise BetahatError("Data that is not in memory needs a formula, such as 'y ~ .'.")
+    y = one_a_row(np.asarray(to_host(real_array(y, "y"))), "y", table.height)
+    response = "y"
+    while response in table.names:
+        response += "_"
+    both = FrameTable(
+        [*table.names, response], table.height, lambda x: y if x == response else table.fetch(x)
+    )
+    formula = f"{column(response).text} ~ ."
+    return formula_source(formula, both, weights, intercept, groups, "complete")
+
+
+def numeric_columns(X: Any) -> tuple[Any, tuple[str, ...] | None] | None:
+    """Return a frame of plain numbers as a matrix and its names, or None for any other table."""
+    table = open_table(X)
+    if not isinstance(table, FrameTable):
+        return None
+    labels = learning.row_label_columns(table.names)
+    names = tuple(name for name in table.names if name not in labels)
+    if isinstance(X, pl.DataFrame) and not labels and X.height * X.width < _COPY_BELOW_VALUES:
+        if set(X.dtypes) == {pl.Float64}:
+            return X.to_numpy(), names
+    elif is_from(X, "pandas", "DataFrame") and X.shape[1] == len(names):
+        kinds = set(X.dtypes)
+        plain = all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds)
+        if plain and len(kinds) == 1 and (X.size < _COPY_BELOW_VALUES or X.shape[1] > 1000):
+            return X.to_numpy(), names
+    columns = []
+    for name in names:
+        values = table.column(name)
+        if isinstance(values, pl.Series):
+            if not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
+                return None
+            values = (values if values.dtype.is_float() else values.cast(float)).to_numpy()
+        columns.append(values)
+    if not columns:
+        return np.empty((table.height, 0)), None
+    return SideBySide(columns), None if isinstance(X, pl.Series) and not X.name else names
+
+
+def plain_columns(coding: PlainCoding, names: Sequence[str]) -> list[str]:
+    """Return a table's columns that stand for the model's: by name, or if it has none, all."""
+    if coding.given_names is not None or set(coding.names) <= set(names):
+        return list(coding.names)
+    return list(names[len(learning.row_label_columns(names)) :] or names)
+
+
+def matching_columns(coding: PlainCoding, new: Any, weights: Any) -> tuple[Any, Any]:
+    """Return the model's columns of a table, and the weights."""
+    table = open_table(new)
+    names = plain_columns(coding, table.names)
+    named_weights = [weights] if isinstance(weights, str) else []
+    learning.check_columns(names + named_weights, table.names)
+    if isinstance(table, FrameTable):
+        frame = table.rows(names + named_weights, 0, table.height)
+    else:
+        frame = pl.concat(table.batches(list(dict.fromkeys(names + named_weights))))
+    values = BatchValues(frame, 0, {})
+    X = SideBySide([values.numbers(x) for x in names]) if names else np.empty((frame.height, 0))
+    return X, values.numbers(weights) if named_weights else weights
+
+
+def prediction_source(coding: Any, new: Any, weights: Any, first_row: int) -> FormulaSource:
+    table = open_table(new if is_table(new) else _by_position(coding, new))
+    weights = float(weights) if isinstance(weights, Real) else _weights(weights)
+    encoder = Encoder(coding, "predict", weights)
+    learning.check_columns(encoder.columns, table.names)
+    if isinstance(table, FrameTable):
+        encoder.check_lengths(table.height)
+    return FormulaSource(table, encoder, coding, first_row=first_row)
+
+
+def _by_position(coding: FormulaCoding, new: Any) -> dict[str, Any]:
+    if len(coding.inputs) != 1:
+        raise BetahatError(
+            "A model with a formula matches columns by name. Give the new rows as a frame, a "
+            "path, or a dict of columns."
+        )
+    return {coding.inputs[0]: np.ravel(new)}
+
+
+def _weights(weights: Any) -> Any:
+    if weights is None or isinstance(weights, str):
+        return weights
+    values = one_a_row(real_array(weights, "weights"), "weights", None)
+    return np.asarray(to_host(values), np.float64)

@@ -1,0 +1,1 @@
+"""Turn the records of `estimation` into summaries, plots, pages and tables."""

@@ -1,0 +1,135 @@
+"""The picture of a fit with one predictor: the points, the line or curve, and its bands."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.array_types import Floats
+from betahat.formula.design import PlainCoding
+from betahat.model.ols_fit import OlsFit
+from betahat.report.charts import GREY, PALE, RED, Axis, Band, Line, Mark, Panel, Points, Segments
+from betahat.views.plots.subject import NoPlotError, Subject
+
+_STEPS = 200
+_MOST_SEGMENTS = 500
+_MOST_LEVELS = 25
+
+
+class _Predictor(NamedTuple):
+    x: Any  # in the sampled rows
+    grid: Any  # where the line is drawn
+    new: Any  # the grid as data to predict from
+
+
+def line(subject: Subject) -> list[Panel]:
+    coding: Any = subject.coding
+    if len(coding.inputs) != 1:
+        raise NoPlotError(
+            f"A line needs one predictor, and this fit has {len(coding.inputs):,}. "
+            'Try "observed" or "added_variable".'
+        )
+    if isinstance(coding, PlainCoding):
+        x = subject.sample["x"]
+        grid = np.linspace(x.min(), x.max(), _STEPS)
+        return [_curve(subject, _Predictor(x, grid, grid[:, None]))]
+    values = _sampled_values(subject, coding.inputs[0])
+    if coding.label_columns:
+        return [_levels(subject, values)]
+    return [_curve(subject, _along(values, steps=bool(coding.factors)))]
+
+
+def _curve(subject: Subject, predictor: _Predictor) -> Panel:
+    (x, grid, new), sample, coding = predictor, subject.sample, subject.coding
+    marks = [*subject.cloud(x, sample["y"]), Line(grid, subject.fit.predict(new), colour=RED)]
+    caption, name = "The rows and the fitted line.", coding.inputs[0]
+    if name in coding.units and x.dtype.kind != "M":
+        name = f"{name} ({coding.units[name]})"
+    if sample.n <= _MOST_SEGMENTS:
+        marks.append(Segments("y", x, sample["y"], sample["fitted"], 0.6, colour=PALE))
+        caption += " Each grey segment is a row's residual."
+    if bands := _intervals(subject, new):
+        (mean, of_mean), (row, of_row) = bands
+        marks += [
+            Band(grid, *of_mean, label=mean, colour=RED, alpha=0.28),
+            Band(grid, *of_row, label=row, colour=GREY, alpha=0.13),
+        ]
+        caption += (
+            " At each value, the confidence band should hold the true mean, and the prediction "
+            "band 95% of new rows"
+        )
+        caption += " of the median weight." if "weight" in sample.columns else "."
+    return Panel("The fitted line", Axis(name), Axis(coding.response_name), marks, caption)
+
+
+def _levels(subject: Subject, values: Any) -> Panel:
+    """A factor has no line: each level has its rows, and their mean."""
+    from betahat.formula.values import distinct_levels
+
+    coding: Any = subject.coding
+    order = next(iter(coding.factors.values())).levels
+    if len(order) > _MOST_LEVELS:
+        raise NoPlotError(f'{len(order):,} levels are too many to show. Try "coefficients".')
+    codes, names = distinct_levels(values, values.name)
+    place = np.array([order.index(name) for name in names])[codes]
+    at, first = np.unique(place, return_index=True)
+    new = values.gather(first).to_frame()
+    jitter = np.random.default_rng(0).uniform(0.12, 0.42, len(place))
+    marks: list[Mark] = [
+        *subject.cloud(subject.sample["y"], place + jitter),
+        Points(subject.fit.predict(new), at, label="fitted", colour=RED),
+    ]
+    for label, limits in _intervals(subject, new)[:1]:
+        marks.append(Segments("x", at, *limits, label=label, colour=RED))
+    caption = "The fitted value of each level, above its rows."
+    return Panel(
+        "Each level", Axis(coding.response_name), Axis(values.name, names=order), marks, caption
+    )
+
+
+def _intervals(subject: Subject, new: Any) -> list[tuple[str, tuple[Floats, Floats]]]:
+    fit, sample = subject.fit, subject.sample
+    if not isinstance(fit, OlsFit) or not fit.sigma > 0:
+        return []
+    weight = float(np.median(sample["weight"][sample.uniform])) if fit._rows.weighted else None
+    found = []
+    for kind in ("confidence", "prediction"):
+        middle, margin = fit._with_margins(new, kind, 0.95, weight).T
+        found.append((f"95% {kind}", (middle - margin, middle + margin)))
+    return found
+
+
+def _sampled_values(subject: Subject, name: str) -> Any:
+    """Blocks hold only what a formula makes of a column, so the column is read again."""
+    import polars as pl
+
+    rows, start, parts = subject.sample.rows, 0, []
+    for batch in subject.source.input_batches():
+        first, last = np.searchsorted(rows, [start, start + batch.height])
+        parts.append(batch.get_column(name).gather(rows[first:last] - start))
+        start += batch.height
+    return pl.concat(parts)
+
+
+def _along(values: Any, steps: bool) -> _Predictor:
+    """A factor made from a number has a prediction only at values that it has seen."""
+    import polars as pl
+
+    numbers = values.to_physical() if values.dtype.is_temporal() else values.cast(pl.Float64)
+    grid = pl.Series(values.name, np.linspace(numbers.min(), numbers.max(), _STEPS))
+    if steps or not (values.dtype.is_numeric() or values.dtype.is_temporal()):
+        grid = values.unique().sort()
+    elif values.dtype.is_temporal():
+        grid = grid.cast(numbers.dtype).cast(values.dtype).clip(values.min(), values.max())
+    return _Predictor(_plottable(values), _plottable(grid), grid.to_frame())
+
+
+def _plottable(values: Any) -> Any:
+    """Dates stay dates, and anything else is the number that the fit took it for."""
+    import polars as pl
+
+    from betahat.formula.values import BatchValues, unit_of
+
+    if values.dtype in (pl.Date, pl.Datetime):
+        return values.to_numpy()
+    units = {values.name: unit} if (unit := unit_of(values.dtype)) else {}
+    return BatchValues(values.to_frame(), 0, units).numbers(values.name)

@@ -1,0 +1,100 @@
+"""Plots along λ: the path of the coefficients, and the cross-validated error."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.array_types import Floats, Ints
+from betahat.model.path import Path
+from betahat.model.penalised_fit import PenalisedFit
+from betahat.model.summaries import method_name
+from betahat.report import charts
+from betahat.report.charts import Axis, Band, EndTags, Line, Mark, Panel, Points, Rule
+from betahat.report.numbers import number
+from betahat.views.plots.coefficients import PER_SD, largest, shown_note
+from betahat.views.plots.subject import NoPlotError, Subject, spreads_of
+
+_NAMED_LINES = 10
+_MOST_LINES = 200
+
+
+def path(subject: Subject) -> list[Panel]:
+    fit = _tuned(subject)
+    assert fit.path is not None
+    panel = path_panel(fit.path)
+    chosen = Rule("x", fit.lam, "--", label=f"chosen λ = {number(fit.lam, 3)}", colour=charts.INK)
+    return [replace(panel, marks=[*panel.marks, chosen])]
+
+
+def path_panel(path: Path) -> Panel:
+    order = np.argsort(-path.lams, kind="stable")
+    spreads = spreads_of(path._sample) if path._objective.penalty.standardize else None
+    lams, coef = path.lams[order], path.coef[order] * (1.0 if spreads is None else spreads)
+    sizes = np.abs(coef).max(axis=0)
+    moving = np.flatnonzero(sizes)
+    drawn = moving[largest(sizes[moving], _MOST_LINES)]
+    named = drawn[np.argsort(-sizes[drawn], kind="stable")[:_NAMED_LINES]]
+    marks: list[Mark] = [Line(lams, 0 * lams, width=0.7, colour=charts.GREY)]
+    marks += [
+        Line(lams, coef[:, j], width=0.8, colour=charts.PALE) for j in drawn if j not in named
+    ]
+    marks += _named_lines(lams, coef, named, path._rows.coding.names)
+    caption = "Each coefficient as the penalty relaxes from left to right; the largest are named."
+    return Panel(
+        f"{method_name(path._objective)} path",
+        lam_axis(lams),
+        Axis("coefficient" if spreads is None else PER_SD),
+        marks,
+        caption,
+        shown_note(len(drawn), len(moving)),
+    )
+
+
+def cv(subject: Subject) -> list[Panel]:
+    fit = _tuned(subject)
+    curve = fit.cv
+    assert curve is not None
+    order = np.argsort(-curve.lams)
+    lams, mean, se = curve.lams[order], curve.mean[order], curve.se[order]
+    choices = np.array([curve.lam_min, curve.lam_1se])
+    marks = [
+        Band(lams, mean - se, mean + se, alpha=0.18),
+        Line(lams, mean),
+        Points(choices, curve.mean[[curve.index(lam) for lam in choices]], colour=charts.INK),
+        Rule("x", choices[1], ":", label=f"1 SE: {number(choices[1], 3)}", colour=charts.INK),
+        Rule("x", choices[0], "--", label=f"least: {number(choices[0], 3)}", colour=charts.INK),
+    ]
+    caption = (
+        "The error on held-out rows, ± one standard error. The rules mark the λ of least error, "
+        "and the largest λ within one standard error of it."
+    )
+    title = f"{method_name(fit._objective)} cross-validation"
+    return [Panel(title, lam_axis(lams), Axis("mean squared error"), marks, caption)]
+
+
+def lam_axis(lams: Floats) -> Axis:
+    """λ falls to the right, so that models grow as one reads."""
+    return Axis("λ", log=bool(lams.min() > 0), falling=True)
+
+
+def _named_lines(lams: Floats, coef: Floats, named: Ints, names: tuple[str, ...]) -> list[Mark]:
+    """Colours go round from the top line down, so that neighbours differ."""
+    if not len(named):
+        return []
+    named = named[np.argsort(-coef[-1, named], kind="stable")]
+    colours = [charts.COLOURS[i % len(charts.COLOURS)] for i in range(len(named))]
+    lines = [
+        Line(lams, coef[:, j], width=1.5, colour=x) for j, x in zip(named, colours, strict=True)
+    ]
+    ends = np.full(len(named), lams[-1]), coef[-1, named]
+    return [*lines, EndTags(*ends, [names[j] for j in named], colours)]
+
+
+def _tuned(subject: Subject) -> PenalisedFit:
+    fit = subject.fit
+    if not isinstance(fit, PenalisedFit) or fit.cv is None:
+        raise NoPlotError(
+            "This plot needs ridge or the lasso, with λ left to cross-validation. "
+            "For a path alone, use ridge_path or lasso_path."
+        )
+    return fit
