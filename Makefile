@@ -2,13 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-lowest check-wheel lint bench picture clean
+.PHONY: demo test test-lowest check-wheel lint bench picture
 
 demo: $(VENV)/.installed
 	$(BIN)/betahat demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto
 
 # The tests again, with each dependency at the lower bound that pyproject.toml states.
 test-lowest: $(VENV)/.installed-dev
@@ -16,7 +16,7 @@ test-lowest: $(VENV)/.installed-dev
 	$(BIN)/uv pip install -q --python $(VENV)-lowest --resolution lowest-direct -e ".[dask,sklearn]"
 	$(BIN)/uv pip freeze -q --python $(VENV)-lowest --exclude-editable >$(VENV)-lowest/pins.txt
 	$(BIN)/uv pip install -q --python $(VENV)-lowest -c $(VENV)-lowest/pins.txt -e ".[dev]"
-	$(VENV)-lowest/bin/pytest -q
+	$(VENV)-lowest/bin/pytest -q -n auto
 
 check-wheel:
 	.ci/check-wheel $(PYTHON)
@@ -33,10 +33,6 @@ bench: $(VENV)/.installed-bench
 
 picture: $(VENV)/.installed
 	$(BIN)/python docs/picture.py docs/picture.png
-
-# Numba's cache does not notice a change to a function that a kernel calls in another file.
-clean:
-	find src -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,7 +1,6 @@
 """The `betahat` command. Each subcommand imports its libraries only when it runs."""
 
 import gc
-import importlib.util
 import io
 import os
 import sys
@@ -19,23 +18,6 @@ from betahat.errors import BetahatError
 _INTERRUPTED = 130
 
 
-class _Command(GroupedCommand):
-    def invoke(self, ctx: Any) -> Any:
-        _defer_numpy_tools()
-        return super().invoke(ctx)
-
-
-def _defer_numpy_tools() -> None:
-    """SciPy copies all of NumPy's names, and loading these two is a tenth of a small fit's time."""
-    for name in ("f2py", "testing"):
-        if f"numpy.{name}" not in sys.modules:
-            spec: Any = importlib.util.find_spec(f"numpy.{name}")
-            spec.loader = importlib.util.LazyLoader(spec.loader)
-            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-            setattr(sys.modules["numpy"], name, module)
-
-
 app = typer.Typer(
     name="betahat",
     rich_markup_mode=None,
@@ -50,7 +32,7 @@ for command in (
     table.table,
     demo.demo,
 ):
-    app.command(cls=_Command)(with_groups(command))
+    app.command(cls=GroupedCommand)(with_groups(command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -30,21 +30,11 @@ def working() -> Iterator[None]:
 
 def compiling_announced() -> AbstractContextManager[None]:
     """Say why the first run after installing is slow."""
-    from numba.core import event
+    from betahat.numerics.numba_internals import on_first_compile
 
-    class Announcer(event.Listener):  # type: ignore[misc]
-        said = False
-
-        def on_start(self, started: Any) -> None:
-            if not self.said:
-                self.said = True
-                tell("Compiling betahat for this machine. It takes a few seconds, once.")
-
-        def on_end(self, ended: Any) -> None:
-            pass
-
-    listening: AbstractContextManager[None] = event.install_listener("numba:compile", Announcer())
-    return listening
+    return on_first_compile(
+        lambda: tell("Compiling betahat for this machine. It takes a few seconds, once.")
+    )
 
 
 def records(table: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -1,12 +1,17 @@
 """Compile a function with Numba for the one signature that its annotations state.
 
-Numba would otherwise compile again for each read-only or differently laid out array. Its disk
-cache watches only the kernel's own file: after editing a callee elsewhere, run `make clean`.
+Numba would otherwise compile again for each read-only or differently laid out array.
+
+Numba's cache watches only a kernel's own file, though the machine code also holds the steps and
+constants that the file imports. So each kernel is cached under a name that ends in a digest of
+all the modules that it can reach, and of the processor that it is compiled for.
 """
 
-import copy
 import functools
+import hashlib
 import inspect
+import re
+import sys
 import threading
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast
@@ -14,14 +19,14 @@ from typing import Annotated, Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 from betahat.array_types import Bools, Floats, Ints
+from betahat.numerics.numba_internals import compile_cached, if_supported, target_features
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+TARGET_FEATURES = target_features()
 
 # Arguments that a kernel writes to are contiguous; those named *In are only read.
 Vector = Annotated[Floats, types.Array(types.float64, 1, "C")]
@@ -40,14 +45,9 @@ Flags = Annotated[Bools, types.Array(types.boolean, 1, "C")]
 ZERO = cast(int, np.int64(0))  # a literal 0 as an argument would compile its callee once more
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-
-
-def _options(reorder: bool) -> dict[str, Any]:
-    return {
-        "fastmath": {"reassoc", "contract"} if reorder else False,
-        "error_model": "numpy",
-        "no_cfunc_wrapper": True,
-    }
+# "import betahat.a" or "from betahat.a import b, c". Parsing each file would slow the start.
+_IMPORT = re.compile(r"^(?:from|import) (betahat[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+_compiling = threading.Lock()
 
 
 def kernel(*, reorder: bool = False) -> Callable[[Function], Function]:
@@ -57,6 +57,8 @@ def kernel(*, reorder: bool = False) -> Callable[[Function], Function]:
     """
 
     def decorate(function: Function) -> Function:
+        # Taken now, since an upgrade may replace the files before the first call.
+        function.__qualname__ += f"_{_cache_key(function.__module__)}"
         compiled: Any = None
 
         @functools.wraps(function)
@@ -67,6 +69,7 @@ def kernel(*, reorder: bool = False) -> Callable[[Function], Function]:
                     compiled = compiled or _compile(function, reorder)
             return compiled(*arguments)
 
+        call.__qualname__ = function.__name__  # by which pickle finds it
         return cast(Function, call)
 
     return decorate
@@ -78,34 +81,49 @@ def step(*, reorder: bool = False, inline: bool = False) -> Callable[[Function],
     It then needs no reference counts, and so compiles sooner. `inline` suits a step with one
     caller and large callees, to compile those once less.
     """
-    options = {"_nrt": False, "no_rewrites": True, "inline": "always" if inline else "never"}
-    decorate = numba.njit(no_cpython_wrapper=True, **options, **_options(reorder))
+    lean = if_supported(_nrt=False, no_rewrites=True, no_cpython_wrapper=True)
+    decorate = numba.njit(inline="always" if inline else "never", **lean, **_options(reorder))
     return cast(Callable[[Function], Function], decorate)
 
 
-_compiling = threading.Lock()
-
-
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba imports all of its compiler before it reads the cache, which takes a fifth of a
-    second. Machine code that works on arrays and numbers needs only the allocator.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        unrefreshed = copy.copy(context)
-        unrefreshed.refresh = lambda: None
-        return super().load_overload(signature, unrefreshed)
+def _options(reorder: bool) -> dict[str, Any]:
+    return {
+        "fastmath": {"reassoc", "contract"} if reorder else False,
+        "error_model": "numpy",
+        **if_supported(no_cfunc_wrapper=True),
+    }
 
 
 def _compile(function: Callable[..., Any], reorder: bool) -> Any:
     annotations = [each.annotation for each in inspect.signature(function).parameters.values()]
     signature = tuple(_SCALARS.get(each) or each.__metadata__[0] for each in annotations)
+    return compile_cached(function, signature, {"nogil": True, **_options(reorder)})
+
+
+@functools.cache
+def _cache_key(module: str) -> str:
+    """Return a digest of the target, this module, and all that it imports from betahat."""
+    reached, waiting = set(), {module}
+    while waiting:
+        name = waiting.pop()
+        reached.add(name)
+        waiting |= _imported_by(name) - reached
+    parts = [*sorted(TARGET_FEATURES), *map(_source, sorted(reached))]
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def _imported_by(module: str) -> frozenset[str]:
+    candidates = []
+    for origin, names in _IMPORT.findall(_source(module)):
+        candidates.append(origin)
+        candidates += [f"{origin}.{name}" for name in re.findall(r"\w+", names)]  # submodules
+    return frozenset(name for name in candidates if name in sys.modules)
+
+
+@functools.cache
+def _source(module: str) -> str:
     try:
-        compiled = numba.njit(cache=True, nogil=True, **_options(reorder))(function)
-        compiled._cache = _QuickCache(function)
-    except RuntimeError:  # there is no writable folder for the cache
-        compiled = numba.njit(nogil=True, **_options(reorder))(function)
-    compiled.compile(signature)
-    compiled.disable_compile()
-    return compiled
+        return inspect.getsource(sys.modules[module])
+    except (OSError, TypeError):  # in a frozen program, where Numba watches the whole executable
+        return ""

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = binding.get_host_cpu_features()
-LANES = 8 if _FEATURES.get("avx512f") else 4
+from betahat.numerics.kernel import TARGET_FEATURES
+
+LANES = 8 if "avx512f" in TARGET_FEATURES else 4
 # On large products. Other processors may have matrix units that only BLAS can reach.
-RIVALS_BLAS = bool(_FEATURES.get("avx2"))
+RIVALS_BLAS = "avx2" in TARGET_FEATURES
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _Lanes = type("_Lanes", (types.Type,), {})
 _lanes = _Lanes(f"float64x{LANES}")
