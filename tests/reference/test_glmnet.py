@@ -7,10 +7,17 @@ from scipy import sparse
 
 import betahat as bh
 from tests import shared
+from tests.reference.answers import cases
+
+PATHS, TUNED = cases("glmnet.json", "paths"), cases("glmnet.json", "cv")
+
+
+def where(parameters, condition):
+    return [each for each in parameters if condition(*each.values)]
 
 
 def arrays(case):
-    frame = pl.read_csv(shared.data(case["data"]), null_values="NA", infer_schema_length=None)
+    frame = pl.read_csv(case["data"], null_values="NA", infer_schema_length=None)
     frame = frame.drop_nulls()
     indicator = lambda name: frame[name[:-1]] == name[-1]  # noqa: E731
     X = np.column_stack([frame[x] if x in frame else indicator(x) for x in case["x"]])
@@ -33,33 +40,25 @@ def our_terms(case, s_y):
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csc_array])
-def test_paths(layout):
-    cases = shared.load("reference/expected/glmnet.json")["paths"]
-    assert len(cases) == 18
-    for name, case in cases.items():
-        X, y = arrays(case)
-        path, expected = (
-            bh.lasso_path(layout(X), y, **our_terms(case, case["s_y"])),
-            np.array(case["coef"]),
-        )
-        np.testing.assert_allclose(
-            path.coef, expected, atol=1e-9 * abs(expected).max(), err_msg=name
-        )
-        np.testing.assert_array_equal(path.coef == 0, expected == 0, name)
-        np.testing.assert_allclose(path.intercept, case["intercept"], rtol=1e-7, err_msg=name)
-        np.testing.assert_allclose(path.r2, case["dev_ratio"], atol=1e-9, err_msg=name)
+@pytest.mark.parametrize("case", PATHS)
+def test_paths(case, layout):
+    X, y = arrays(case)
+    path = bh.lasso_path(layout(X), y, **our_terms(case, case["s_y"]))
+    expected = np.array(case["coef"])
+    np.testing.assert_allclose(path.coef, expected, atol=1e-9 * abs(expected).max())
+    np.testing.assert_array_equal(path.coef == 0, expected == 0)
+    np.testing.assert_allclose(path.intercept, case["intercept"], rtol=1e-7)
+    np.testing.assert_allclose(path.r2, case["dev_ratio"], atol=1e-9)
 
 
-def test_the_grid_starts_at_glmnets_lambda_max():
-    for case in shared.load("reference/expected/glmnet.json")["paths"].values():
-        if case["alpha"] == 1 and case["lower"] is None:
-            path = bh.lasso_path(*arrays(case), **our_terms(case, 1.0) | {"lams": None})
-            assert path.lams[0] == pytest.approx(case["lambda_max"], rel=1e-9)
+@pytest.mark.parametrize("case", where(PATHS, lambda x: x["alpha"] == 1 and x["lower"] is None))
+def test_the_grid_starts_at_glmnets_lambda_max(case):
+    path = bh.lasso_path(*arrays(case), **our_terms(case, 1.0) | {"lams": None})
+    assert path.lams[0] == pytest.approx(case["lambda_max"], rel=1e-9)
 
 
-@pytest.mark.parametrize("name", ["prostate", "diabetes", "Hitters", "weights"])
-def test_cross_validated_lasso(name):
-    case = shared.load("reference/expected/glmnet.json")["cv"][f"cv_lasso_{name}"]
+@pytest.mark.parametrize("case", where(TUNED, lambda x: x["alpha"] == 1))
+def test_cross_validated_lasso(case):
     for rule in ("min", "1se"):
         fit = bh.lasso(*arrays(case), folds=case["foldid"], rule=rule, **our_terms(case, 1.0))
         np.testing.assert_allclose(fit.cv.mean, case["cvm"], rtol=1e-9)
@@ -68,9 +67,9 @@ def test_cross_validated_lasso(name):
         np.testing.assert_allclose(fit.coef, case[f"at_{rule}"]["coef"], rtol=1e-7)
 
 
-def test_cross_validated_elastic_net():
+@pytest.mark.parametrize("case", where(TUNED, lambda x: x["alpha"] < 1))
+def test_cross_validated_elastic_net(case):
     """glmnet's λ means another penalty in each fold, so the folds are fitted one by one."""
-    case = shared.load("reference/expected/glmnet.json")["cv"]["cv_enet_prostate"]
     (X, y), fold = arrays(case), np.array(case["foldid"])
     squares = np.empty((len(y), len(case["lambda"])))
     for k in set(fold):

@@ -7,28 +7,19 @@ import pytest
 import betahat as bh
 from tests import shared
 from tests.exact import std_errors
-
-MODELS = [
-    *("simple", "multiple", "interaction", "multiple_prostate", "factor", "factor_by_numeric"),
-    *("log", "square", "poly3", "no_intercept_factor", "weights", "weights_with_zeros"),
-    *("na_dropped", "aliased"),
-]
+from tests.reference.answers import agree, cases
 
 
-def agree(found, expected):
-    np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol=1e-9)
-
-
-@pytest.fixture(params=MODELS)
+@pytest.fixture(params=cases("lm.json", "models"))
 def case(request):
-    return shared.load("reference/expected/lm.json")["models"][request.param]
+    return request.param
 
 
 def fitted(case, spelling="formula", **options):
-    path, weights = shared.data(case["data"]), case["weights"]
+    weights = case["weights"]
     if weights == "Cards - 1":
-        weights = pl.read_csv(path)["Cards"] - 1
-    return bh.ols(case[spelling], path, weights=weights, **options)
+        weights = pl.read_csv(case["data"])["Cards"] - 1
+    return bh.ols(case[spelling], case["data"], weights=weights, **options)
 
 
 @pytest.mark.parametrize("spelling", ["formula", "r_formula"])
@@ -94,19 +85,25 @@ def test_diagnostics(case):
         agree(fit.durbin_watson().statistic, case["durbin_watson"])
 
 
-@pytest.mark.parametrize(
-    ("name", "formula"),
-    [
-        ("islr_3_1", "Sales ~ TV"),
-        ("islr_3_2", "Sales ~ TV"),
-        ("islr_3_4", "Sales ~ ."),
-        ("islr_3_9", "Sales ~ TV * Radio"),
-        ("esl_3_2", "lpsa ~ . - train"),
-        ("esl_3_3_ls", "lpsa ~ . - train"),
-    ],
-)
-def test_textbook_tables(name, formula):
-    expected = shared.load("reference/expected/textbook.json")["tables"][name]["r"]
+TEXTBOOK_TABLES = {
+    "islr_3_1": "Sales ~ TV",
+    "islr_3_2": "Sales ~ TV",
+    "islr_3_4": "Sales ~ .",
+    "islr_3_9": "Sales ~ TV * Radio",
+    "esl_3_2": "lpsa ~ . - train",
+    "esl_3_3_ls": "lpsa ~ . - train",
+}
+
+
+def test_textbook_tables():
+    tables = shared.load("reference/expected/textbook.json")["tables"]
+    for name, formula in TEXTBOOK_TABLES.items():
+        found = textbook_figures(name, formula)
+        for key, values in tables[name]["r"].items():
+            agree(found[key], values)
+
+
+def textbook_figures(name, formula):
     found = {}
     if name.startswith("islr"):
         fit = bh.ols(formula, shared.data("Advertising.csv"))
@@ -117,6 +114,4 @@ def test_textbook_tables(name, formula):
         errors = (held_out["lpsa"] - fit.predict(held_out)) ** 2
         found = {"test_error": errors.mean(), "test_error_se": errors.std() / len(errors) ** 0.5}
     found |= dict(zip(("coef", "se", "t", "p"), fit.table().get_columns()[1:], strict=False))
-    found |= {"sigma": fit.sigma, "r2": fit.r2, "F": fit.f_statistic}
-    for key, values in expected.items():
-        agree(found[key], values)
+    return found | {"sigma": fit.sigma, "r2": fit.r2, "F": fit.f_statistic}

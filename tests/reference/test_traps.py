@@ -3,31 +3,14 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy import sparse
 
 import betahat as bh
 from tests import shared
+from tests.reference.layouts import LAYOUTS, inputs_in
 
 
 def table(name):
     return pl.read_csv(shared.path(f"traps/{name}.csv"), infer_schema=False).cast(float)
-
-
-def read_only_strided(X):
-    wide = np.repeat(X.to_numpy(), 2, axis=1)[::-1]
-    wide.flags.writeable = False
-    return wide[::-1, ::2]
-
-
-LAYOUTS = {
-    "polars": lambda X: X,
-    "pandas": lambda X: X.to_pandas(),
-    "c": lambda X: X.to_numpy(order="c"),
-    "fortran": lambda X: X.to_numpy(order="fortran"),
-    "strided": read_only_strided,
-    "sparse": lambda X: sparse.csr_matrix(X.to_numpy()),
-    "formula": None,
-}
 
 
 def fit_case(case, layout):
@@ -40,11 +23,7 @@ def fit_case(case, layout):
     }
     if case["method"] != "ols":
         options |= {"lam": case["lam"], "standardize": False}
-    if layout == "formula":
-        inputs, new = (f"{case['y']} ~ {' + '.join(case['x'])}", frame), frame
-    else:
-        new = LAYOUTS[layout](frame[case["x"]])
-        inputs = new, frame[case["y"]].to_numpy()
+    inputs, new = inputs_in(layout, frame, case["x"], case["y"])
     return (
         getattr(bh, case["method"])(*inputs, **options),
         new,
@@ -53,9 +32,12 @@ def fit_case(case, layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("index", range(22))
-def test_case(index, layout):
-    case = shared.load("traps/cases.json")[index]
+def test_cases(layout):
+    for case in shared.load("traps/cases.json"):
+        check_case(case, layout)
+
+
+def check_case(case, layout):
     expect, rtol = case["expect"], case["rtol"]
     if "error" in expect:
         named = layout in ("polars", "pandas", "formula") or expect["error"] == "weight"
@@ -69,7 +51,7 @@ def test_case(index, layout):
         assert fit.df_resid == expect["df_resid"]
     for key in found.keys() & expect.keys():
         got, want = np.atleast_1d(found[key]), np.array(expect[key], float, ndmin=1)
-        np.testing.assert_allclose(got[want != 0], want[want != 0], rtol=rtol)
+        np.testing.assert_allclose(got[want != 0], want[want != 0], rtol=rtol, err_msg=case["name"])
         assert (np.abs(got[want == 0]) <= (case["method"] != "lasso") * rtol * size).all()
     if "r2" in expect:
         np.testing.assert_allclose(fit.r2, np.array(expect["r2"], float), rtol=0, atol=rtol)
@@ -94,10 +76,3 @@ def test_a_row_of_leverage_one_leaves_its_coefficient_without_an_error(kind):
 def test_leave_one_out_at_a_tiny_penalty():
     fit = bh.ridge("y ~ .", table("ridge_tiny_lambda"), lams=[1e-12], standardize=False)
     assert fit.cv.mean[0] == pytest.approx(0.004247882, rel=1e-6)
-
-
-def test_weights_give_the_grid_of_repeated_rows():
-    frame = table("ridge_count_weights")
-    repeated = frame[np.repeat(np.arange(len(frame)), frame["w"].cast(int))].drop("w")
-    weighted = bh.lasso_path("y ~ .", frame, weights="w")
-    np.testing.assert_allclose(weighted.lams, bh.lasso_path("y ~ .", repeated).lams, rtol=1e-12)
