@@ -5,6 +5,7 @@ import sys
 
 SECTIONS = (
     "ols",
+    "products",
     "lasso",
     "ridge",
     "inference",

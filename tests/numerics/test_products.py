@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from betahat.numerics.products import dots
-from betahat.numerics.products.dots import padded_rows
+from betahat.numerics.products.blas import blas_sums
+from betahat.numerics.products.gathering import padded_rows
 from betahat.numerics.products.narrow import narrow_sums
 from betahat.numerics.products.skinny import few_times
 
@@ -19,15 +20,16 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("picked", [False, True])
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize(("n", "p", "outputs"), [(3, 1, 1), (131, 9, 1), (1029, 22, 3)])
-def test_narrow_sums(n, p, outputs, weighted, picked, layout):
+@pytest.mark.parametrize(("n", "p", "outputs"), [(3, 1, 1), (131, 9, 1), (2061, 22, 3)])
+@pytest.mark.parametrize("route", [narrow_sums, blas_sums])
+def test_float64_sums(route, n, p, outputs, weighted, picked, layout):
     rng = np.random.default_rng(n)
     X, Y = rng.normal(size=(n, p)), rng.normal(size=(n, outputs))
     w = rng.uniform(0.1, 3, n) if weighted else None
     rows = np.arange(0, n, 2) if picked else None
     shift = np.r_[0.0, rng.normal(size=p + outputs)]
 
-    sums = narrow_sums(LAYOUTS[layout](X), LAYOUTS[layout](Y), w, rows, shift)
+    sums = route(LAYOUTS[layout](X), LAYOUTS[layout](Y), w, rows, shift)
 
     used = slice(None) if rows is None else rows
     Z = (np.c_[np.ones(n), X, Y] - shift)[used]

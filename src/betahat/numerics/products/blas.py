@@ -9,39 +9,72 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.matrices import Array, beside, namespace, on_device, take_rows, to_host
 from betahat.numerics.double_double import sum_rows
-from betahat.numerics.kernel import (
-    IndicesIn,
-    Matrix,
-    StridedMatrixIn,
-    StridedVectorIn,
-    VectorIn,
-    kernel,
-)
-from betahat.numerics.products.gathering import ALL_ROWS
+from betahat.numerics.kernel import ZERO, IndicesIn, Matrix, StridedMatrixIn, VectorIn, kernel
+from betahat.numerics.products.gathering import fill_tile, gatherable, padded_rows, weigh_by_roots
 from betahat.numerics.products.narrow import NARROW, narrow_sums
 
 _SLICE_BITS = 16
 _SLICED_TILE_ROWS = 2**19  # so many products of two slices add up without rounding
 _DEVICE_TILE_VALUES = 2**26
-_NO_WEIGHTS = np.empty(0)
 
 
 def rounded_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Floats, Floats]:
     """Return float64 sums, each wrong by about 1e-16 of its two shifted columns' norms."""
-    size, shift = 1 + X.shape[1] + Y.shape[1], _rough_centre(X, Y, rows)
-    if size <= NARROW and not on_device(X):
-        return narrow_sums(X, Y, w, rows, shift)[None], shift
-    # On the host, adding a tile's p × p result must cost little beside finding it.
-    height = max(_DEVICE_TILE_VALUES // size, 1) if on_device(X) else max(1024, 2 * size)
-    sums = product = None
-    for tile in _shifted_tiles(X, Y, w, rows, shift, height):
-        if sums is None:
-            sums = tile.T @ tile
-        elif on_device(X):
-            sums += tile.T @ tile
+    shift = _rough_centre(X, Y, rows)
+    if on_device(X):
+        sums = _device_sums(X, Y, w, rows, shift)
+    elif len(shift) <= NARROW:
+        sums = narrow_sums(X, Y, w, rows, shift)
+    else:
+        sums = blas_sums(X, Y, w, rows, shift)
+    return sums[None], to_host(shift)
+
+
+def blas_sums(X: Array, Y: Array, w: Floats | None, rows: Ints | None, shift: Floats) -> Floats:
+    """Return the weighted cross-products of [1, X, Y] − shift, on the host."""
+    size, n = len(shift), len(X if rows is None else rows)
+    # Adding a tile's p × p result must cost little beside finding it.
+    height = _equal_height(n, max(1024, 2 * size))
+    tile, sums, product = padded_rows(size, height), np.empty((size, size)), None
+    for start in range(0, n, height):
+        span = slice(start, start + height)
+        if rows is not None and X.dtype == Y.dtype == np.float64:
+            given = gatherable(X, Y, w, rows[span])
+        else:  # convert no more than one tile at a time
+            picked = span if rows is None else rows[span]
+            given = gatherable(X[picked], Y[picked], None if w is None else w[picked], None)
+        _fill_weighted(*given, shift, tile)
+        Zt = tile[:, : min(height, n - start)]
+        if start == 0:
+            np.matmul(Zt, Zt.T, out=sums)
         else:
-            sums += (product := np.matmul(tile.T, tile, out=product))
-    return to_host(sums)[None], to_host(shift)
+            product = np.matmul(Zt, Zt.T, out=product)
+            sums += product
+    return sums
+
+
+@kernel()
+def _fill_weighted(
+    X: StridedMatrixIn,
+    Y: StridedMatrixIn,
+    w: StridedMatrixIn,
+    rows: IndicesIn,
+    shift: VectorIn,
+    tile: Matrix,
+) -> None:
+    length = fill_tile(X, Y, w, rows, ZERO, len(rows) or len(X), shift, tile)
+    if len(w):
+        weigh_by_roots(tile, length)
+
+
+def _device_sums(X: Array, Y: Array, w: Array, rows: Ints | None, shift: Array) -> Floats:
+    sums: Array = 0.0
+    for tile, weights in _tiles(X, Y, w, rows, max(_DEVICE_TILE_VALUES // shift.shape[0], 1)):
+        tile -= shift
+        if weights is not None:
+            tile *= namespace(X).sqrt(weights)
+        sums = sums + tile.T @ tile
+    return np.asarray(to_host(sums))
 
 
 def sliced_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Floats, Floats]:
@@ -67,55 +100,9 @@ def sliced_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Floats
     return pieces[0].reshape(2, size, size), to_host(shift)
 
 
-def _shifted_tiles(
-    X: Array, Y: Array, w: Array, rows: Ints | None, shift: Array, height: int
-) -> Iterator[Array]:
-    """Yield √w·([1, X, Y] − shift), a few rows at a time in one buffer."""
-    if on_device(X):
-        for tile, weights in _tiles(X, Y, w, rows, height):
-            tile -= shift
-            if weights is not None:
-                tile *= namespace(X).sqrt(weights)
-            yield tile
-        return
-    # NumPy is slow along short rows, and would copy picked ones twice.
-    n, Y = len(X) if rows is None else len(rows), np.asarray(Y, np.float64)
-    buffer, w = np.empty((_even(n, height), len(shift))), _NO_WEIGHTS if w is None else w
-    for start in range(0, n, len(buffer)):
-        tile, span = buffer[: n - start], slice(start, start + len(buffer))
-        if rows is None or X.dtype != np.float64:
-            own = span if rows is None else rows[span]
-            some = np.asarray(X[own], np.float64), Y[own], w[own] if len(w) else w
-            _fill(*some, ALL_ROWS, shift, tile)
-        else:
-            _fill(X, Y, w, rows[span], shift, tile)
-        yield tile
-
-
-@kernel()
-def _fill(
-    X: StridedMatrixIn,
-    Y: StridedMatrixIn,
-    w: StridedVectorIn,
-    rows: IndicesIn,
-    shift: VectorIn,
-    tile: Matrix,
-) -> None:
-    p = X.shape[1]
-    x_shift, y_shift = shift[1:], shift[1 + p :]
-    for r in range(len(tile)):
-        i = np.uint64(rows[r] if len(rows) else r)
-        tile[r, 0] = root = math.sqrt(w[i]) if len(w) else 1.0
-        x, out = X[i], tile[r, 1:]
-        for j in range(p):
-            out[j] = (x[j] - x_shift[j]) * root
-        for j in range(Y.shape[1]):
-            out[np.uint64(p + j)] = (Y[i, j] - y_shift[j]) * root
-
-
-def _even(n: int, height: int) -> int:
-    """Return the height of the fewest tiles of equal size."""
-    return -(-n // -(-n // height))
+def _equal_height(n: int, most: int) -> int:
+    """Return the height of the fewest tiles of equal size that hold n rows."""
+    return math.ceil(n / math.ceil(n / most))
 
 
 def _tiles(
@@ -124,7 +111,7 @@ def _tiles(
     """Yield float64 copies of [1, X, Y], a few rows at a time in one buffer, with their weights."""
     xp = namespace(X)
     n, p = X.shape[0] if rows is None else len(rows), X.shape[1]
-    height = _even(n, height)
+    height = _equal_height(n, height)
     shape = (height, 1 + p + Y.shape[1])
     buffer = xp.empty(shape, dtype=xp.float64, device=X.device)
     for start in range(0, n, height):

@@ -3,28 +3,18 @@
 Rows are padded with zeros to a whole number of registers, as `padded_rows` makes them.
 """
 
-import itertools
-from typing import Any
-
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+import numpy as np
 
 from betahat.array_types import Floats
 from betahat.numerics.kernel import ZERO, Matrix, MatrixIn, kernel, step
-from betahat.numerics.products import lanes
-from betahat.numerics.products.gathering import TILE_ROWS, aligned_matrix
-from betahat.numerics.products.lanes import LANES, RIVALS_BLAS
+from betahat.numerics.products.gathering import TILE_ROWS
+from betahat.numerics.products.gathering import padded_rows as padded_rows
+from betahat.numerics.products.lanes import LANES, RIVALS_BLAS, Lanes, broadcast, fused, load, total
 from betahat.runtime.parallel import for_spans
 
-_SIDE = 4 if LANES == 8 else 3  # so many squared running sums stay in registers
+Three = tuple[Lanes, Lanes, Lanes]
+
 _BAND = 120  # rows whose tile stays in the second-level cache
-
-
-def padded_rows(count: int, length: int) -> Floats:
-    """Return room for rows of this length. An odd count of lines spreads them over the cache."""
-    return aligned_matrix(count, (length + 7) & -8 | 8)
 
 
 def lower_products(rows: Floats, start: int, out: Floats, threads: bool) -> None:
@@ -76,42 +66,41 @@ def add_tile_products(tile: Matrix, length: int, out: Matrix) -> None:
 def _add_strip(
     rows: MatrixIn, start: int, stop: int, left: int, right: int, first: int, out: Matrix
 ) -> None:
-    for i in range(first, len(rows), _SIDE):
-        for j in range(left, min(right, i + _SIDE), _SIDE):
-            _add_square(rows, out, (i, len(rows)), (j, right), (start, stop))
+    """Add the products, over values `start` to `stop`, of the rows from `first` on with those
+    from `left` to `right`. Four rows by three make twelve running sums, which stay in registers.
+
+    Past the last row of either set, that row is read again and its products are dropped.
+    """
+    last, zero = len(rows) - 1, broadcast(0.0)
+    for i in range(first, len(rows), 4):
+        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        for j in range(left, min(right, i + 4), 3):
+            j1, j2 = min(j + 1, last), min(j + 2, last)
+            a = b = c = d = zero, zero, zero
+            for register in range((stop - start) // LANES):
+                at = start + register * LANES
+                across = load(rows, j, at), load(rows, j1, at), load(rows, j2, at)
+                a = _add_multiple(a, load(rows, i, at), across)
+                b = _add_multiple(b, load(rows, i1, at), across)
+                c = _add_multiple(c, load(rows, i2, at), across)
+                d = _add_multiple(d, load(rows, i3, at), across)
+            _add_totals(a, out, i, last, j, right)
+            _add_totals(b, out, i + 1, last, j, right)
+            _add_totals(c, out, i + 2, last, j, right)
+            _add_totals(d, out, i + 3, last, j, right)
 
 
-def _generate_square(context: Any, builder: Any, signature: Any, values: Any) -> None:
-    """Add a square of products from (i, j). Past an end it rereads the last row, and adds 0."""
-    rows, out, *ranges = values
-    (i, i_end), (j, j_end), (start, stop) = (cgutils.unpack_tuple(builder, x) for x in ranges)
-    index = start.type
-
-    def side(first: Any, end: Any) -> list[tuple[Any, Any]]:
-        places = [builder.add(first, index(k)) for k in range(_SIDE)]
-        inside = [builder.icmp_signed("<", each, end) for each in places]
-        last = builder.sub(end, index(1))
-        return [(builder.select(ok, at, last), ok) for at, ok in zip(places, inside, strict=True)]
-
-    down, across = side(i, i_end), side(j, j_end)
-    sums = [cgutils.alloca_once_value(builder, lanes.VECTOR(None)) for _ in range(_SIDE**2)]
-    with cgutils.for_range_slice(builder, start, stop, index(LANES)) as (column, _):
-        loaded = (
-            [lanes.emit_load(context, builder, signature, (rows, at, column)) for at, _ in each]
-            for each in (down, across)
-        )
-        for total, pair in zip(sums, itertools.product(*loaded), strict=True):
-            builder.store(lanes.emit_fused(builder, *pair, builder.load(total)), total)
-    array = context.make_array(signature.args[1])(context, builder, out)
-    for total, (a, b) in zip(sums, itertools.product(down, across), strict=True):
-        found = lanes.emit_total(builder, builder.load(total))
-        found = builder.select(builder.and_(a[1], b[1]), found, ir.DoubleType()(0))
-        target = cgutils.get_item_pointer(context, builder, signature.args[1], array, (a[0], b[0]))
-        builder.store(builder.fadd(builder.load(target), found), target)
+@step()
+def _add_multiple(sums: Three, factor: Lanes, values: Three) -> Three:
+    return (
+        fused(factor, values[0], sums[0]),
+        fused(factor, values[1], sums[1]),
+        fused(factor, values[2], sums[2]),
+    )
 
 
-def _square(typing_context: Any, rows: Any, out: Any, down: Any, across: Any, along: Any) -> Any:
-    return types.void(rows, out, *[types.UniTuple(types.intp, 2)] * 3), _generate_square
-
-
-_add_square = intrinsic(_square)
+@step()
+def _add_totals(sums: Three, out: Matrix, i: int, last: int, j: int, right: int) -> None:
+    for k in range(3):
+        if i <= last and j + k < right:
+            out[np.uint64(i), np.uint64(j + k)] += total(sums[k])

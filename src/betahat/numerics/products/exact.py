@@ -6,29 +6,35 @@ fused step adds to it is then known exactly, and a second fused step gives what 
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from betahat.array_types import Floats, Ints
 from betahat.matrices import Array
 from betahat.numerics.double_double import add, fma, two_sum
-from betahat.numerics.kernel import IndicesIn, Matrix, Stack, StridedMatrixIn, Vector, kernel, step
-from betahat.numerics.products.gathering import TILE_ROWS, gather, gatherable, new_tile, pad
-from betahat.numerics.products.lanes import LANES, broadcast, fused, load, minus, plus, total
+from betahat.numerics.kernel import (
+    IndicesIn,
+    Matrix,
+    Stack,
+    StridedMatrixIn,
+    Vector,
+    VectorIn,
+    kernel,
+    step,
+)
+from betahat.numerics.products.gathering import TILE_ROWS, fill_tile, gatherable, padded_rows
+from betahat.numerics.products.lanes import LANES, Lanes, broadcast, fused, load, minus, plus, total
 
 
 def exact_sums(X: Array, Y: Array, w: Floats | None, rows: Ints | None) -> tuple[Floats, Floats]:
-    size = 1 + X.shape[1] + Y.shape[1]
-    even = size + size % 2
-    sums, vectors = np.empty((2, even, even)), np.zeros((3, even))
-    _sum_tiles(
-        *gatherable(X, Y, w, rows),
-        new_tile(even if w is None else 3 * even, len(X if rows is None else rows)),
-        vectors,
-        sums,
-    )
-    return sums, vectors[0, :size]
+    """Return the lower triangle of the double-double sums, and the shift."""
+    size, n = 1 + X.shape[1] + Y.shape[1], len(X if rows is None else rows)
+    even = size + size % 2  # columns are taken two by two, so one of zeros may follow
+    tiles = padded_rows(even if w is None else 3 * even, min(n, TILE_ROWS))
+    tiles[even - 1] = 0.0
+    sums, shift = np.empty((2, even, even)), np.zeros(even)
+    _sum_tiles(*gatherable(X, Y, w, rows), tiles, np.zeros(even), np.empty(even), shift, sums)
+    return sums, shift[:size]
 
 
 @kernel()
@@ -38,23 +44,21 @@ def _sum_tiles(
     w: StridedMatrixIn,
     rows: IndicesIn,
     tiles: Matrix,
-    vectors: Matrix,
+    zeros: VectorIn,
+    norms: Vector,
+    shift: Vector,
     sums: Stack,
 ) -> None:
-    """Fill the lower triangle of `sums`, and leave the shifts in the first of `vectors`.
+    """Fill `shift` and the lower triangle of `sums`. `tiles` and `norms` are room to work in.
 
     `tiles` holds one row a column; when weighted, then the high and low parts of w times each.
     """
-    shift, norms, zeros = vectors[0], vectors[1], vectors[2]
-    n, p, size = len(rows) or len(X), X.shape[1], len(shift)
+    n, size = len(rows) or len(X), len(shift)
     start = 0
     first = True
     while start < n:
         count = min(TILE_ROWS, n - start)
-        for r in range(count):
-            tiles[0, r], tiles[size - 1, r] = 1.0, 0.0
-        gather(X, rows, start, count, zeros, tiles[1:])
-        gather(Y, rows, start, count, zeros, tiles[1 + p :])
+        padded = fill_tile(X, Y, w, rows, start, count, zeros, tiles)
         exact = True
         for j in range(1, size):
             if first:
@@ -66,9 +70,7 @@ def _sum_tiles(
         if not exact:  # start again without the shifts that rounded
             start = 0
             continue
-        padded = pad(tiles, size, count)
         if len(w):
-            gather(w, rows, start, count, zeros, tiles)
             _weigh(tiles, size, count, padded)
         _add_products(tiles, padded, norms, sums, start == 0)
         start += count
@@ -104,7 +106,7 @@ def _weigh(tiles: Matrix, size: int, count: int, padded: int) -> None:
             low[r] = fma(w[r], column[r], -high[r])
     for r in range(padded):
         tiles[size, r], tiles[2 * size, r] = w[r], 0.0
-        w[r] = r < count
+        w[r] = 1.0 if r < count else 0.0
 
 
 @step()
@@ -143,6 +145,7 @@ def _add_products(tiles: Matrix, count: int, norms: Vector, sums: Stack, afresh:
 
 
 @step()
-def _accumulate(running: Any, a: Any, b: Any) -> Any:
+def _accumulate(running: tuple[Lanes, Lanes], a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """Add a·b to a high part, and what that leaves out to a low one."""
     high = fused(a, b, running[0])
     return high, plus(running[1], fused(a, b, minus(running[0], high)))

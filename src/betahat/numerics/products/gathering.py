@@ -1,5 +1,7 @@
 """Copy some rows into a tile that holds one row a column, at the speed of memory."""
 
+import math
+
 import numpy as np
 
 from betahat.array_types import Floats, Ints
@@ -8,39 +10,87 @@ from betahat.numerics.kernel import IndicesIn, Matrix, StridedMatrixIn, VectorIn
 from betahat.numerics.products.lanes import LANES, prefetch
 
 TILE_ROWS = 512
-ALL_ROWS = np.empty(0, np.int64)
+LINE = 8  # values in a line of the cache
+_ALL_ROWS = np.empty(0, np.int64)
 _UNWEIGHTED = np.empty((0, 1))
-_LINE = 8  # values in a line of the cache
 
 
 def gatherable(
     X: Array, Y: Array, w: Floats | None, rows: Ints | None
 ) -> tuple[Floats, Floats, Floats, Ints]:
-    """Return these as `gather` takes them: float64 matrices, with what is absent left empty."""
+    """Return these as `fill_tile` takes them: float64 matrices, with what is absent left empty."""
     return (
         np.asarray(X, np.float64),
         np.asarray(Y, np.float64),
         _UNWEIGHTED if w is None else w[:, None],
-        ALL_ROWS if rows is None else rows,
+        _ALL_ROWS if rows is None else rows,
     )
 
 
-def new_tile(columns: int, n: int) -> Floats:
-    """The extra line keeps the tile's rows from sharing cache sets."""
-    return aligned_matrix(columns, (min(TILE_ROWS, n + _LINE) & -_LINE) + _LINE)
+def padded_rows(count: int, length: int) -> Floats:
+    """Return room for rows of this length. An odd count of lines spreads them over the cache."""
+    lines = math.ceil(length / LINE)
+    return aligned_matrix(count, (lines if lines % 2 else lines + 1) * LINE)
 
 
 def aligned_matrix(rows: int, length: int) -> Floats:
     """Return an empty matrix that starts on a line of the cache, unless it is too small to care."""
     if rows * length < 5000:
         return np.empty((rows, length))
-    memory = np.empty(rows * length + _LINE)
-    start = -memory.ctypes.data // 8 % _LINE
+    memory = np.empty(rows * length + LINE)
+    start = -memory.ctypes.data // memory.itemsize % LINE
     return memory[start : start + rows * length].reshape(rows, length)
 
 
 @step()
-def gather(
+def fill_tile(
+    X: StridedMatrixIn,
+    Y: StridedMatrixIn,
+    w: StridedMatrixIn,
+    rows: IndicesIn,
+    start: int,
+    count: int,
+    shift: VectorIn,
+    tile: Matrix,
+) -> int:
+    """Copy `count` rows of [w, X, Y] − shift into the tile, with ones for absent weights.
+
+    Zeros then fill the last register, and the length with them is returned.
+    """
+    p = X.shape[1]
+    if len(w):
+        _gather(w, rows, start, count, shift, tile)
+    else:
+        for r in range(count):
+            tile[0, r] = 1.0
+    _gather(X, rows, start, count, shift[1:], tile[1:])
+    _gather(Y, rows, start, count, shift[1 + p :], tile[1 + p :])
+    padded = (count + LANES - 1) // LANES * LANES
+    for j in range(1 + p + Y.shape[1]):
+        for r in range(count, padded):
+            tile[j, r] = 0.0
+    return padded
+
+
+@step()
+def weigh_by_roots(tile: Matrix, count: int) -> None:
+    """Turn a tile of [w, Z] into one of √w·[1, Z]."""
+    roots = tile[0]
+    for r in range(count):
+        roots[r] = math.sqrt(roots[r])
+    for j in range(1, len(tile)):
+        column = tile[j]
+        for r in range(count):
+            column[r] *= roots[r]
+
+
+@kernel()
+def centre_and_transpose(X: StridedMatrixIn, mean: VectorIn, out: Matrix) -> None:
+    _gather(X, _ALL_ROWS, 0, len(X), mean, out)
+
+
+@step()
+def _gather(
     X: StridedMatrixIn, rows: IndicesIn, start: int, count: int, shift: VectorIn, tile: Matrix
 ) -> None:
     """Set tile[j, r] to X[start + r, j] − shift[j], counting among `rows` if there are any.
@@ -48,13 +98,16 @@ def gather(
     The processor does not foresee these reads, so asking ahead makes them three times as fast.
     Unsigned indices spare the test for a negative one.
     """
-    in_strips = 0 if len(rows) else count & -_LINE
-    ahead, across, pace = (128, 0, 1) if X.strides[0] <= X.strides[1] else (0, 1024, _LINE)
-    for first in range(0, in_strips, _LINE):
+    if X.strides[0] <= X.strides[1]:  # column-major: ask for what is further down each column
+        rows_ahead, columns_ahead, pace = 128, 0, 1
+    else:  # row-major: ask for the memory that follows, one line for each line that is copied
+        rows_ahead, columns_ahead, pace = 0, 1024, LINE
+    in_strips = 0 if len(rows) else count // LINE * LINE
+    for first in range(0, in_strips, LINE):
         for j in range(X.shape[1]):
-            prefetch(X, start + first + ahead, across + pace * j)
+            prefetch(X, start + first + rows_ahead, columns_ahead + pace * j)
             level = shift[j]
-            for r in range(_LINE):
+            for r in range(LINE):
                 tile[j, np.uint64(first + r)] = X[np.uint64(start + first + r), j] - level
     for r in range(in_strips, count):
         row = np.uint64(rows[start + r] if len(rows) else start + r)
@@ -63,18 +116,3 @@ def gather(
                 prefetch(X, rows[start + r + 16], j)
         for j in range(X.shape[1]):
             tile[j, np.uint64(r)] = X[row, j] - shift[j]
-
-
-@step()
-def pad(tile: Matrix, size: int, count: int) -> int:
-    """Fill the last register of the first `size` rows with zeros, and return their length."""
-    padded = -(-count // LANES) * LANES
-    for j in range(size):
-        for r in range(count, padded):
-            tile[j, r] = 0.0
-    return padded
-
-
-@kernel()
-def centre_and_transpose(X: StridedMatrixIn, mean: VectorIn, out: Matrix) -> None:
-    gather(X, ALL_ROWS, 0, len(X), mean, out)
