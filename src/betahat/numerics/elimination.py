@@ -43,12 +43,12 @@ def eliminate_roughly(moments: Moments) -> Elimination:
     cross, m = moments.cross[0], moments.width
     root = _cholesky_skipping(cross, _DOUBTFUL_PIVOT * np.maximum(moments.noise, cross.diagonal()))
     kept = root.diagonal() > 0
-    unit_triangle = root / np.where(kept, root.diagonal(), 1.0)[:, None]
-    np.fill_diagonal(unit_triangle, 1.0)
-    basis = np.zeros((m + 1, m + 1))
-    basis[0, 0] = 1.0
-    basis[1:, 1:] = lapack.dtrtri(unit_triangle.T, lower=1, unitdiag=1, overwrite_c=1)[0]
-    basis[1:, 0] = -(basis[1:, 1:] @ moments.head[0, 1:])
+    # The basis is the inverse of a unit triangle, which is built and inverted in its place.
+    triangle = np.zeros((m + 1, m + 1))
+    triangle[1:, 0] = moments.head[0, 1:]
+    np.divide(root.T, np.where(kept, root.diagonal(), 1.0), out=triangle[1:, 1:])
+    np.fill_diagonal(triangle, 1.0)
+    basis = lapack.dtrtri(triangle.T, lower=0, unitdiag=1, overwrite_c=1)[0].T
     return basis, root, kept
 
 
@@ -91,19 +91,29 @@ def _eliminate(
                 _add_multiple(high[j, :k], low[j, :k], factor, high[k, :k], low[k, :k])
                 _add_multiple(high[j, j:], low[j, j:], factor, high[k, j:], low[k, j:])
                 high[j, k], low[j, k] = factor
-        size = abs(high[j, 0]) * math.sqrt(head[0, 0]) if j < m else 0.0
-        for k in range(1, j + 1):
-            square = max(cross[0, k - 1, k - 1], 0.0)
-            square = square + head[0, 0] * head[0, k] ** 2 if j < m else max(square, noise[k - 1])
-            size += math.sqrt(square) * (abs(high[j, k]) if k < j else 1.0)
         norm = math.sqrt(max(high[j, j], 0.0))
-        kept[j - 1] = norm > size * (ALIASED if j < m else _PERFECT)
+        kept[j - 1] = norm > _least_norm(head, cross, noise, high, j)
         if kept[j - 1]:
             for i in range(j, m + 1):
                 root[j - 1, i - 1] = high[j, i] / norm
     for j in range(m + 1):
         for i in range(j, m + 1):
-            high[j, i] = i == j
+            high[j, i] = 1.0 if i == j else 0.0
+
+
+@step()
+def _least_norm(head: MatrixIn, cross: StackIn, noise: VectorIn, basis: Matrix, j: int) -> float:
+    """Return the norm below which the residual that row j of `basis` makes counts as zero."""
+    is_response = j == len(noise)
+    size = 0.0 if is_response else abs(basis[j, 0]) * math.sqrt(head[0, 0])
+    for k in range(1, j + 1):
+        square = max(cross[0, k - 1, k - 1], 0.0)
+        if is_response:  # beside the shifted norms
+            square = max(square, noise[k - 1])
+        else:  # beside the uncentred ones
+            square += head[0, 0] * head[0, k] ** 2
+        size += math.sqrt(square) * (abs(basis[j, k]) if k < j else 1.0)
+    return size * (_PERFECT if is_response else ALIASED)
 
 
 @step()

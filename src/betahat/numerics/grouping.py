@@ -19,6 +19,7 @@ def number_keys(keys: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 def rows_by_code(codes: Ints, count: int) -> list[Ints]:
+    """Return the rows that have each code, in their order."""
     small = codes.astype(np.uint16) if count <= 2**16 else codes  # these are sorted by radix
     ends = np.bincount(codes, minlength=count).cumsum().tolist()
     order = np.argsort(small, kind="stable")
@@ -29,7 +30,8 @@ def sums_by_code(parts: Sequence[Floats], codes: Ints, count: int) -> Floats:
     """Sum the rows of matrices that stand one above another."""
     sums, start = np.zeros((count, parts[0].shape[1])), 0
     for values in parts:
-        _add_rows(values, codes[start : (start := start + len(values))], sums)
+        _add_rows(values, codes[start : start + len(values)], sums)
+        start += len(values)
     return sums
 
 
@@ -38,6 +40,7 @@ def _number(keys: IndicesIn, table: Indices, bits: int, codes: Indices, firsts: 
     """Fill a hash table, whose slots hold a code plus 1, by linear probing."""
     count = 0
     for row in range(len(keys)):
+        # Fibonacci hashing: the top bits of the key times 2⁶⁴ over the golden ratio.
         spread = np.uint64(keys[row] ^ (keys[row] >> 32)) * np.uint64(0x9E3779B97F4A7C15)
         slot = np.int64(spread >> np.uint64(64 - bits))
         while table[slot] and keys[firsts[table[slot] - 1]] != keys[row]:
@@ -54,7 +57,8 @@ def _number(keys: IndicesIn, table: Indices, bits: int, codes: Indices, firsts: 
 def _add_rows(values: StridedMatrixIn, codes: IndicesIn, sums: Matrix) -> None:
     for row in range(len(codes)):
         code = np.uint64(codes[row])
-        for j in range(0, sums.shape[1] if row + 16 < len(codes) else 0, 8):
-            prefetch(sums, codes[row + 16], j)
+        if row + 16 < len(codes):
+            for j in range(0, sums.shape[1], 8):  # once for each line of the cache
+                prefetch(sums, codes[row + 16], j)
         for j in range(sums.shape[1]):
             sums[code, j] += values[row, j]

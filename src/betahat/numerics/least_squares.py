@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.elimination import ALIASED, eliminate_exactly, eliminate_roughly
-from betahat.numerics.kernel import Flags, Matrix, MatrixIn, StackIn, kernel
+from betahat.numerics.kernel import Flags, MatrixIn, StackIn, Vector, kernel
 from betahat.numerics.moments import Moments
 from betahat.runtime.caching import cached_property
 
@@ -15,7 +16,15 @@ from betahat.runtime.caching import cached_property
 _GROWTH = 2e4
 # Up to this size double-double elimination takes under a millisecond or two.
 _ALWAYS_EXACT = 150
-_NORM, _INVERSE_NORM, _ERROR, _INDEPENDENCE = range(4)  # the rows that `_measure` fills
+
+
+class _Measures(NamedTuple):
+    """Each has p + 2 entries, for the ones, the columns and the response, in the moments' units."""
+
+    norm: Floats  # uncentred
+    inverse_norm: Floats  # 1 over the norm of the residual on the columns before, or 0 if aliased
+    error: Floats  # the root of the diagonal of (XᵀWX)⁻¹
+    independence: Floats  # the score under the rank rule
 
 
 @dataclass(frozen=True)
@@ -38,14 +47,12 @@ class LeastSquares:
 
     @cached_property
     def rank(self) -> int:
-        return int(np.count_nonzero(self.kept[:-1])) + self.intercept
+        return int(np.count_nonzero(self.estimated))
 
     @cached_property
     def coef(self) -> Floats:
         """(p + 1,), with 0 where a coefficient is not estimated."""
-        coef = 0.0 - self.basis[-1, :-1]
-        if not self._rescaled:
-            return coef
+        coef = 0.0 - self.basis[-1, :-1]  # unlike negation, this gives no −0
         return self._in_units(coef, self._exponent[-1] - self._exponent[:-1])
 
     @cached_property
@@ -62,7 +69,7 @@ class LeastSquares:
     def all_effects(self) -> Floats:
         """(rank,): the fitted values in the orthonormal basis."""
         mean = self.moments.mean[-1] * math.sqrt(self.moments.weight)
-        return np.concatenate(([mean] * self.intercept, self.effects[self.kept[:-1]]))
+        return np.append(mean, self.effects)[self.estimated]
 
     @cached_property
     def explained_norm(self) -> float:
@@ -76,7 +83,7 @@ class LeastSquares:
     @cached_property
     def whitener(self) -> Floats:
         """(p + 1, rank): T such that [1, X]·T is orthonormal, and TTᵀ = (XᵀWX)⁻¹."""
-        T = self.basis[:-1, :-1].T * self._measures[_INVERSE_NORM, :-1]
+        T = self.basis[:-1, :-1].T * self._measures.inverse_norm[:-1]
         if self.rank < len(T):
             T = T[:, self.estimated]
         return self._per_column(T.T).T
@@ -84,10 +91,10 @@ class LeastSquares:
     @cached_property
     def coordinates(self) -> Floats:
         """(rank, p): the centred columns in the orthonormal basis, that is, their R factor."""
-        R = np.vstack(
-            (np.zeros((int(self.intercept), len(self.kept))), self.root[:-1][self.kept[:-1]])
-        )
-        return self._in_units(R[:, :-1], self._exponent[1:-1]) * self._root_weight
+        R = self.root[:-1, :-1][self.kept[:-1]]
+        if self.intercept:  # centred columns have no part along the ones
+            R = np.vstack((np.zeros(R.shape[1]), R))
+        return self._in_units(R, self._exponent[1:-1]) * self._root_weight
 
     @property
     def rounding_norm(self) -> float:
@@ -97,7 +104,7 @@ class LeastSquares:
 
     def std_errors(self, sigma: float) -> Floats:
         """(p + 1,): the classical standard errors, with 0 where nothing is estimated."""
-        return self._per_column(self._measures[_ERROR, :-1] * sigma)
+        return self._per_column(self._measures.error[:-1] * sigma)
 
     @cached_property
     def relations(self) -> Floats:
@@ -109,15 +116,16 @@ class LeastSquares:
     @cached_property
     def column_norms(self) -> Floats:
         """(p + 1,): the uncentred weighted norms."""
-        norms = self._measures[_NORM, :-1] * self._root_weight
+        norms = self._measures.norm[:-1] * self._root_weight
         return self._in_units(norms, self._exponent[:-1])
 
     def independence(self) -> Floats:
         """(p,): each kept column's score under the rank rule, and 1 for the others."""
-        return self._measures[_INDEPENDENCE, 1:-1]
+        return self._measures.independence[1:-1]
 
     @property
     def overflows(self) -> bool:
+        """Whether a coefficient lies outside float64's range."""
         return self._rescaled and not np.isfinite(self.coef).all()
 
     def is_accurate(self) -> bool:
@@ -125,12 +133,13 @@ class LeastSquares:
         return self.exact or self.suits_float64()
 
     def suits_float64(self) -> bool:
+        """Whether rounding errors in float64 moments would grow too little to matter."""
         if not self.kept[-1]:
             return False
         if self.independence().min(initial=1) < 10 * ALIASED:
             return False
         noise = self._noise
-        inflation = self._measures[_ERROR, 1:] ** 2 * noise
+        inflation = self._measures.error[1:] ** 2 * noise
         cancelled = float(self.basis[-1, 1:] ** 2 @ noise / self.root[-1, -1] ** 2)
         return max(math.sqrt(inflation.max() * inflation.sum()), cancelled) <= _GROWTH
 
@@ -172,9 +181,9 @@ class LeastSquares:
         return math.ldexp(norm * self._root_weight, int(self.moments.exponent[-1]))
 
     @cached_property
-    def _measures(self) -> Floats:
-        moments, found = self.moments, np.zeros((4, len(self.basis)))
-        _measure(moments.head, moments.cross, self.basis, self.root, self.estimated, found)
+    def _measures(self) -> _Measures:
+        moments, found = self.moments, _Measures(*np.zeros((4, len(self.basis))))
+        _measure(moments.head, moments.cross, self.basis, self.root, self.estimated, *found)
         return found
 
 
@@ -194,12 +203,17 @@ def solve(moments: Moments, intercept: bool) -> LeastSquares:
 
 @kernel()
 def _measure(
-    head: MatrixIn, cross: StackIn, basis: MatrixIn, root: MatrixIn, estimated: Flags, found: Matrix
+    head: MatrixIn,
+    cross: StackIn,
+    basis: MatrixIn,
+    root: MatrixIn,
+    estimated: Flags,
+    norms: Vector,
+    inverse: Vector,
+    errors: Vector,
+    scores: Vector,
 ) -> None:
-    """Fill in, for the ones and each column: its uncentred norm, 1 over its residual's norm, the
-    root of its diagonal entry of (XᵀWX)⁻¹, and its score under the rank rule.
-    """
-    norms, inverse, errors, scores = found[0], found[1], found[2], found[3]
+    """Fill in the four fields of `_Measures`, which start as zeros."""
     for j in range(len(estimated)):
         if j == 0:
             norms[j] = residual = math.sqrt(head[0, 0])

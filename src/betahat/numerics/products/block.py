@@ -98,8 +98,11 @@ def _centre(
     totals: Vector,
     doubtful: Flags,
 ) -> bool:
-    """Turn the lower triangle of shifted sums into moments; return whether any is doubtful."""
-    has_low = 1.0 * (len(sums) == 2)
+    """Turn the lower triangle of shifted sums into moments; return whether any is doubtful.
+
+    `totals` is room for a copy of the first column, which is slow to read in place.
+    """
+    has_low = 1.0 if len(sums) == 2 else 0.0  # with one part, the low ones count as 0
     last = len(sums) - 1
     weight = sums[0, 0, 0], has_low * sums[last, 0, 0]
     head[0, 0], head[1, 0] = weight
