@@ -23,6 +23,7 @@ def number(value: float, digits: int | None = None) -> str:
 
 
 def p_value(value: float) -> str:
+    """Show four decimals, or two digits and an exponent below 0.0001."""
     if math.isnan(value):
         return NOTHING
     if value < 1e-4:
@@ -31,6 +32,7 @@ def p_value(value: float) -> str:
 
 
 def p_is(value: float) -> str:
+    """Return "p = …" or "p < …", for a sentence."""
     shown = p_value(value)
     return f"p < {shown[1:]}" if shown.startswith("<") else f"p = {shown}"
 

@@ -41,7 +41,8 @@ def html(page: Page, appendix: Sequence[Document] = ()) -> str:
         (heading, [panel for panel in panels if panel.title not in used])
         for heading, panels in page.plots.items()
     ]
-    return _render("page.html", **vars(page) | {"plots": plots, "appendix": appendix})
+    values = {**vars(page), "plots": plots, "appendix": appendix}
+    return _render("page.html", **values)
 
 
 def _image(panel: Panel) -> str:

@@ -12,21 +12,22 @@ def csv_text(
     frame: pl.DataFrame, header: bool = True, separator: str = ",", decimal: str = "."
 ) -> str:
     """Return the frame as CSV, with an apostrophe before each text that reads as a formula."""
-    for name in (name for name, dtype in frame.schema.items() if dtype.is_nested()):
-        raise BetahatError(f"Column {name!r} holds lists or records, which CSV cannot. Drop it.")
-    columns = [
-        _as_text(column.cast(pl.String))
-        if column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        else column
-        for column in frame
-    ]
     names = _as_text(pl.Series(frame.columns, dtype=pl.String))
     guarded = pl.DataFrame(
-        [column.alias(name) for column, name in zip(columns, names, strict=True)]
+        [_guarded(column).alias(name) for column, name in zip(frame, names, strict=True)]
     )
     return guarded.write_csv(
         include_header=header, separator=separator, decimal_comma=decimal == ","
     )
+
+
+def _guarded(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        raise BetahatError(
+            f"Column {column.name!r} holds lists or records, which CSV cannot. Drop it."
+        )
+    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    return _as_text(column.cast(pl.String)) if is_text else column
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

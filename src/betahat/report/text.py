@@ -1,6 +1,7 @@
 """Lay a document out as plain text for a terminal of 80 columns."""
 
 import re
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -8,17 +9,27 @@ from collections.abc import Sequence
 from betahat.report.document import Document, Grid, Notes
 from betahat.report.numbers import NOTHING
 
+Column = Sequence[str]  # its heading, and then its cells
+
 WIDTH = 80
 _GAP = "  "
 _SHORT_LABEL = 12
 _PLAIN_NUMBER = re.compile(r"-?[\d,]+(\.\d+)?")
 
+# betahat's own symbols, for an output that lacks them.
+_SPELLED_OUT = {
+    "α": "alpha", "β": "beta", "κ": "kappa", "λ": "lambda", "σ": "sigma", "χ": "chi",
+    "─": "-", "–": "-", "−": "-", "•": "*", "·": "*", "×": "x", "…": "...", "±": "+/-",
+    "²": "^2", "√": "sqrt", "≈": "~", "≤": "<=", "≥": ">=", "₀": "0", "₁": "1",
+}  # fmt: skip
+
 
 def render(document: Document) -> str:
+    """Return the document as text that standard output can encode, whatever its encoding."""
     blocks = [_wrapped(document.title)]
     for part in document.parts:
         if isinstance(part, Grid):
-            blocks.append(_grid(part))
+            blocks += _grid(part)
         elif part.lines:
             bullet = "• " if isinstance(part, Notes) else ""
             blocks.append([row for line in part.lines for row in _wrapped(bullet + line)])
@@ -32,19 +43,25 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
+def encodable(text: str) -> str:
+    """Spell out what standard output cannot encode, as when it is a pipe on Windows."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    if text.isascii() or encoding == "utf-8":
+        return text
+    kept = (x if x.encode(encoding, "ignore") else _SPELLED_OUT.get(x, x) for x in text)
+    return "".join(kept).encode(encoding, "backslashreplace").decode(encoding)
+
+
 def width(text: str) -> int:
     """Return the cells that the text takes on a terminal."""
     if text.isascii():
         return len(text)
-    return sum(
-        (unicodedata.category(each) not in ("Mn", "Me"))
-        + (unicodedata.east_asian_width(each) in "WF")
-        for each in text
-    )
+    spacing = [each for each in text if unicodedata.category(each) not in ("Mn", "Me")]
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
 
 
 def _wrapped(text: str) -> list[str]:
-    text = printable(text)
+    text = encodable(printable(text))
     for room in range(WIDTH, WIDTH // 2 - 1, -4):  # wide scripts take two cells a character
         lines = textwrap.wrap(text, room, subsequent_indent="  ", break_on_hyphens=False)
         if all(width(line) <= WIDTH for line in lines):
@@ -52,34 +69,42 @@ def _wrapped(text: str) -> list[str]:
     return lines or [""]
 
 
-def _grid(grid: Grid) -> list[str]:
-    """Columns that do not fit continue below, and a long label gets a line of its own."""
-    rows = [[printable(cell) for cell in row] for row in (grid.header, *grid.rows)]
-    aligned = [list(row) for row in zip(*map(_on_the_point, zip(*rows, strict=True)), strict=True)]
-    if sum(_widths(aligned)) + len(_GAP) * (len(grid.header) - 1) <= WIDTH:
-        rows = [[row[0], *cells[1:]] for row, cells in zip(rows, aligned, strict=True)]
-    widths = _widths(rows)
-    lines: list[str] = []
-    for columns in _panels(widths):
-        room = WIDTH - sum(widths[j] + len(_GAP) for j in columns)
-        label_width = max((w for row in rows if (w := width(row[0])) <= room), default=0)
-        lines += [""] * bool(lines)
-        for i, (label, *_) in enumerate(rows):
-            if width(label) > label_width:
-                lines += _wrapped(label)
-                label = ""
-            cells = [" " * (widths[j] - width(rows[i][j])) + rows[i][j] for j in columns]
-            lines.append(_GAP.join([label + " " * (label_width - width(label)), *cells]).rstrip())
-            if i == 0:
-                lines.append("─" * (WIDTH - room + label_width))
+def _grid(grid: Grid) -> list[list[str]]:
+    """Columns that do not fit continue below, each group under the same labels."""
+    rows = [[encodable(printable(cell)) for cell in row] for row in (grid.header, *grid.rows)]
+    labels, *columns = zip(*rows, strict=True)
+    aligned = [_on_the_point(column) for column in columns]
+    fits = _widest(labels) + _room_for(aligned) <= WIDTH
+    room = WIDTH - min(_widest(labels), _SHORT_LABEL)
+    groups = _groups_within(room, aligned if fits else columns)
+    return [_lines(labels, group) for group in groups]
+
+
+def _lines(labels: Column, columns: Sequence[Column]) -> list[str]:
+    """A label that does not fit beside the columns gets a line of its own."""
+    taken, widths = _room_for(columns), [_widest(column) for column in columns]
+    label_width = _widest([label for label in labels if width(label) <= WIDTH - taken])
+    lines = []
+    for i, (label, *cells) in enumerate(zip(labels, *columns, strict=True)):
+        if width(label) > label_width:
+            lines += _wrapped(label)
+            label = ""
+        cells = [" " * (size - width(x)) + x for x, size in zip(cells, widths, strict=True)]
+        lines.append(_GAP.join([label + " " * (label_width - width(label)), *cells]).rstrip())
+        if i == 0:
+            lines.append(encodable("─") * (label_width + taken))
     return lines
 
 
-def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    return [max(map(width, column)) for column in zip(*rows, strict=True)]
+def _widest(column: Column) -> int:
+    return max(map(width, column), default=0)
 
 
-def _on_the_point(column: Sequence[str]) -> Sequence[str]:
+def _room_for(columns: Sequence[Column]) -> int:
+    return sum(len(_GAP) + _widest(column) for column in columns)
+
+
+def _on_the_point(column: Column) -> Column:
     """Line up the decimal points of a column, under its heading, if it holds only plain numbers."""
     heading, *cells = column
     if not all(cell == NOTHING or _PLAIN_NUMBER.fullmatch(cell) for cell in cells):
@@ -89,13 +114,10 @@ def _on_the_point(column: Sequence[str]) -> Sequence[str]:
     return [heading, *(x + " " * (most - own) for x, own in zip(cells, decimals, strict=True))]
 
 
-def _panels(widths: Sequence[int]) -> list[list[int]]:
-    panels: list[list[int]] = [[]]
-    room = full = WIDTH - min(widths[0], _SHORT_LABEL)
-    for j in range(1, len(widths)):
-        if widths[j] + len(_GAP) > room and panels[-1]:
-            panels.append([])
-            room = full
-        panels[-1].append(j)
-        room -= widths[j] + len(_GAP)
-    return panels
+def _groups_within(room: int, columns: Sequence[Column]) -> list[list[Column]]:
+    groups: list[list[Column]] = [[]]
+    for column in columns:
+        if groups[-1] and _room_for([*groups[-1], column]) > room:
+            groups.append([])
+        groups[-1].append(column)
+    return groups

@@ -71,7 +71,7 @@ def svg_for_page(panel: Panel) -> bytes:
 
 
 def _height(panel: Panel, scale: float) -> float:
-    legend = 0.3 * any(mark.label for mark in panel.marks)
+    legend = 0.3 if any(mark.label for mark in panel.marks) else 0.0
     if panel.y.names:
         return 1.3 + 0.21 * max(len(panel.y.names), 5) + legend
     return _HEIGHT * scale + legend

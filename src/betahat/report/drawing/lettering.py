@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from matplotlib import font_manager
@@ -18,7 +19,9 @@ def brief(text: str, room: int) -> str:
     kept = room - 1
     while width(shown) > room:
         head = kept // 3
-        shown, kept = f"{text[:head]}…{text[head - kept :]}", kept - 1
+        tail = kept - head
+        shown = f"{text[:head]}…{text[-tail:]}"
+        kept -= 1
     return shown
 
 
@@ -31,8 +34,11 @@ def families(texts: Iterable[str]) -> list[str]:
 @functools.cache
 def _family_with(character: str) -> str | None:
     for font in _regular_fonts():
-        if font_manager.get_font(font.fname).get_char_index(ord(character)):
-            return font.name
+        with suppress(
+            OSError, RuntimeError
+        ):  # a listed font may be gone or broken
+            if font_manager.get_font(font.fname).get_char_index(ord(character)):
+                return font.name
     return None
 
 

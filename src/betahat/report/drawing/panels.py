@@ -36,13 +36,15 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
 
 def _draw_axis(axis: Any, spec: Axis) -> list[Text]:
     upright = axis.axis_name == "y"
-    axis.set_label_text(brief(spec.label, _ROOM - 6 * upright), fontsize=10, color=INK)
+    room = _ROOM - 6 if upright else _ROOM
+    axis.set_label_text(brief(spec.label, room), fontsize=10, color=INK)
     if spec.names:
         _name_categories(axis, spec, upright)
         return [axis.label, *axis.get_ticklabels()]
     if isinstance(axis.get_major_locator(), dates.DateLocator):
         calendar: Any = dates  # which has no types
-        axis.set_major_locator(locator := calendar.AutoDateLocator(minticks=3, maxticks=7))
+        locator = calendar.AutoDateLocator(minticks=3, maxticks=7)
+        axis.set_major_locator(locator)
         axis.set_major_formatter(calendar.ConciseDateFormatter(locator))
     elif spec.log:
         low, high = sorted(axis.get_view_interval())

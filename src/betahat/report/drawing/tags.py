@@ -1,6 +1,6 @@
 """Names on a plot that do not overlap. They are placed as it is drawn, when its size is known."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ def draw_tags(ax: Axes, mark: Tags) -> None:
     for tag in tags:
         tag.set_in_layout(False)
     ax.margins(0.11, 0.09)  # notable rows lie at the edges
-    ax.add_artist(_Placer(ax, tags, _place_beside))
+    ax.add_artist(_Placer(tags, _place_beside))
 
 
 def draw_end_tags(ax: Axes, mark: EndTags) -> None:
@@ -36,7 +36,7 @@ def draw_end_tags(ax: Axes, mark: EndTags) -> None:
         }
         tags.append(_tag(ax, x, y, text, leader))
     ax.set_xmargin(0)
-    ax.add_artist(_Placer(ax, sorted(tags, key=lambda tag: tag.xy[1]), _stack_in_margin))
+    ax.add_artist(_Placer(sorted(tags, key=lambda tag: tag.xy[1]), _stack_in_margin))
 
 
 def _tag(ax: Axes, x: Any, y: float, text: str, leader: Any = None) -> Annotation:
@@ -49,14 +49,13 @@ def _tag(ax: Axes, x: Any, y: float, text: str, leader: Any = None) -> Annotatio
 class _Placer(Artist):
     """Draws nothing, but comes before the tags and so can move them."""
 
-    def __init__(self, ax: Axes, tags: Sequence[Annotation], place: Any) -> None:
+    def __init__(self, tags: Sequence[Annotation], place: Callable[..., None]) -> None:
         super().__init__()
         self.set_in_layout(False)
-        self._job = place, ax, tags
+        self._tags, self._place = tags, place
 
     def draw(self, renderer: Any) -> None:
-        place, ax, tags = self._job
-        place(ax, tags, renderer)
+        self._place(self.axes, self._tags, renderer)
 
 
 def _place_beside(ax: Axes, tags: Sequence[Annotation], renderer: Any) -> None:

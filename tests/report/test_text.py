@@ -1,0 +1,20 @@
+import io
+
+import pytest
+
+import betahat as bh
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii", "cp437", "cp932"])
+def test_summaries_print_in_any_encoding_with_their_columns_lined_up(encoding, survey, monkeypatch):
+    data = survey.rename({"a": "क्षेत्र", "b": "âge"})
+    fits = [bh.ols("y ~ `क्षेत्र` + âge", data), bh.lasso("y ~ `क्षेत्र` + âge", data, lam=0.1)]
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+    monkeypatch.setattr("sys.stdout", pipe)
+    print(*fits, sep="\n")
+    printed = pipe.buffer.getvalue().decode(encoding)
+    assert "λ" in printed if encoding == "cp932" else "lambda" in printed
+    assert "\\u0915" in printed
+    assert max(map(len, printed.splitlines())) <= 80
+    intercept, age = (next(x for x in printed.splitlines() if key in x) for key in ("cept", "ge  "))
+    assert intercept.index(".") == age.index(".")
