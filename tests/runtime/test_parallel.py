@@ -1,3 +1,4 @@
+import _thread
 import os
 import signal
 import subprocess
@@ -5,6 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -12,7 +14,7 @@ from threadpoolctl import threadpool_info
 
 import betahat as bh
 from betahat.runtime.blas_threads import single_threaded_blas
-from betahat.runtime.parallel import interruptible, map_in_order
+from betahat.runtime.parallel import interruptible, map_in_order, worker_count
 
 SET_UP = """
 import numpy as np, betahat as bh
@@ -107,16 +109,49 @@ def test_a_failure_stops_the_work_and_restores_blas():
     assert threadpool_info() == before
 
 
-def test_a_long_call_is_left_running_on_ctrl_c():
-    release = threading.Event()
+@pytest.fixture
+def long_call():
+    """Return a call that presses Ctrl-C as Windows delivers it, without waking a waiting thread."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    release, finished = threading.Event(), []
 
-    def long_call():
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        return release.wait(60)
+    def call(press=True):
+        if press:
+            release.wait(0.05)  # for the main thread to start waiting
+            _thread.interrupt_main()
+            finished.append(release.wait(30))
 
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            interruptible(5000, long_call)
-    finally:
-        release.set()
+    yield call
+    signal.signal(signal.SIGINT, before)
+    waited_for = bool(finished)
+    release.set()
+    assert not waited_for
+
+
+def test_a_long_call_is_left_running_on_ctrl_c(long_call):
+    with pytest.raises(KeyboardInterrupt):
+        interruptible(5000, long_call)
     assert interruptible(5000, threading.get_ident) != threading.get_ident()
+
+
+def test_a_pass_is_left_running_on_ctrl_c(long_call, monkeypatch):
+    monkeypatch.setenv("BETAHAT_THREADS", "2")
+    with pytest.raises(KeyboardInterrupt):
+        list(map_in_order(long_call, [True, False]))
+
+
+def test_joblibs_workers_keep_to_their_share_of_the_cores(monkeypatch):
+    monkeypatch.delenv("BETAHAT_THREADS", raising=False)
+    with joblib.parallel_config("loky", n_jobs=2, inner_max_num_threads=1):
+        assert joblib.Parallel()(joblib.delayed(worker_count)() for _ in range(2)) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("own", "openmp", "expected"),
+    [("", "", 8), ("", "1", 1), ("", "4,2", 4), ("", "64", 8), ("", "many", 8), ("3", "1", 3)],
+)
+def test_the_count_of_threads(own, openmp, expected, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(8), raising=False)
+    monkeypatch.setenv("BETAHAT_THREADS", own)
+    monkeypatch.setenv("OMP_NUM_THREADS", openmp)
+    assert worker_count() == expected

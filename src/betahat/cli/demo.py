@@ -8,6 +8,7 @@ from typer import Option
 
 import betahat as bh
 from betahat.cli import streams
+from betahat.errors import BetahatError
 from betahat.runtime.writing import atomic_write
 
 _FORMULA = "price ~ area + age + district"
@@ -37,10 +38,24 @@ def demo(
     """
     with resources.as_file(resources.files("betahat") / "simulated_homes.csv") as path:
         if save_data:
-            with atomic_write(save_data, [path]) as file:
-                file.write(path.read_bytes())
-            streams.tell(f"Wrote 200 simulated homes to {save_data}.")
+            _save(path, save_data)
             return
         with streams.working():
             fit = bh.ols(_FORMULA, path)
     print(_STORY, fit, _NEXT, sep="\n")
+
+
+def _save(bundled: Path, destination: Path) -> None:
+    homes = bundled.read_bytes()
+    if destination.is_file() and not _is_empty_or(homes, destination):
+        raise BetahatError(
+            f"{str(destination)!r} already holds other data. Choose another name, or delete it."
+        )
+    with atomic_write(destination, [bundled]) as file:
+        file.write(homes)
+    streams.tell(f"Wrote 200 simulated homes to {destination}.")
+
+
+def _is_empty_or(content: bytes, path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(content) + 1) in (b"", content)

@@ -11,22 +11,27 @@ from typer.core import TyperCommand
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """A group's docstring heads its options in the help."""
-    own = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {
-        each.name: each.annotation for each in own if is_dataclass(each.annotation)
-    }
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    flat = [field for each in own for field in fields.get(each.name, {"": each}).values()]
+    groups: dict[str, Any] = {}  # the dataclass of each parameter that has one
+    headings: dict[str, str] = {}
+    flat: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        if is_dataclass(parameter.annotation):
+            group = groups[parameter.name] = parameter.annotation
+            fields = inspect.signature(group).parameters
+            flat += fields.values()
+            headings |= dict.fromkeys(fields, group.__doc__ or "")
+        else:
+            flat.append(parameter)
 
     @functools.wraps(command)
     def flattened(**given: Any) -> None:
         for name, group in groups.items():
-            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+            fields = inspect.signature(group).parameters
+            given[name] = group(**{field: given.pop(field) for field in fields})
         command(**given)
 
     keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in flat]
-    vars(flattened)["__signature__"] = inspect.Signature(keywords)
-    vars(flattened)["headings"] = {x: groups[name].__doc__ for name in groups for x in fields[name]}
+    vars(flattened).update(__signature__=inspect.Signature(keywords), headings=headings)
     flattened.__annotations__ = {each.name: each.annotation for each in flat}
     return flattened
 

@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from betahat.runtime.blas_threads import limit_this_thread, single_threaded_blas
@@ -16,16 +17,23 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LONG_CALL_SIZE = 1000
+_WAIT_SECONDS = 0.1
 
 
 def worker_count() -> int:
-    """Return BETAHAT_THREADS if it is set, or else the cores that this process may use."""
-    chosen = os.environ.get("BETAHAT_THREADS", "")
-    if chosen.isdecimal() and int(chosen) > 0:
-        return int(chosen)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Return BETAHAT_THREADS if it is set, or else the cores that this process may use.
+
+    joblib and Dask tell each worker process its share of the cores in OMP_NUM_THREADS.
+    """
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = cores or 1
+    return _count_in("BETAHAT_THREADS") or min(_count_in("OMP_NUM_THREADS") or cores, cores)
+
+
+def _count_in(variable: str) -> int:
+    """Return the count in an environment variable, or 0. OpenMP allows a list, outermost first."""
+    first = os.environ.get(variable, "").partition(",")[0].strip()
+    return int(first) if first.isdecimal() else 0
 
 
 def _new_pool() -> None:
@@ -69,9 +77,9 @@ def map_in_order(
             for item in everything:
                 pending.append(_submit(function, item))
                 if len(pending) > ahead:
-                    yield pending.popleft().result()
+                    yield _wait_for(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield _wait_for(pending.popleft())
         finally:
             for future in pending:
                 future.cancel()
@@ -87,6 +95,14 @@ def _submit(function: Callable[[Item], Result], item: Item) -> Future[Result]:
         return done
 
 
+def _wait_for(future: Future[Result]) -> Result:
+    """Wait in short spells, since on Windows Ctrl-C cannot break a wait that has no time limit."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(_WAIT_SECONDS)
+    return future.result()
+
+
 def map_reduce(
     function: Callable[[Item], Result],
     merge: Callable[[Result, Result], Result],
@@ -100,8 +116,13 @@ def map_reduce(
 def for_spans(work: Callable[[slice], object], length: int, width: int, threads: bool) -> None:
     """Call `work` on slices of `length`, at most `width` long. Threads take them as they can."""
     spans = iter([slice(at, min(at + width, length)) for at in range(0, length, width)])
-    lanes = min(worker_count(), -(-length // width)) if threads else 1
-    list(map_in_order(lambda lane: [work(span) for span in spans], range(lanes)))
+
+    def take_spans(worker: int) -> None:
+        for span in spans:
+            work(span)
+
+    workers = min(worker_count(), math.ceil(length / width)) if threads else 1
+    list(map_in_order(take_spans, range(workers)))
 
 
 def map_watched(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -129,11 +150,12 @@ def interruptible(size: int, function: Callable[..., Result], *arguments: Any) -
         return function(*arguments)
     aside = ThreadPoolExecutor(1)
     try:
-        return aside.submit(function, *arguments).result()
+        return _wait_for(aside.submit(function, *arguments))
     finally:
         aside.shutdown(wait=False)
 
 
 def check_cancelled() -> None:
+    """Raise if this thread works for a `map_watched` whose caller has left."""
     if any(event.is_set() for event in getattr(_this_thread, "events", ())):
         raise CancelledError

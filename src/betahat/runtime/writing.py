@@ -10,16 +10,46 @@ from typing import BinaryIO
 
 from betahat.errors import BetahatError
 
+_STANDARD_INPUT = 0  # its descriptor, since on Windows it has no name
+_OPENING_BYTES = 12
+
 
 def check_destination(path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> None:
-    """Refuse a destination that is one of `inputs`, a folder, or in no folder."""
+    """Refuse a destination that is one of `inputs` or standard input, a folder, or in no folder."""
     target = Path(path)
     if os.path.isdir(target):
         raise BetahatError(f"{str(target)!r} is a folder. Give the name of a file to write.")
     if not os.path.isdir(target.parent):
         raise BetahatError(f"Cannot write {str(target)!r}: its folder does not exist.")
-    if os.path.exists(target) and any(each.exists() and target.samefile(each) for each in inputs):
+    if os.path.isfile(target) and any(_is_same(target, x) for x in (*inputs, _STANDARD_INPUT)):
         raise BetahatError(f"{str(target)!r} is an input. Choose another name for the output.")
+
+
+def _is_same(target: Path, other: Path | int) -> bool:
+    try:
+        return os.path.samestat(os.stat(target), os.stat(other))
+    except OSError:  # it is gone, or closed
+        return False
+
+
+def write_document(
+    path: str | os.PathLike[str], content: bytes, suffix: str, inputs: Iterable[Path] = ()
+) -> None:
+    """Write a model file or a page, whose name usually ends in `suffix`.
+
+    A frame does not say which files it was read from. So under any other name, a file is replaced
+    only if it is empty or opens as the new one does.
+    """
+    with atomic_write(path, inputs) as file:
+        if os.path.isfile(path) and Path(path).suffix.lower() != suffix:
+            with open(path, "rb") as existing:
+                opening = existing.read(_OPENING_BYTES)
+            if not content.startswith(opening):
+                raise BetahatError(
+                    f"{str(path)!r} holds something else, and may be an input. "
+                    f"Choose another name, such as one that ends in {suffix}."
+                )
+        file.write(content)
 
 
 @contextmanager

@@ -1,0 +1,39 @@
+import os
+
+import pytest
+
+from betahat import BetahatError
+from betahat.runtime.writing import check_destination, write_document
+
+MODEL = b'{"format": "betahat", "version": 2}'
+
+
+@pytest.mark.parametrize(
+    ("name", "before"),
+    [("model.json", b"anything"), ("model", b""), ("model.bh", MODEL.replace(b"2", b"1"))],
+)
+def test_a_document_replaces_one_of_its_kind(name, before, tmp_path):
+    (tmp_path / name).write_bytes(before)
+    write_document(tmp_path / name, MODEL, ".json")
+    assert (tmp_path / name).read_bytes() == MODEL
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data"])
+def test_a_document_does_not_replace_data(name, tmp_path):
+    (tmp_path / name).write_text("x,y\n1,2\n")
+    with pytest.raises(BetahatError, match="may be an input"):
+        write_document(tmp_path / name, MODEL, ".json")
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["x,y\n1,2\n"]
+
+
+def test_the_file_on_standard_input_is_known_without_a_name(tmp_path):
+    (tmp_path / "data.csv").write_text("x,y\n")
+    before = os.dup(0)
+    try:
+        with open(tmp_path / "data.csv") as data:
+            os.dup2(data.fileno(), 0)
+        with pytest.raises(BetahatError, match="is an input"):
+            check_destination(tmp_path / "data.csv")
+    finally:
+        os.dup2(before, 0)
+        os.close(before)
