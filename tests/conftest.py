@@ -14,8 +14,8 @@ def small_blocks(monkeypatch):
 
     def shrink():
         monkeypatch.setattr("betahat.sources.arrays.BLOCK_VALUES", 64)
-        monkeypatch.setattr("betahat.sources.frames.BLOCK_VALUES", 64)
-        monkeypatch.setattr("betahat.sources.frames._FEWEST_BATCH_ROWS", 7)
+        monkeypatch.setattr("betahat.sources.tables.BLOCK_VALUES", 64)
+        monkeypatch.setattr("betahat.sources.tables._FEWEST_BATCH_ROWS", 7)
 
     return shrink
 

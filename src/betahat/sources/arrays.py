@@ -12,7 +12,8 @@ from betahat.formula.design import PlainCoding
 from betahat.matrices import Array, Mixed, namespace, on_device, take_rows, to_host
 from betahat.runtime.parallel import map_in_order, map_reduce
 from betahat.sources.block import Block, Result, Tally
-from betahat.sources.vectors import check_weights, row_keys
+from betahat.sources.keys import row_keys
+from betahat.sources.vectors import check_weights, shared_index
 
 BLOCK_VALUES = 2**18  # when a block is a copy; a view of float64 can be longer
 _VIEW_FACTOR = 4
@@ -46,6 +47,7 @@ class ArraySource:
     w: Array = None
     groups: Mapping[str, Ints] = field(default_factory=dict)
     first_row: int = 0
+    index: Any = None  # pandas' labels for the rows
     paths: Sequence[Path] = ()
 
     @property
@@ -87,7 +89,9 @@ class ArraySource:
         return self if coding is self.coding else replace(self, coding=coding)
 
     def grouped(self, role: str, labels: Any) -> "ArraySource":
-        return replace(self, groups={**self.groups, role: row_keys(labels, role, self.X.shape[0])})
+        shared_index({role: labels}, self.index)
+        keys = row_keys(labels, role, self.X.shape[0]).ids
+        return replace(self, groups={**self.groups, role: keys})
 
     def reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]

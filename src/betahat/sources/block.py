@@ -15,6 +15,7 @@ from betahat.formula.design import Coding
 from betahat.matrices import Array, Mixed, to_host
 
 Result = TypeVar("Result")
+Merge = Callable[[Result, Result], Result]
 
 
 @dataclass(frozen=True)

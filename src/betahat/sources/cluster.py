@@ -1,10 +1,9 @@
 """Dask frames and arrays, and files read by a cluster's workers. Only results travel."""
 
 import itertools
+import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -15,9 +14,8 @@ from betahat.files import File
 from betahat.formula.design import PlainCoding
 from betahat.runtime.caching import cached_property
 from betahat.sources.arrays import ArraySource
-from betahat.sources.block import Block, Result
-from betahat.sources.frames import frame_table
-from betahat.sources.table import Reading, Table, reduce_batches
+from betahat.sources.block import Block, Merge, Result
+from betahat.sources.tables import FileTable, Reading, Table, Visit, frame_table, joined
 
 try:
     import dask
@@ -29,68 +27,69 @@ except ImportError as error:
 _CONNECT_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class ClusterTable:
+class ClusterTable(Table):
     """A table in parts, each a delayed pandas frame or a file."""
 
-    names: Sequence[str]
-    parts: Sequence[Any]
-    paths: Sequence[Path] = ()
-    fits_in_memory = False
+    def __init__(self, names: Sequence[str], parts: Sequence[Any]) -> None:
+        self.names, self._parts = names, parts
 
     @classmethod
     def of_frame(cls, frame: Any) -> "ClusterTable":
-        return cls([str(name) for name in frame.columns], frame.to_delayed())
+        table = cls([str(name) for name in frame.columns], frame.to_delayed())
+        table.keeps_order = False
+        return table
 
     @classmethod
     def of_files(cls, files: File) -> "ClusterTable":
-        return cls(files.names, files.parts(), files.paths)
+        table = cls(files.names, files.parts())
+        table.paths = files.paths
+        return table
 
-    def batches(
-        self, columns: Sequence[str], labels: Collection[str] = ()
-    ) -> Iterator[pl.DataFrame]:
-        """Bring the rows here, part by part; a fit asks only for the first."""
-        batch, any_rows = pl.DataFrame(), False
-        for part in self.parts:
-            for batch in _table(dask.compute(part)[0]).batches(columns, labels):
-                if batch.height:
-                    any_rows = True
-                    yield batch
-        if not any_rows:
-            yield batch
+    def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
+        return self.stream(reading, lambda batch, start: batch)
 
     def head(self, reading: Reading) -> pl.DataFrame:
-        """Return a few rows, for their types."""
-        for part in self.parts:
-            first: pl.DataFrame = dask.delayed(_head)(part, *reading[:2]).compute()
-            if first.height:
+        """Read on until each column has had a value, since an empty one does not show its type."""
+        heads, unknown = [], set(reading.columns)
+        for part in self._parts:
+            head = dask.delayed(_head)(part, list(reading.columns), reading.labels).compute()
+            empty = {name for name in reading.columns if _is_empty(head[name])}
+            heads.append(head.with_columns(pl.lit(None).alias(name) for name in empty))
+            unknown &= empty
+            if head.height and not unknown:
                 break
-        return first
+        return joined(heads)
 
-    def reduce_remotely(
-        self,
-        reading: Reading,
-        function: Callable[[pl.DataFrame, int], Result],
-        merge: Callable[[Result, Result], Result],
-    ) -> Result:
-        def visit(part: Any, start: int) -> Result:
-            return reduce_batches(_table(part), reading, function, merge, start)
+    def stream(self, reading: Reading, visit: Visit[Result]) -> Iterator[Result]:
+        """Compute all the parts in one graph, so that a shuffle among them is made only once."""
+        return iter(self.reduce(reading, lambda batch, start: [visit(batch, start)], operator.add))
 
-        return _merged(list(map(dask.delayed(visit), self.parts, self._starts)), merge)
+    def reduce(self, reading: Reading, visit: Visit[Result], merge: Merge[Result]) -> Result:
+        def visit_part(part: Any, start: int) -> Result:
+            return _table(part).reduce(reading._replace(first_row=start), visit, merge)
+
+        return _merged(list(map(dask.delayed(visit_part), self._parts, self._starts)), merge)
 
     @cached_property
     def _starts(self) -> list[int]:
         """Folds and messages need each row's number, which costs one light pass."""
-        heights = dask.compute(*map(dask.delayed(_height), self.parts[:-1]))
+        heights = dask.compute(*map(dask.delayed(_height), self._parts[:-1]))
         return [0, *itertools.accumulate(heights)]
 
 
 def _table(part: Any) -> Table:
-    return part if isinstance(part, File) else frame_table(part)
+    return FileTable(part) if isinstance(part, File) else frame_table(part)
 
 
 def _head(part: Any, columns: Sequence[str], labels: Collection[str]) -> pl.DataFrame:
-    return next(iter(_table(part).batches(columns, labels))).head(1000)
+    return _table(part).head(Reading(columns, labels)).head(1000)
+
+
+def _is_empty(series: pl.Series) -> bool:
+    """Whether it has no values, and one of the types that pandas gives such a column."""
+    if series.dtype.is_float():
+        return series.fill_nan(None).count() == 0
+    return series.dtype == pl.Null
 
 
 def _height(part: Any) -> int:
@@ -124,8 +123,7 @@ class ClusterArraySource(ArraySource):
         return _merged(list(map(dask.delayed(visit), self._chunks())), merge)
 
     def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
-        for chunk in self._chunks():
-            yield from chunk.compute().stream(function)
+        return iter(self.reduce(lambda block: [function(block)], operator.add))
 
     def whole(self) -> Block:
         X, y, w = dask.compute(self.X, self.y, self.w)

@@ -15,7 +15,8 @@ from betahat.formula.coding import FormulaCoding
 from betahat.formula.values import BatchValues
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Tally
-from betahat.sources.vectors import NO_LABEL, check_weights, label_keys, one_a_row, wrong_length
+from betahat.sources.keys import Keys
+from betahat.sources.vectors import NO_LABEL, check_weights, wrong_length
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Encoder:
         groups = {}
         for role, given in self.groups.items():
             if isinstance(given, str):
-                groups[role] = label_keys(frame.get_column(given))
+                groups[role] = Keys.of(frame.get_column(given), role).ids
             else:
                 groups[role] = _stretch(given, role, start, rows)
                 if (gap := groups[role] == NO_LABEL).any():
@@ -117,7 +118,7 @@ class Encoder:
 
 def read_labels(labels: Any, role: str) -> Any:
     """Return a column's name as it is, and values as keys."""
-    return labels if isinstance(labels, str) else one_a_row(label_keys(labels), role, None)
+    return labels if isinstance(labels, str) else Keys.of(labels, role).ids
 
 
 def _stretch(values: Any, what: str, start: int, rows: int) -> Any:

@@ -12,11 +12,10 @@ from betahat.array_types import Ints
 from betahat.formula import learning
 from betahat.formula.coding import FormulaCoding
 from betahat.formula.matrix import entries_a_row, layout_of
-from betahat.runtime.parallel import map_in_order
 from betahat.sources.block import Block, Result, Tally
 from betahat.sources.encoder import Encoder, read_labels
-from betahat.sources.frames import FrameTable
-from betahat.sources.table import Reading, Table, first_batch, numbered_batches, reduce_batches
+from betahat.sources.tables import FrameTable, Reading, Table, joined
+from betahat.sources.vectors import shared_index
 
 _MOST_JOINED_VALUES = 2**22
 
@@ -36,11 +35,11 @@ class FormulaSource:
         if table.fits_in_memory and not isinstance(table, FrameTable):
             table = _loaded(table, encoder)
         reading = Reading(encoder.columns, encoder.labels)
-        first = first_batch(table, reading)
+        first = table.head(reading)
         schema = first.schema
         coding = learning.with_constants(
             learning.with_column_types(encoder.coding, schema),
-            partial(reduce_batches, table, reading),
+            partial(table.reduce, reading),
         )
         encoder = replace(encoder, coding=coding)
         if isinstance(table, FrameTable):
@@ -103,6 +102,7 @@ class FormulaSource:
 
     def grouped(self, role: str, labels: Any) -> "FormulaSource":
         table = self.table
+        shared_index({role: labels}, table.index)
         if isinstance(labels, str) and labels not in table.names:
             table = getattr(table, "origin", None) or table
         encoder = replace(
@@ -121,12 +121,10 @@ class FormulaSource:
 
     def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
         encoder = self.encoder
-        batches = numbered_batches(self.table, self._reading, self.first_row)
-        return map_in_order(lambda batch: function(encoder.block(*batch)), batches)
+        return self.table.stream(self._reading, lambda *batch: function(encoder.block(*batch)))
 
     def whole(self) -> Block:
-        batches = self.table.batches(self.encoder.columns, self.encoder.labels)
-        return self.encoder.block(pl.concat(batches), 0)
+        return self.encoder.block(self.table.whole(self._reading), 0)
 
     def thinned(self) -> None:
         return None
@@ -138,7 +136,7 @@ class FormulaSource:
         return _labelled_batches(self.table, self.encoder)
 
     def _reduce(self, function: Any, merge: Callable[[Result, Result], Result]) -> Result:
-        return reduce_batches(self.table, self._reading, function, merge)
+        return self.table.reduce(self._reading, function, merge)
 
     @property
     def _reading(self) -> Reading:
@@ -146,15 +144,19 @@ class FormulaSource:
         fewest = min(
             self.coding.width**2 // 4, _MOST_JOINED_VALUES // (len(self.encoder.columns) + 1)
         )
-        return Reading(self.encoder.columns, self.encoder.labels, fewest if self.layout else 0)
+        return Reading(
+            self.encoder.columns, self.encoder.labels, fewest if self.layout else 0, self.first_row
+        )
 
 
 def _loaded(table: Table, encoder: Encoder) -> FrameTable:
     """Read a small file once, rather than once for each pass."""
-    frame = pl.concat(_labelled_batches(table, encoder))
-    return FrameTable(frame.columns, frame.height, frame.get_column, table.paths, table)
+    frame = joined(_labelled_batches(table, encoder))
+    return FrameTable(
+        frame.columns, frame.height, frame.get_column, paths=table.paths, origin=table
+    )
 
 
 def _labelled_batches(table: Table, encoder: Encoder) -> Iterator[pl.DataFrame]:
     columns = [*learning.row_label_columns(table.names)[-1:], *encoder.columns]
-    return table.batches(list(dict.fromkeys(columns)), encoder.labels)
+    return table.batches(Reading(list(dict.fromkeys(columns)), encoder.labels))

@@ -8,17 +8,18 @@ import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.formula.design import Coding, PlainCoding
-from betahat.matrices import beside, on_device, to_host
+from betahat.matrices import beside, on_device
 from betahat.sources.arrays import ArraySource, SideBySide
 from betahat.sources.block import Source
+from betahat.sources.keys import row_keys
 from betahat.sources.vectors import (
-    check_same_order,
+    host_copy,
     is_dask,
     is_table,
     one_a_row,
     real_array,
     real_matrix,
-    row_keys,
+    shared_index,
 )
 
 _NO_GROUPS: Mapping[str, Any] = {}
@@ -39,25 +40,25 @@ def open_source(
         from betahat.sources import tabular
 
         return tabular.formula_source(X, y, weights, intercept, groups)
-    if type(X) is not np.ndarray:
-        for what, values in {"y": y, "weights": weights, **groups}.items():
-            check_same_order(X, values, what)
     names = None
     if is_table(X):
         from betahat.sources import tabular
 
-        numbers = tabular.numeric_columns(X)
+        table = tabular.open_table(X)
+        index = shared_index({"y": y, "weights": weights, **groups}, table.index)
+        numbers = tabular.numeric_columns(X, table)
         if numbers is None:
-            return tabular.frame_source(X, y, weights, intercept, groups)
+            return tabular.frame_source(table, y, weights, intercept, groups, index)
         X, names = numbers
     else:
+        index = shared_index({"y": y, "weights": weights, **groups})
         X = real_matrix(X, "X")
     n, p = X.shape
     response = _response_name(y)
     y = _vector(y, "y", X)
     w = None if weights is None else _vector(weights, "weights", X)
-    keys = {role: row_keys(labels, role, n) for role, labels in groups.items()}
-    return _array_kind(X)(PlainCoding(p, intercept, names, response), X, y, w, keys)
+    keys = {role: row_keys(labels, role, n).ids for role, labels in groups.items()}
+    return _array_kind(X)(PlainCoding(p, intercept, names, response), X, y, w, keys, index=index)
 
 
 def open_new(coding: Coding, new: Any, weights: Any = None, first_row: int = 0) -> Source:
@@ -100,11 +101,13 @@ def _vector(values: Any, what: str, X: Any) -> Any:
     if isinstance(values, str):
         raise BetahatError(f"{what} can name a column only with a formula. Pass its values.")
     values = one_a_row(real_array(values, what), what, X.shape[0])
-    if type(X) is type(values):
+    if is_dask(X) and not on_device(values):
         return values
-    if on_device(X):
-        return values if on_device(values) else beside(values, X)
-    return values if is_dask(X) else np.asarray(to_host(values))
+    if not on_device(X):
+        return host_copy(values)
+    if type(values) is type(X) and values.device == X.device:
+        return values
+    return beside(host_copy(values).astype(np.float64), X)
 
 
 def _response_name(y: Any) -> str:

@@ -12,33 +12,33 @@ from betahat.errors import BetahatError
 from betahat.files import File
 from betahat.formula import learning
 from betahat.formula.coding import FormulaCoding
-from betahat.formula.design import PlainCoding
+from betahat.formula.design import Coding, PlainCoding
 from betahat.formula.syntax import column
 from betahat.formula.values import BatchValues
-from betahat.matrices import to_host
 from betahat.sources.arrays import SideBySide
 from betahat.sources.encoder import Encoder, read_labels
 from betahat.sources.formula_source import FormulaSource
-from betahat.sources.frames import FrameTable, frame_table
-from betahat.sources.table import Table
+from betahat.sources.tables import FileTable, FrameTable, QueryTable, Reading, Table, frame_table
 from betahat.sources.vectors import (
-    check_same_order,
+    host_copy,
     is_dask,
     is_from,
     is_table,
     one_a_row,
     real_array,
+    shared_index,
 )
 
 _COPY_BELOW_VALUES = 2**17
 
 
 def open_table(data: Any) -> Table:
-    if isinstance(data, str | os.PathLike):
-        return File(data)
-    if hasattr(type(data), "batches"):
-        table: Table = data
-        return table
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike | File):
+        return FileTable(data if isinstance(data, File) else File(data))
+    if isinstance(data, pl.LazyFrame):
+        return QueryTable(data)
     if is_dask(data) and hasattr(data, "columns"):
         from betahat.sources.cluster import ClusterTable
 
@@ -57,39 +57,40 @@ def formula_source(
     if isinstance(data, str) and "~" in data[1:] and "~" not in formula:
         raise BetahatError("The formula comes first, and then the data.")
     extras = {"weights": weights, **groups}
-    for what, values in extras.items():
-        check_same_order(data, values, what)
     table = open_table(data)
+    shared_index(extras, table.index)
     named = [each for each in extras.values() if isinstance(each, str)]
-    coding = learning.read_formula(formula, table.names, named, intercept)
+    coding = learning.read_formula(formula, table.names, [*named, *table.index_columns], intercept)
     keys = {role: read_labels(labels, role) for role, labels in groups.items()}
     return FormulaSource.learn(table, Encoder(coding, purpose, _weights(weights), keys))
 
 
 def frame_source(
-    X: Any, y: Any, weights: Any, intercept: bool, groups: Mapping[str, Any]
+    table: Table, y: Any, weights: Any, intercept: bool, groups: Mapping[str, Any], index: Any
 ) -> FormulaSource:
     """Fit y on every column of a frame that has text or dates among them."""
-    table = open_table(X)
     if not isinstance(table, FrameTable):
         raise BetahatError("Data that is not in memory needs a formula, such as 'y ~ .'.")
-    y = one_a_row(np.asarray(to_host(real_array(y, "y"))), "y", table.height)
+    y = one_a_row(host_copy(real_array(y, "y")), "y", table.height)
     response = "y"
     while response in table.names:
         response += "_"
-    both = FrameTable(
-        [*table.names, response], table.height, lambda x: y if x == response else table.fetch(x)
-    )
+
+    def fetch(name: str) -> Any:
+        return y if name == response else table.column(name)
+
+    both = FrameTable([*table.names, response], table.height, fetch, index, table.index_columns)
     formula = f"{column(response).text} ~ ."
     return formula_source(formula, both, weights, intercept, groups, "complete")
 
 
-def numeric_columns(X: Any) -> tuple[Any, tuple[str, ...] | None] | None:
+def numeric_columns(X: Any, table: Table) -> tuple[Any, tuple[str, ...] | None] | None:
     """Return a frame of plain numbers as a matrix and its names, or None for any other table."""
-    table = open_table(X)
     if not isinstance(table, FrameTable):
         return None
-    labels = learning.row_label_columns(table.names)
+    labels = [*learning.row_label_columns(table.names), *table.index_columns]
+    if len(table.names) == 1 and not hasattr(X, "columns"):  # a series without a name
+        labels = []
     names = tuple(name for name in table.names if name not in labels)
     if isinstance(X, pl.DataFrame) and not labels and X.height * X.width < _COPY_BELOW_VALUES:
         if set(X.dtypes) == {pl.Float64}:
@@ -109,7 +110,7 @@ def numeric_columns(X: Any) -> tuple[Any, tuple[str, ...] | None] | None:
         columns.append(values)
     if not columns:
         return np.empty((table.height, 0)), None
-    return SideBySide(columns), None if isinstance(X, pl.Series) and not X.name else names
+    return SideBySide(columns), None if names == ("",) else names
 
 
 def plain_columns(coding: PlainCoding, names: Sequence[str]) -> list[str]:
@@ -121,21 +122,21 @@ def plain_columns(coding: PlainCoding, names: Sequence[str]) -> list[str]:
 
 def matching_columns(coding: PlainCoding, new: Any, weights: Any) -> tuple[Any, Any]:
     """Return the model's columns of a table, and the weights."""
-    table = open_table(new)
-    names = plain_columns(coding, table.names)
+    table = _new_table(coding, new, weights)
+    wanted = coding.given_names or ()
+    names = plain_columns(
+        coding, [x for x in table.names if x in wanted or x not in table.index_columns]
+    )
     named_weights = [weights] if isinstance(weights, str) else []
     learning.check_columns(names + named_weights, table.names)
-    if isinstance(table, FrameTable):
-        frame = table.rows(names + named_weights, 0, table.height)
-    else:
-        frame = pl.concat(table.batches(list(dict.fromkeys(names + named_weights))))
+    frame = table.whole(Reading(list(dict.fromkeys(names + named_weights))))
     values = BatchValues(frame, 0, {})
     X = SideBySide([values.numbers(x) for x in names]) if names else np.empty((frame.height, 0))
     return X, values.numbers(weights) if named_weights else weights
 
 
 def prediction_source(coding: Any, new: Any, weights: Any, first_row: int) -> FormulaSource:
-    table = open_table(new if is_table(new) else _by_position(coding, new))
+    table = _new_table(coding, new if is_table(new) else _by_position(coding, new), weights)
     weights = float(weights) if isinstance(weights, Real) else _weights(weights)
     encoder = Encoder(coding, "predict", weights)
     learning.check_columns(encoder.columns, table.names)
@@ -144,17 +145,28 @@ def prediction_source(coding: Any, new: Any, weights: Any, first_row: int) -> Fo
     return FormulaSource(table, encoder, coding, first_row=first_row)
 
 
+def _new_table(coding: Coding, new: Any, weights: Any) -> Table:
+    """A pandas Series is one row if its index names the model's columns, as `iloc[0]`'s does."""
+    if is_from(new, "pandas", "Series") and coding.inputs:
+        may_be_row = len(coding.inputs) > 1 or new.index.dtype.kind == "O"
+        if may_be_row and set(coding.inputs) <= set(map(str, new.index)):
+            new = [new.to_dict()]
+    table = open_table(new)
+    shared_index({"weights": weights}, table.index)
+    return table
+
+
 def _by_position(coding: FormulaCoding, new: Any) -> dict[str, Any]:
     if len(coding.inputs) != 1:
         raise BetahatError(
             "A model with a formula matches columns by name. Give the new rows as a frame, a "
             "path, or a dict of columns."
         )
-    return {coding.inputs[0]: np.ravel(new)}
+    return {coding.inputs[0]: new if isinstance(new, list) and np.ndim(new) == 1 else np.ravel(new)}
 
 
 def _weights(weights: Any) -> Any:
     if weights is None or isinstance(weights, str):
         return weights
     values = one_a_row(real_array(weights, "weights"), "weights", None)
-    return np.asarray(to_host(values), np.float64)
+    return np.asarray(host_copy(values), np.float64)

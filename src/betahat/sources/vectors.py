@@ -1,5 +1,6 @@
-"""Check what users pass as numbers or as labels, one for each row."""
+"""Check what users pass as numbers: matrices, and vectors with a value for each row."""
 
+import operator
 import os
 import sys
 from collections.abc import Mapping
@@ -17,27 +18,45 @@ NO_LABEL = np.iinfo(np.int64).min
 def is_from(value: object, module: str, *kinds: str) -> bool:
     """Test for a class of a library without importing it."""
     loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(value, tuple(getattr(loaded, k) for k in kinds))
+    return loaded is not None and isinstance(value, operator.attrgetter(*kinds)(loaded))
 
 
 def is_dask(value: object) -> bool:
     return "dask" in sys.modules and hasattr(type(value), "__dask_graph__")
 
 
+def is_sparse(value: object) -> bool:
+    return hasattr(value, "nnz") and hasattr(value, "tocsr")
+
+
 def is_table(data: Any) -> bool:
-    if type(data) is np.ndarray:
+    """Whether this is, or names, a set of named columns."""
+    if isinstance(data, np.ndarray):
         return data.dtype.names is not None
     if is_dask(data):
         return hasattr(data, "columns")
     if isinstance(data, list):
         return bool(data) and isinstance(data[0], Mapping)
-    return (isinstance(data, str | os.PathLike | Mapping) and not hasattr(data, "nnz")) or any(
-        hasattr(type(data), mark) for mark in ("columns", "batches", "__arrow_c_stream__")
-    )
+    if isinstance(data, str | os.PathLike | Mapping):
+        return not is_sparse(data)  # one of SciPy's formats is a dict
+    return any(hasattr(type(data), mark) for mark in ("columns", "batches", "__arrow_c_stream__"))
+
+
+def is_missing(value: Any) -> bool:
+    """Whether one value is None, a NaN or NaT of any type, pandas' NA, or masked."""
+    if value is None or type(value).__name__ in ("NAType", "MaskedConstant"):
+        return True
+    unequal = value != value
+    return unequal is True or unequal is np.True_
 
 
 def real_matrix(X: Any, what: str) -> Any:
-    if hasattr(X, "nnz") and hasattr(X, "tocsr"):
+    """Return a dense or sparse matrix of real numbers. A vector is one column."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub":
+        return X
+    if is_from(X, "torch", "Tensor") and "sparse" in str(X.layout) and X.ndim == 2:
+        X = _scipy_copy(X)
+    if is_sparse(X):
         if X.dtype.kind not in "fiub":
             raise BetahatError(f"{what} must hold real numbers, not {X.dtype}.")
         return X if X.ndim == 2 else X.reshape(-1, 1)
@@ -48,24 +67,21 @@ def real_matrix(X: Any, what: str) -> Any:
 
 
 def real_array(values: Any, what: str) -> Array:
-    """Return an array of real numbers, without a copy where `values` already is one."""
+    """Return an array of real numbers, NaN where missing, without a copy if `values` is one."""
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values
     if is_dask(values):
         array = values.to_dask_array(lengths=True) if hasattr(values, "to_dask_array") else values
         return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
-    if on_device(values):
-        if namespace(values).isdtype(values.dtype, "complex floating"):
-            raise BetahatError(f"{what} must hold real numbers, not complex ones.")
+    if on_device(values) and _usable_in_place(values):
         return values.detach() if hasattr(values, "detach") else values
     try:
-        if is_from(values, "numpy.ma", "MaskedArray"):
-            values = values.astype(np.float64).filled(np.nan)
-        array = np.asarray(values)
-        if array.dtype.kind == "O" and is_from(values, "pandas", "Series", "DataFrame"):
-            array = values.to_numpy(object, na_value=np.nan)
+        array = host_copy(values)
+        if type(array) is not np.ndarray:
+            array = np.ma.filled(array.astype(np.float64), np.nan).view(np.ndarray)
         if array.dtype.kind == "O":
-            array = array.astype(np.float64)
+            numbers = [np.nan if is_missing(each) else each for each in array.flat]
+            array = np.array(numbers, np.float64).reshape(array.shape)
     except (TypeError, ValueError, OverflowError) as error:
         raise BetahatError(
             f"{what} must be a rectangle of numbers ({str(error)[:80]}). For text, use a formula."
@@ -77,7 +93,49 @@ def real_array(values: Any, what: str) -> Array:
     return array
 
 
+def host_copy(values: Any) -> NDArray[Any]:
+    """Return any array as NumPy's, masked if it was. One that is on the host is not copied."""
+    if type(values) is np.ndarray or is_from(values, "numpy.ma", "MaskedArray"):
+        return values
+    if is_from(values, "torch", "Tensor"):
+        tensor = values.detach().cpu().to_dense()
+        if tensor.is_floating_point() and tensor.element_size() < 4:
+            tensor = tensor.float()  # NumPy lacks bfloat16, which float32 holds exactly
+        return np.asarray(tensor.numpy(force=True))
+    if not on_device(values):
+        return np.asarray(values)
+    if "bfloat16" in str(values.dtype):
+        xp = namespace(values)
+        values = xp.astype(values, xp.float32)
+    return np.asarray(to_host(values))
+
+
+def _usable_in_place(array: Array) -> bool:
+    """Whether a pass can work on the array's own device: in float64, handing results to NumPy."""
+    try:
+        xp = namespace(array)
+        types = xp.__array_namespace_info__().dtypes(device=array.device)
+        if "float64" not in types or not xp.isdtype(array.dtype, ("real floating", "integral")):
+            return False
+        corner = array[(slice(0, 1),) * array.ndim]
+        to_host(corner.detach() if hasattr(corner, "detach") else corner)
+    except (TypeError, ValueError, RuntimeError, BufferError, AttributeError, IndexError):
+        return False
+    return True
+
+
+def _scipy_copy(tensor: Any) -> Any:
+    from scipy.sparse import coo_array
+
+    entries = tensor.detach().cpu().to_sparse_coo().coalesce()
+    if entries.dense_dim():
+        return host_copy(entries)
+    positions = tuple(host_copy(entries.indices()))
+    return coo_array((host_copy(entries.values()), positions), shape=tuple(tensor.shape)).tocsr()
+
+
 def one_a_row(values: Array, what: str, n: int | None) -> Array:
+    """Return a vector or a single column as a vector, of length `n` if that is given."""
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
@@ -91,16 +149,38 @@ def wrong_length(what: str, length: int, n: int) -> BetahatError:
     return BetahatError(f"There are {n:,} rows of data but {length:,} values in {what}.")
 
 
-def check_same_order(data: Any, values: Any, what: str) -> None:
-    """Rows are matched by position, so a pandas index that says otherwise is a mistake."""
-    if not all(is_from(each, "pandas", "Series", "DataFrame") for each in (data, values)):
-        return
-    mine, theirs = data.index, values.index
-    if len(mine) == len(theirs) and not mine.equals(theirs) and theirs.isin(mine).all():
-        raise BetahatError(
-            f"The index of {what} has the data's rows in another order. Align it first with "
-            f".loc[data.index], or pass .to_numpy() to match rows by position."
-        )
+def shared_index(given: Mapping[str, Any], index: Any = None) -> Any:
+    """Return the pandas index that the objects in `given` share, or None if none has one.
+
+    Rows are matched by position, so indexes that say otherwise are refused. `given` is keyed by
+    what messages call each object, and `index` is that of the objects met before.
+    """
+    if "pandas" not in sys.modules:
+        return index
+    first = "the data"
+    for what, values in given.items():
+        if values is None or not is_from(values, "pandas", "Series", "DataFrame"):
+            continue
+        own = values.index
+        if index is None or _only_counts(index, own):
+            index, first = own, what
+        elif len(own) == len(index) and not (own.equals(index) or _only_counts(own, index)):
+            same_rows = set(own) == set(index)
+            fault = (
+                f"the rows of {first} in another order" if same_rows else f"other rows than {first}"
+            )
+            raise BetahatError(
+                f"The index of {what} has {fault}. Align them first, as by joining them in one "
+                "frame, or pass .to_numpy() to match rows by position."
+            )
+    return index
+
+
+def _only_counts(index: Any, other: Any) -> bool:
+    """Whether `index` is pandas' default 0, 1, 2, … beside dates or names, and so says nothing."""
+    if other.dtype.kind in "iuf" or other.inferred_type == "integer":
+        return False
+    return is_from(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
 
 
 def check_weights(w: Array, start: int) -> bool:
@@ -117,55 +197,3 @@ def check_weights(w: Array, start: int) -> bool:
             f"weight {values[row]}."
         )
     return lowest == 0
-
-
-def label_keys(labels: Any) -> NDArray[np.int64]:
-    """Return an integer for each label, equal for equal labels and NO_LABEL for a missing one.
-
-    A column's keys depend on its values alone, so blocks agree on them without talking.
-    """
-    if is_from(labels, "pandas", "Series", "Index", "Categorical"):
-        codes = labels.factorize()[0].astype(np.int64)
-        return np.where(codes < 0, NO_LABEL, codes)
-    if is_from(labels, "polars", "Series"):
-        return _series_keys(labels)
-    if isinstance(labels, list | tuple):
-        labels = np.fromiter(labels, object, len(labels))
-    values = np.asarray(to_host(labels))
-    if values.dtype.kind in "iub":
-        return np.ascontiguousarray(values, np.int64)
-    if values.dtype.kind in "mM":
-        return np.ascontiguousarray(values).view(np.int64)  # NaT is NO_LABEL
-    if values.dtype.kind == "f":
-        return np.where(np.isnan(values), NO_LABEL, np.add(values, 0.0, dtype=float).view(np.int64))
-    return _object_keys(values.ravel().tolist()).reshape(values.shape)
-
-
-def row_keys(labels: Any, role: str, n: int) -> NDArray[np.int64]:
-    if isinstance(labels, str):
-        raise BetahatError(f"{role} can name a column only with a formula. Pass its values.")
-    keys: NDArray[np.int64] = one_a_row(label_keys(labels), role, n)
-    if n and keys.min() == NO_LABEL:
-        raise BetahatError(f"Row {keys.argmin() + 1:,} has no label in {role}. Give it one.")
-    return keys
-
-
-def _series_keys(series: Any) -> NDArray[np.int64]:
-    if series.dtype.is_float():
-        return label_keys(series.to_numpy())
-    if series.dtype.base_type().__name__ in ("Categorical", "Enum"):
-        series = series.cast(str)
-    # Two of a million labels share a 64-bit hash once in thirty million fits.
-    keys = series.hash().to_numpy().view(np.int64)
-    return np.where(series.is_null().to_numpy(), NO_LABEL, keys) if series.null_count() else keys
-
-
-def _object_keys(labels: list[Any]) -> NDArray[np.int64]:
-    try:
-        keys: dict[Any, int] = dict.fromkeys(labels, NO_LABEL)
-    except TypeError:
-        raise BetahatError("Each row's label must be a number, a text or a date.") from None
-    for key, label in enumerate(keys):
-        if label is not None and (label == label) is not False and str(label) != "<NA>":
-            keys[label] = key
-    return np.fromiter(map(keys.__getitem__, labels), np.int64, len(labels))
