@@ -10,12 +10,6 @@ from betahat import limits
 from betahat.errors import BetahatError
 
 
-def second_argument(y: Any, data: Any) -> Any:
-    if y is not None and data is not None:
-        raise BetahatError("Pass X and y, or a formula and data=, but not both y and data.")
-    return data if y is None else y
-
-
 def flag(name: str, value: Any) -> bool:
     if type(value) is not bool and not isinstance(value, np.bool_ | Integral):
         raise BetahatError(f"{name} must be True or False, not {value!r}.")

@@ -1,15 +1,41 @@
 """The one error and the one warning that betahat raises."""
 
 import difflib
+import inspect
+import os
+import warnings
 from collections.abc import Iterable, Sequence
 
 
 class BetahatError(ValueError):
-    """The input cannot be used. The message names the cause and the way out."""
+    """The input cannot be used. The message names the cause and the way out.
+
+    Example:
+        >>> import betahat as bh
+        >>> bh.ols("price ~ aera", "homes.csv")
+        Traceback (most recent call last):
+        betahat.errors.BetahatError: The data has no column 'aera'. Did you mean 'area'?
+    """
 
 
 class BetahatWarning(UserWarning):
-    """A result was returned, but part of it is undefined or uncertified."""
+    """A result was returned, but part of it is undefined or uncertified.
+
+    Example:
+        >>> import warnings
+        >>> import betahat as bh
+        >>> with warnings.catch_warnings(action="error", category=bh.BetahatWarning):
+        ...     fit = bh.ols("price ~ area", "homes.csv")  # a doubt would now stop the program
+    """
+
+
+def warn(message: str) -> None:
+    """Issue a `BetahatWarning` that points at the user's own line."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, BetahatWarning, stacklevel=level)
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:

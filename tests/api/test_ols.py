@@ -57,7 +57,7 @@ def test_the_float64_pass_agrees_with_the_exact_one(rng):
     X[:, 3] += 1.7e9
     w = rng.exponential(size=len(y))
     fit, exact = bh.ols(X, y, weights=w), bh.ols(bh.moments(X, y, weights=w))
-    assert not fit._solution.exact
+    assert not fit.record.solution.exact
     assert_allclose(estimates(fit), estimates(exact), rtol=1e-11)
     assert_allclose(std_errors(fit), std_errors(exact), rtol=1e-12)
 
@@ -86,7 +86,7 @@ def test_one_hot_columns_are_confirmed_aliased_without_the_exact_pass(rng):
     X[:, 20] = 0.1
     fit = bh.ols(X, y)
     assert fit.aliased == ["x10", "x21"]
-    assert not fit._solution.exact
+    assert not fit.record.solution.exact
     assert_allclose(
         np.delete(fit.coef, [9, 20]), bh.ols(np.delete(X, [9, 20], 1), y).coef, rtol=1e-10
     )

@@ -131,7 +131,9 @@ def test_dealt_folds_are_balanced_and_follow_the_seed_alone(rng, small_blocks):
     assert not np.allclose(first, other)
     sizes = [
         part.n
-        for part in bh.lasso(X, y, lam=1)._sample.split(bh.tuning.folds.Folds(10)).splits.parts
+        for part in bh.lasso(X, y, lam=1)
+        .record.sample.split(bh.tuning.folds.Folds(10))
+        .splits.parts
     ]
     assert sorted(sizes) == [20] * 7 + [21] * 3
     small_blocks()

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 import betahat as bh
 from betahat.cli.fit import PlotKind
-from betahat.views.plots.fits import KINDS
+from betahat.views.fits import KINDS
 from tests import shared
 
 MODEL = "price ~ area + age + district"

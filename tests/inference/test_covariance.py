@@ -75,7 +75,7 @@ def test_tables_tests_and_intervals_use_the_chosen_covariance(
     plain = Plain(formula, survey, weighted)
     cov, df = plain.cov(**options)
     fit = bh.ols(formula, survey, weights="w" if weighted else None, **options)
-    assert not fit._covariance.repaired
+    assert not fit.record.covariance.repaired
     assert_allclose(fit.cov, cov, atol=1e-9 * np.abs(cov).max())
     t = plain.b / np.sqrt(cov.diagonal())
     assert_allclose(fit.table()["p_value"], 2 * stats.t.sf(np.abs(t), df), rtol=1e-6)

@@ -9,7 +9,7 @@ from sklearn import linear_model
 
 from betahat import BetahatError, ols
 from betahat import sklearn as ours
-from betahat.model import sample
+from betahat.estimation import sample
 from tests.sklearn_api.cases import TALL, TIGHT, WIDE, assert_same, draw, pair
 
 FIXED = {

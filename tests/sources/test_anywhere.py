@@ -159,7 +159,9 @@ def test_arrays_on_a_device(rng, shape):
     assert_allclose([found.coef, found.se], [expected.coef, expected.se], rtol=1e-10)
     assert_allclose(found.predict(there[0]), expected.predict(X), atol=1e-6)
     assert_allclose(bh.lasso(*there[:2]).cv.mean, bh.lasso(X, y).cv.mean, rtol=1e-10)
-    exact, on_host = (bh.moments(a, b, weights=c)._moments.cross for a, b, c in (there, (X, y, w)))
+    exact, on_host = (
+        bh.moments(a, b, weights=c).record.moments.cross for a, b, c in (there, (X, y, w))
+    )
     assert np.abs((exact - on_host).sum(axis=0)).max() < 1e-26 * shape[0]
 
 

@@ -27,8 +27,8 @@ def test_curvature_is_the_test_of_an_added_square(rng, small_blocks, form):
     y = X.sum(axis=1) + 0.2 * X[:, 1] ** 2 + rng.normal(size=120)
     small_blocks()
     fit = bh.ols(form(X), y, weights=w)
-    source = fit._rows.source
-    bends = curvature(source, fit._whitening(source), np.arange(2))
+    source = fit.record.rows.source
+    bends = curvature(source, fit.record.whitening(source), np.arange(2))
     Q = np.linalg.qr(np.c_[np.ones(120), X] * np.sqrt(w)[:, None]).Q
     rest = np.c_[y, X**2, fit.predict(X) ** 2] * np.sqrt(w)[:, None]
     r, *squares = (rest - Q @ (Q.T @ rest)).T

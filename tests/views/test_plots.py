@@ -15,7 +15,7 @@ from scipy import sparse, stats
 
 import betahat as bh
 from betahat.report.drawing.figure import figure_of
-from betahat.views.plots.fits import KINDS
+from betahat.views.fits import KINDS
 from tests import shared
 from tests.views import drawn
 

@@ -61,8 +61,8 @@ def compare(
         )
         outputs.draw(result)
     if outputs.json:
-        methods, terms = streams.records(result._table()), streams.records(result._coefficients())
-        streams.print_json({"n": result._rows.n, "methods": methods, "terms": terms})
+        methods, terms = result.table().to_dicts(), result.coefficients().to_dicts()
+        streams.print_json({"n": result.record.rows.n, "methods": methods, "terms": terms})
     elif outputs.format != "text":
         streams.print_text(bh.coefficient_table(result, outputs.format))
     else:

@@ -23,7 +23,6 @@ from betahat.cli.reading import (
     opened,
     placed,
 )
-from betahat.report import text
 
 PlotKind = Literal[
     "line",
@@ -105,9 +104,7 @@ def fit(
     elif outputs.format != "text":
         streams.print_text(bh.coefficient_table(result, outputs.format))
     else:
-        print(
-            "\n\n".join([str(result), *(text.render(x) for each in sections for x in each.shown)])
-        )
+        print(result, *(summary for each in sections for summary in each.shown), sep="\n\n")
 
 
 def _arguments(model: Model, penalty: Penalty, errors: Errors, extras: Extras) -> dict[str, Any]:
@@ -125,7 +122,7 @@ def _arguments(model: Model, penalty: Penalty, errors: Errors, extras: Extras) -
 
 
 def _content(result: Any, method: str) -> dict[str, Any]:
-    rows = result._rows
+    rows = result.record.rows
     content = {"method": method, "formula": rows.coding.formula, "n": result.n, "r2": result.r2}
     if method == "ols":
         figures = "adj_r2 sigma rank df_resid f_statistic f_p_value log_likelihood aic bic vcov"
@@ -133,7 +130,7 @@ def _content(result: Any, method: str) -> dict[str, Any]:
         figures = "lam df gap"
     content |= {name: getattr(result, name) for name in figures.split()}
     content |= {"aliased": result.aliased, "dropped": result.dropped, "units": rows.coding.units}
-    content["terms"] = streams.records(result._table(0.95))
+    content["terms"] = result.table().to_dicts()
     if curve := getattr(result, "cv", None):
         content["cv"] = vars(curve) | {"lam_min": curve.lam_min, "lam_1se": curve.lam_1se}
     return content

@@ -11,6 +11,7 @@ from betahat.cli.streams import records
 from betahat.errors import BetahatError
 from betahat.report.document import Document, Lines
 from betahat.report.numbers import grid, number, p_is
+from betahat.report.shown import Summary
 
 _BY_TERM = "[TERM=]X"
 
@@ -76,7 +77,7 @@ class Errors:
 class Section(NamedTuple):
     key: str
     content: Any  # for JSON
-    shown: list[Document]
+    shown: list[Summary]
 
 
 @dataclass(frozen=True)
@@ -107,33 +108,33 @@ class Extras:
         found = []
         if self.anova is not None:
             title = f"Analysis of variance, type {'I' * self.anova}"
-            found.append(_tabulated("anova", title, fit._anova(self.anova), {"statistic": "F"}))
+            found.append(
+                _tabulated("anova", title, fit.record.anova(self.anova), {"statistic": "F"})
+            )
         if self.test:
             tests = [fit.test(each) for each in self.test]
             content = [
                 {name: getattr(each, name) for name in ("statistic", "df1", "df2", "p_value")}
-                | {"terms": records(each._table)}
+                | {"terms": each.table().to_dicts()}
                 for each in tests
             ]
-            found.append(Section("tests", content, [each._document() for each in tests]))
+            found.append(Section("tests", content, [each.summary() for each in tests]))
         if self.vif:
-            found.append(_tabulated("vif", "Variance inflation", fit._vif(), {"vif": "(G)VIF"}))
+            found.append(
+                _tabulated("vif", "Variance inflation", fit.record.vif(), {"vif": "(G)VIF"})
+            )
         if self.checks:
             found.append(_checks(fit))
         if self.findings:
             findings, parts = fit.findings(), ("title", "evidence", "next_step")
             content = [{name: getattr(each, name) for name in parts} for each in findings]
-            found.append(Section("findings", content, [findings._document()]))
+            found.append(Section("findings", content, [findings.summary()]))
         if self.bootstrap is not None:
             resampled = fit.bootstrap(self.bootstrap, seed=seed)
-            found.append(
-                Section("bootstrap", records(resampled._table(0.95)), [resampled._document()])
-            )
+            found.append(Section("bootstrap", resampled.table().to_dicts(), [resampled.summary()]))
         if self.debias:
             debiased = fit.debias()
-            found.append(
-                Section("debiased", records(debiased._table(0.95)), [debiased._document()])
-            )
+            found.append(Section("debiased", debiased.table().to_dicts(), [debiased.summary()]))
         return found
 
 
@@ -158,7 +159,7 @@ def _by_term(option: str, entries: list[str]) -> Any:
 
 
 def _tabulated(key: str, title: str, table: dict[str, Any], headings: dict[str, str]) -> Section:
-    return Section(key, records(table), [Document(title, [grid(table, headings)])])
+    return Section(key, records(table), [Summary(Document(title, [grid(table, headings)]))])
 
 
 def _checks(fit: Any) -> Section:
@@ -169,4 +170,4 @@ def _checks(fit: Any) -> Section:
         f"Independent rows (Durbin-Watson): d = {serial.statistic:.3f}, {p_is(serial.p_value)}.",
     ]
     content = {"breusch_pagan": spread._asdict(), "durbin_watson": serial._asdict()}
-    return Section("checks", content, [Document("Checks of the errors", [Lines(lines)])])
+    return Section("checks", content, [Summary(Document("Checks of the errors", [Lines(lines)]))])

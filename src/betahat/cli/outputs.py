@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from betahat.errors import BetahatError
-from betahat.report.document import Document
+from betahat.report.shown import Summary
 from betahat.runtime.writing import atomic_write, check_destination
 
 _IMAGES = (".png", ".svg", ".pdf")
@@ -56,11 +56,11 @@ class Outputs:
         if self.json and vars(self).get("format", "text") != "text":
             raise BetahatError("Give --json or --format, not both.")
 
-    def draw(self, result: Any, appendix: Sequence[Document] = ()) -> None:
+    def draw(self, result: Any, appendix: Sequence[Summary] = ()) -> None:
         if self.plot:
             from betahat.report.drawing.figure import image_bytes
 
             with atomic_write(self.plot) as file:
                 file.write(image_bytes(result.plot(self.plot_kind), self.plot.suffix[1:].lower()))
         if self.report:
-            result._write_report(self.report, appendix)
+            result.report(self.report, appendix=appendix)

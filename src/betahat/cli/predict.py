@@ -39,24 +39,23 @@ def predict(
       betahat predict model.json homes.csv
       betahat predict model.json homes.csv --interval prediction -o out.csv
     """
+    from betahat.estimation.prediction import file_with_predictions
     from betahat.formula.variables import is_number
-    from betahat.model.predicting import with_predictions
 
     streams.check_csv_name(output)
     if interval is None and (level is not None or weights is not None):
         raise BetahatError("--level and --weights need --interval.")
     level = 0.95 if level is None else level
     with streams.compiling_announced(), opened(data, reading) as file:
-        fit = saved_fit(model)
+        fit = saved_fit(model).record
         is_constant = weights is not None and weights not in file.names and is_number(weights)
-        rows = with_predictions(
+        rows = file_with_predictions(
             fit, file, interval, level, float(weights or 1) if is_constant else weights
         )
         dialect = {"separator": file.separator, "decimal": file.decimal_mark}
         streams.write_rows(rows, output, [model, *inputs(data, file)], **dialect)
-    coding = fit._rows.coding
+    coding = fit.rows.coding
     if coding.transformed_response or coding.response_name in coding.units:
         unit = coding.units.get(coding.response_name)
-        streams.tell(
-            f"Predictions are on the scale of {coding.response_name}{f', in {unit}' * bool(unit)}."
-        )
+        in_unit = f", in {unit}" if unit else ""
+        streams.tell(f"Predictions are on the scale of {coding.response_name}{in_unit}.")

@@ -70,7 +70,7 @@ def simulate(world: World, samples: Samples, outputs: StudyOutputs) -> None:
         )
         outputs.draw(study)
     if outputs.json:
-        terms, risk = streams.records(study._coefficients(0.95)), streams.records(study._risk())
+        terms, risk = study.coefficients().to_dicts(), study.risk().to_dicts()
         streams.print_json(design | {"terms": terms, "risk": risk})
     else:
         print(study)

@@ -4,25 +4,25 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from betahat import limits
+from betahat.estimation.rows import TrainingRows
 from betahat.formula.design import Coding, PlainCoding
-from betahat.model.sample import Rows
 from betahat.saving.record import Record, require
 from betahat.sources.block import Tally
 
 
-def write_rows(rows: Rows) -> dict[str, Any]:
+def write_rows(rows: TrainingRows) -> dict[str, Any]:
     return {
         "coding": _write_coding(rows.coding),
         "rows": asdict(rows.tally) | {"weighted": rows.weighted},
     }
 
 
-def read_rows(record: Record) -> Rows:
+def read_rows(record: Record) -> TrainingRows:
     counts = record.part("rows")
     missing = counts.part("missing")
     total, incomplete, weightless = map(counts.count, ("rows", "incomplete", "weightless"))
     tally = Tally(total, incomplete, weightless, {x: missing.count(x) for x in missing.fields})
-    rows = Rows(_read_coding(record.part("coding")), tally, counts.flag("weighted"))
+    rows = TrainingRows(_read_coding(record.part("coding")), tally, counts.flag("weighted"))
     require(rows.n > 0, "rows")
     return rows
 

@@ -8,14 +8,14 @@ from typing import Any
 from betahat import limits
 from betahat.errors import BetahatError
 from betahat.runtime.writing import atomic_write, check_destination
-from betahat.saving.models import read_model, write_model
+from betahat.saving.models import Model, read_model, write_model
 from betahat.saving.record import Record, plain
 
 VERSION = 1
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
-    check_destination(path, model._rows.paths)
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    check_destination(path, model.rows.paths)
     content = {"format": "betahat", "version": VERSION}
     content |= plain(write_model(model))
     fields = {key: _canonical(value) for key, value in content.items()}
@@ -23,11 +23,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     text = "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
     if len(text) > limits.MODEL_FILE_BYTES:
         raise BetahatError(f"The model is too large to save: {_past_limit()}")
-    with atomic_write(path, model._rows.paths) as file:
+    with atomic_write(path, model.rows.paths) as file:
         file.write(text.encode())
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> Model:
     """Read a fit or moments that `save` wrote. The file is data: nothing in it is run."""
     if not isinstance(path, str | os.PathLike):
         raise BetahatError(f"load takes the path of a model file, not a {type(path).__name__}.")

@@ -6,16 +6,16 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
+from betahat.estimation.fit import FitRecord
+from betahat.estimation.objective import Objective, mean_loss_ratio
+from betahat.estimation.ols_record import OlsRecord
+from betahat.estimation.penalised_record import PathRecord, PenalisedRecord, Postponed
+from betahat.estimation.rows import TrainingRows
+from betahat.estimation.sample import Sample
 from betahat.inference.covariance import HETEROSKEDASTIC, Covariance
 from betahat.inference.held_out import ResidualSizes
-from betahat.model.moments import Moments
-from betahat.model.objective import Objective, mean_loss_ratio
-from betahat.model.ols_fit import OlsFit
-from betahat.model.path import Path
-from betahat.model.penalised_fit import PenalisedFit, Tuning
-from betahat.model.sample import Rows, Sample
-from betahat.numerics import moments as numeric
 from betahat.numerics.least_squares import LeastSquares
+from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.solver import Solver
 from betahat.saving.codings import read_rows, write_rows
@@ -23,32 +23,34 @@ from betahat.saving.record import Record, require, triangle
 from betahat.tuning.curve import RULES, Curve
 
 Fields = dict[str, Any]
+Model = Sample | FitRecord  # a sample here is moments without their rows
 
 
-def write_model(model: Moments | OlsFit | PenalisedFit) -> Fields:
-    if isinstance(model, Moments):
+def write_model(model: Model) -> Fields:
+    if isinstance(model, Sample):
         return {
             "kind": "moments",
-            **write_rows(model._rows),
-            "moments": _write_moments(model._moments),
+            **write_rows(model.rows),
+            "moments": _write_moments(model.moments),
         }
-    estimates = dict(zip(model._terms, model._estimates.tolist(), strict=True))
-    common = {"estimates": estimates, **write_rows(model._rows)}
-    if isinstance(model, OlsFit):
+    estimates = dict(zip(model.terms, model.estimates.tolist(), strict=True))
+    common = {"estimates": estimates, **write_rows(model.rows)}
+    if isinstance(model, OlsRecord):
         return {"kind": "ols", **common, **_write_ols(model)}
-    return {"kind": model._objective.method, **common, **_write_penalised(model)}
+    assert isinstance(model, PenalisedRecord)
+    return {"kind": model.objective.method, **common, **_write_penalised(model)}
 
 
-def read_model(record: Record) -> Moments | OlsFit | PenalisedFit:
+def read_model(record: Record) -> Model:
     kind, rows = record.text("kind", "moments", "ols", "ridge", "lasso"), read_rows(record)
     if kind == "moments":
         moments = _read_moments(record.part("moments"), rows)
         require(moments.exact and getattr(rows.coding, "style", "all") == "all", "moments")
-        return Moments(rows, moments)
+        return Sample(rows, moments)
     return _read_ols(record, rows) if kind == "ols" else _read_penalised(record, rows, kind)
 
 
-def _write_sums(moments: numeric.Moments) -> Fields:
+def _write_sums(moments: Moments) -> Fields:
     return {
         "head": moments.head,
         "noise": moments.noise,
@@ -57,29 +59,27 @@ def _write_sums(moments: numeric.Moments) -> Fields:
     }
 
 
-def _read_sums(record: Record, n: int, cross: Floats) -> numeric.Moments:
+def _read_sums(record: Record, n: int, cross: Floats) -> Moments:
     m = cross.shape[1]
     head, exponent = record.array("head", (2, m + 1)), record.array("exponent", (m + 1,))
     noise = record.array("noise", (m,))
     require(head[0, 0] > 0 and noise.min() >= 0 and np.abs(exponent).max() <= 1074, "head")
-    return numeric.Moments(
-        n, head, cross, noise, exponent.astype(np.int64), record.number("log_weight")
-    )
+    return Moments(n, head, cross, noise, exponent.astype(np.int64), record.number("log_weight"))
 
 
-def _write_moments(moments: numeric.Moments) -> Fields:
+def _write_moments(moments: Moments) -> Fields:
     low = triangle(moments.cross[1]) if moments.exact else None
     return _write_sums(moments) | {"cross": triangle(moments.cross[0]), "cross_low": low}
 
 
-def _read_moments(record: Record, rows: Rows) -> numeric.Moments:
+def _read_moments(record: Record, rows: TrainingRows) -> Moments:
     parts = ["cross", "cross_low"] if record.has("cross_low") else ["cross"]
     cross = np.array([record.symmetric(key, rows.coding.width + 1) for key in parts])
     return _read_sums(record, rows.n, cross)
 
 
-def _write_ols(fit: OlsFit) -> Fields:
-    solution, covariance = fit._solution, fit._covariance
+def _write_ols(fit: OlsRecord) -> Fields:
+    solution, covariance = fit.solution, fit.covariance
     return {
         "factor": _write_sums(solution.moments)
         | {
@@ -97,11 +97,11 @@ def _write_ols(fit: OlsFit) -> Fields:
             "undefined_rows": covariance.undefined_rows,
             "repaired": covariance.repaired,
         },
-        "doubts": fit._doubts,
+        "doubts": fit.doubts,
     }
 
 
-def _read_ols(record: Record, rows: Rows) -> OlsFit:
+def _read_ols(record: Record, rows: TrainingRows) -> OlsRecord:
     factor = record.part("factor")
     m = len(factor.items("noise"))
     require(0 < m <= rows.coding.width + 1, "noise")
@@ -112,7 +112,7 @@ def _read_ols(record: Record, rows: Rows) -> OlsFit:
     solution = LeastSquares(moments, rows.coding.intercept, basis, root, kept, factor.flag("exact"))
     require(solution.rank <= rows.n and root[-1, -1] >= 0, "root")
     covariance = _read_covariance(record.part("covariance"), solution.rank)
-    return OlsFit(rows, solution, covariance, record.texts("doubts"))
+    return OlsRecord(rows, solution, covariance, record.texts("doubts"))
 
 
 def _read_covariance(record: Record, rank: int) -> Covariance:
@@ -134,11 +134,11 @@ def _read_covariance(record: Record, rank: int) -> Covariance:
     )
 
 
-def _write_penalised(fit: PenalisedFit) -> Fields:
-    objective, penalty, sample = fit._objective, fit._objective.penalty, fit._sample
+def _write_penalised(fit: PenalisedRecord) -> Fields:
+    objective, penalty, sample = fit.objective, fit.objective.penalty, fit.sample
     fields = {
         "lam": fit.lam,
-        "seed": fit._seed,
+        "seed": fit.seed,
         "objective": {
             "l1_ratio": objective.l1_ratio,
             "loss": objective.loss,
@@ -148,37 +148,36 @@ def _write_penalised(fit: PenalisedFit) -> Fields:
             "tol": objective.solver.tol,
             "lam_scale": objective.lam_scale,
         },
-        "solution": _write_solutions(fit._solution, np.array([fit.df])),
+        "solution": _write_solutions(fit.solution, np.array([fit.df])),
         "residual_sizes": _held_out_counts(fit),
     }
-    if sample is not None and isinstance(sample.data, numeric.Moments):
+    if sample is not None and isinstance(sample.data, Moments):
         fields["moments"] = _write_moments(sample.data)
-    if fit._unpenalised is not None:
-        fields["unpenalised"] = _write_ols(fit._unpenalised)
-    if fit._tuning is not None and (path := fit.path) is not None:
-        fields["cv"] = vars(fit._tuning.curve) | {"rule": fit._tuning.rule}
-        fields["path"] = _write_solutions(path._solutions, path.df)
+    if fit.unpenalised is not None:
+        fields["unpenalised"] = _write_ols(fit.unpenalised)
+    if fit.curve is not None and (path := fit.path) is not None:
+        fields["cv"] = vars(fit.curve) | {"rule": fit.rule}
+        fields["path"] = _write_solutions(path.solutions, path.df)
     return fields
 
 
-def _held_out_counts(fit: PenalisedFit) -> Any:
+def _held_out_counts(fit: PenalisedRecord) -> Any:
     """A saved model must give intervals without its rows, so these are found now."""
-    if "residual_sizes" in fit._known or (fit._rows.source is not None and fit.n > 1):
+    if fit.postponed.residual_sizes or (fit.rows.source is not None and fit.n > 1):
         try:
-            return sorted(fit._residual_sizes.counts.items())
+            return sorted(fit.residual_sizes.counts.items())
         except BetahatError:  # the rows are gone or changed; the rest is still worth saving
             return None
     return None
 
 
-def _read_penalised(record: Record, rows: Rows, method: str) -> PenalisedFit:
+def _read_penalised(record: Record, rows: TrainingRows, method: str) -> PenalisedRecord:
     p = rows.coding.width
     objective = _read_objective(record.part("objective"), rows, method)
     sample = (
         Sample(rows, _read_moments(record.part("moments"), rows)) if record.has("moments") else None
     )
-    known: Fields = {}
-    tuning = None
+    postponed, curve, rule = Postponed(), None, "min"
     if record.has("cv"):
         cv = record.part("cv")
         shape = (len(cv.items("lams")),)
@@ -187,28 +186,25 @@ def _read_penalised(record: Record, rows: Rows, method: str) -> PenalisedFit:
             *(cv.array(key, shape, False) for key in ("mean", "se")),
         )
         require(len(lams) and mean.min() >= 0, "cv")
-        tuning = Tuning(
-            Curve(lams, mean, se, cv.count("folds") if cv.has("folds") else None),
-            cv.text("rule", *RULES),
-        )
-        known["path"] = Path(
-            lams, rows, objective, _read_solutions(record.part("path"), len(lams), p), sample
-        )
+        curve = Curve(lams, mean, se, cv.count("folds") if cv.has("folds") else None)
+        rule = cv.text("rule", *RULES)
+        solutions = _read_solutions(record.part("path"), len(lams), p)
+        postponed.path = PathRecord(rows, lams, objective, solutions, sample)
     if record.has("residual_sizes"):
         pairs = record.array("residual_sizes", (len(record.items("residual_sizes")), 2))
         require(
             len(pairs) and pairs[:, 1].min() > 0 and np.abs(pairs).max() < 2**53, "residual_sizes"
         )
         require(pairs[:, 0].max() < 2**18, "residual_sizes")
-        known["residual_sizes"] = ResidualSizes(dict(pairs.astype(np.int64).tolist()))
+        postponed.residual_sizes = ResidualSizes(dict(pairs.astype(np.int64).tolist()))
     plain = _read_ols(record.part("unpenalised"), rows) if record.has("unpenalised") else None
     solution, lam = _read_solutions(record.part("solution"), 1, p), record.number("lam", 0)
-    return PenalisedFit(
-        rows, lam, objective, solution, sample, tuning, record.count("seed"), plain, known
+    return PenalisedRecord(
+        rows, lam, objective, solution, sample, curve, rule, record.count("seed"), plain, postponed
     )
 
 
-def _read_objective(record: Record, rows: Rows, method: str) -> Objective:
+def _read_objective(record: Record, rows: TrainingRows, method: str) -> Objective:
     p, l1_ratio = rows.coding.width, record.number("l1_ratio", 0, 1)
     loss, factor = record.text("loss", "mean", "sum"), record.array("penalty_factor", (p,))
     lower, upper = record.array("bounds", (2, p), False) if record.has("bounds") else (None, None)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from betahat import arguments
+from betahat.api.ols import ols
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
-from betahat.model.ols import ols
-from betahat.model.result import Result
 from betahat.report.document import Document, Lines
+from betahat.report.shown import Shown
 from betahat.runtime.caching import cached_property
 from betahat.sources.vectors import one_a_row, real_array, real_matrix
 
@@ -32,7 +32,7 @@ class Projection:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Population(Result):
+class Population(Shown):
     """Y = mean(X) + ε, with ε normal of SD `noise_sd` and independent of X.
 
     `sample_x(rng, n)` draws n rows with a NumPy generator: a vector, or an n × p array.
@@ -107,10 +107,10 @@ class Population(Result):
                 f"The column {fit.aliased[0]} of sample_x is a combination of others."
             )
         squares = (mean - fit.predict(X)) ** 2 * (fit.sigma > 0)
-        spread = np.asarray(fit._covariance.inner) * fit.sigma**2
-        whitener = fit._solution.whitener * np.sqrt(rows)
+        spread = np.asarray(fit.record.covariance.inner) * fit.sigma**2
+        whitener = fit.record.solution.whitener * np.sqrt(rows)
         return Projection(
-            fit._beta, whitener, squares.mean(), spread, rows, squares.std() / rows**0.5
+            fit.record.beta, whitener, squares.mean(), spread, rows, squares.std() / rows**0.5
         )
 
     def _equation(self) -> str:

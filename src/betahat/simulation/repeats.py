@@ -7,10 +7,11 @@ import numpy as np
 from betahat import arguments
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, check_choice
+from betahat.estimation.objective import read_lams
+from betahat.estimation.route import simulation_route
+from betahat.estimation.sample import solve_rows
 from betahat.inference.resampling import CHUNK_VALUES, repeated
-from betahat.model.objective import read_lams
 from betahat.numerics.penalty import Penalty
-from betahat.numerics.rows import solve_rows
 from betahat.numerics.solver import Solver
 from betahat.numerics.stacked import solve_stack
 from betahat.simulation.population import LinearPopulation, Population
@@ -44,7 +45,7 @@ def simulate(
         cause = f"needs n above its {size} coefficients" if lams is None else "takes no lams"
         raise BetahatError(f'Least squares {cause}. Change that, or use method="ridge" or "lasso".')
     arguments.check_size(size * max(n, repeats * (1 if method == "ols" else 25)), "n or repeats")
-    wide = size > n
+    route = simulation_route(n, size - 1)
     penalty = Penalty(
         float(method == "lasso"),
         np.ones(size - 1),
@@ -55,7 +56,7 @@ def simulate(
     if method == "ols":
         grid = np.empty(0)
     elif lams is None:
-        grid = solve_rows(solver.grid, *world.sample(n, seed), None, wide)[::_GRID_STEP]
+        grid = solve_rows(solver.grid, *world.sample(n, seed), None, route)[::_GRID_STEP]
     else:
         grid = read_lams(lams)
     to_x = np.linalg.inv(projection.whitener)
@@ -63,7 +64,7 @@ def simulate(
     def penalised(sample: Floats) -> Floats:
         ones_and_x = sample[:-1].T @ to_x
         X, y = np.ascontiguousarray(ones_and_x[:, 1:]), sample[-1] + ones_and_x @ projection.coef
-        path = solve_rows(lambda data: solver.path(data, grid), X, y, None, wide)
+        path = solve_rows(lambda data: solver.path(data, grid), X, y, None, route)
         return np.column_stack((path.intercept, path.coef))
 
     def fit_chunk(rng: np.random.Generator, count: int) -> tuple[Floats, ...]:

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from betahat.api.result import Reported
 from betahat.array_types import Floats
+from betahat.estimation.fit import INTERCEPT
 from betahat.inference.wald import Table, critical_value
-from betahat.model.fit import INTERCEPT
-from betahat.model.result import Reported, as_frame
-from betahat.model.summaries import shortened
 from betahat.report.document import Document, Grid, Lines, Notes
+from betahat.report.frames import as_frame
 from betahat.report.numbers import grid, number
 from betahat.simulation.population import LinearPopulation, Population
+from betahat.views.wording import shortened
 
 if TYPE_CHECKING:
     import polars as pl

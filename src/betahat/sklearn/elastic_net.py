@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
-from betahat.model.responses.estimates import Estimates
-from betahat.model.responses.penalised import absolute_gap, fit_each
-from betahat.model.responses.problem import Problem
+from betahat.estimation.responses.estimates import Estimates
+from betahat.estimation.responses.penalised import absolute_gap, fit_each
+from betahat.estimation.responses.problem import Problem
 from betahat.sklearn import inputs, outputs, paths
 from betahat.sklearn.adapter import Adapter
 

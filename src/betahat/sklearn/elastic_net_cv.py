@@ -10,8 +10,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import column_or_1d
 
 from betahat.errors import BetahatError
-from betahat.model.responses.lasso_tuning import LassoGrid
-from betahat.model.responses.penalised import estimates_of
+from betahat.estimation.responses.lasso_tuning import LassoGrid
+from betahat.estimation.responses.penalised import estimates_of
 from betahat.sklearn import inputs, paths
 from betahat.sklearn.adapter import Adapter
 from betahat.sklearn.elastic_net import store

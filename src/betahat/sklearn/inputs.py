@@ -13,8 +13,8 @@ from sklearn.utils.validation import validate_data
 
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
-from betahat.model.responses.lasso_tuning import Split
-from betahat.model.responses.problem import Problem
+from betahat.estimation.responses.lasso_tuning import Split
+from betahat.estimation.responses.problem import Problem
 
 _FLOATS = [np.float64, np.float32]
 

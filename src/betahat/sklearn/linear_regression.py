@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
-from betahat.model.responses.least_squares import least_squares
+from betahat.estimation.responses.least_squares import least_squares
 from betahat.sklearn import inputs, outputs
 from betahat.sklearn.adapter import Adapter
 

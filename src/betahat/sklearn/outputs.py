@@ -1,15 +1,40 @@
 """Set the fitted attributes that all the estimators share, in scikit-learn's shapes and types."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from betahat.api.models import result_of
 from betahat.array_types import Floats
-from betahat.model.responses.estimates import Estimates
-from betahat.model.responses.problem import Problem
+from betahat.estimation.responses.estimates import Estimates
+from betahat.estimation.responses.problem import Problem
+
+_MOST_SHOWN = 10
+
+
+class Fits(Sequence[Any]):
+    """A fit for each response."""
+
+    def __init__(self, records: Sequence[Any]) -> None:
+        self._records = records
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, at: Any) -> Any:
+        return Fits(self._records[at]) if isinstance(at, slice) else result_of(self._records[at])
+
+    def __repr__(self) -> str:
+        shown = [str(fit) for fit in self[:_MOST_SHOWN]]
+        if len(self) > _MOST_SHOWN:
+            shown.append(f"This shows the first {_MOST_SHOWN} of {len(self):,} responses.")
+        return "\n\n".join(shown)
 
 
 def store(estimator: Any, estimates: Estimates, problem: Problem, flat: bool) -> None:
     store_coefficients(estimator, estimates.intercept, estimates.coef, problem, flat)
-    estimator.result_ = estimates.fits[0] if problem.count == 1 else estimates.fits
+    estimator.result_ = Fits(estimates.fits)
+    if problem.count == 1:
+        estimator.result_ = estimator.result_[0]
 
 
 def store_coefficients(

@@ -8,8 +8,8 @@ import numpy as np
 from betahat import arguments
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
-from betahat.model.responses.lasso_tuning import LassoGrid
-from betahat.model.responses.problem import Problem
+from betahat.estimation.responses.lasso_tuning import LassoGrid
+from betahat.estimation.responses.problem import Problem
 from betahat.sklearn import inputs
 
 _LEAST_ALPHA = 1e-15  # scikit-learn's whole grid, when no column is related to the response

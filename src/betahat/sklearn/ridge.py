@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import linear_model
 
 from betahat.errors import BetahatError
-from betahat.model.responses.penalised import fit_each
+from betahat.estimation.responses.penalised import fit_each
 from betahat.sklearn import inputs, outputs
 from betahat.sklearn.adapter import Adapter
 

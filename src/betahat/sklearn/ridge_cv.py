@@ -12,10 +12,10 @@ from sklearn.utils import indexable
 
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, BetahatWarning
-from betahat.model.responses.estimates import Estimates
-from betahat.model.responses.penalised import estimates_of, fit_each
-from betahat.model.responses.problem import Problem
-from betahat.model.responses.ridge_tuning import RidgeGrid, tuned_alone
+from betahat.estimation.responses.estimates import Estimates
+from betahat.estimation.responses.penalised import estimates_of, fit_each
+from betahat.estimation.responses.problem import Problem
+from betahat.estimation.responses.ridge_tuning import RidgeGrid, tuned_alone
 from betahat.sklearn import inputs, outputs
 from betahat.sklearn.adapter import Adapter
 from betahat.sklearn.ridge_scores import Scoring
@@ -57,10 +57,10 @@ class RidgeCV(Adapter, linear_model.RidgeCV):
         if len(problem.Y) == 1:
             raise BetahatError("Leave-one-out cannot choose alpha from 1 sample. Use Ridge.")
         plain = scoring.scorer is None and not self.store_cv_results
-        if plain and (fit := tuned_alone(problem, alphas)) and fit.cv:
+        if plain and (fit := tuned_alone(problem, alphas)) and fit.curve:
             mean_weight = 1.0 if problem.weights is None else problem.weights.mean()
             self.alpha_: Any = fit.lam
-            self.best_score_: Any = -fit.cv.mean.min() * mean_weight
+            self.best_score_: Any = -fit.curve.mean.min() * mean_weight
             return estimates_of([fit])
         grid, scores, stored = RidgeGrid(problem, alphas), [], []
         for residuals in grid.left_out_residuals():

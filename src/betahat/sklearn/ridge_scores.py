@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import _safe_indexing
 
 from betahat.array_types import Floats
-from betahat.model.responses.lasso_tuning import Split
-from betahat.model.responses.problem import Problem
-from betahat.model.responses.ridge_tuning import RidgeGrid
+from betahat.estimation.responses.lasso_tuning import Split
+from betahat.estimation.responses.problem import Problem
+from betahat.estimation.responses.ridge_tuning import RidgeGrid
 from betahat.sklearn import outputs
 from betahat.sklearn.ridge import Ridge
 

@@ -4,20 +4,20 @@ import numpy as np
 
 from betahat.array_types import Floats, Ints
 from betahat.report.charts import Axis, Mark, Panel, Points, Rule, Segments
-from betahat.views.plots.subject import NoPlotError, Subject
+from betahat.views.plots.data import NoPlotError, PlotData
 
 _MOST_TERMS = 25
 PER_SD = "coefficient × SD of its column"
 
 
-def coefficients(subject: Subject) -> list[Panel]:
-    return [_panel(subject, np.ones(subject.coding.width), "coefficient")]
+def coefficients(data: PlotData) -> list[Panel]:
+    return [_panel(data, np.ones(data.coding.width), "coefficient")]
 
 
-def standardized(subject: Subject) -> list[Panel]:
-    if subject.spreads is None:
+def standardized(data: PlotData) -> list[Panel]:
+    if data.fit.column_sds is None:
         raise NoPlotError('This fit does not hold its columns\' SDs. Try "coefficients".')
-    return [_panel(subject, subject.spreads, PER_SD)]
+    return [_panel(data, data.fit.column_sds, PER_SD)]
 
 
 def largest(sizes: Floats, most: int = _MOST_TERMS) -> Ints:
@@ -29,12 +29,12 @@ def shown_note(shown: int, count: int) -> str:
     return f"the largest {shown} of {count:,} terms" if shown < count else ""
 
 
-def _panel(subject: Subject, scale: Floats, label: str) -> Panel:
+def _panel(data: PlotData, scale: Floats, label: str) -> Panel:
     """The intercept is left out unless it is alone, since it would dwarf the slopes."""
-    fit, spreads = subject.fit, subject.spreads
-    table = fit._table(0.95)
-    if subject.coding.width:
-        table = {name: values[1 - fit._first :] for name, values in table.items()}
+    fit, spreads = data.fit, data.fit.column_sds
+    table = fit.table(0.95)
+    if data.coding.width:
+        table = {name: values[1 - fit.first_term :] for name, values in table.items()}
     else:
         scale, spreads, label = np.ones(len(table["term"])), None, "coefficient"
     estimated = np.flatnonzero(~np.isnan(table["estimate"]))
@@ -45,7 +45,7 @@ def _panel(subject: Subject, scale: Floats, label: str) -> Panel:
     places = np.arange(len(at))
     marks: list[Mark] = [Rule("x", 0.0), Points((table["estimate"] * scale)[at], places)]
     caption = "The change in the response for one unit more of each column."
-    if not subject.coding.width:
+    if not data.coding.width:
         caption = "The mean of the response."
     elif label == PER_SD:
         caption = (

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.array_types import Floats
+from betahat.estimation import prediction
+from betahat.estimation.ols_record import OlsRecord
 from betahat.formula.design import PlainCoding
-from betahat.model.ols_fit import OlsFit
 from betahat.report.charts import GREY, PALE, RED, Axis, Band, Line, Mark, Panel, Points, Segments
-from betahat.views.plots.subject import NoPlotError, Subject
+from betahat.views.plots.data import NoPlotError, PlotData
 
 _STEPS = 200
 _MOST_SEGMENTS = 500
@@ -21,33 +22,33 @@ class _Predictor(NamedTuple):
     new: Any  # the grid as data to predict from
 
 
-def line(subject: Subject) -> list[Panel]:
-    coding: Any = subject.coding
+def line(data: PlotData) -> list[Panel]:
+    coding: Any = data.coding
     if len(coding.inputs) != 1:
         raise NoPlotError(
             f"A line needs one predictor, and this fit has {len(coding.inputs):,}. "
             'Try "observed" or "added_variable".'
         )
     if isinstance(coding, PlainCoding):
-        x = subject.sample["x"]
+        x = data.sample["x"]
         grid = np.linspace(x.min(), x.max(), _STEPS)
-        return [_curve(subject, _Predictor(x, grid, grid[:, None]))]
-    values = _sampled_values(subject, coding.inputs[0])
+        return [_curve(data, _Predictor(x, grid, grid[:, None]))]
+    values = _sampled_values(data, coding.inputs[0])
     if coding.label_columns:
-        return [_levels(subject, values)]
-    return [_curve(subject, _along(values, steps=bool(coding.factors)))]
+        return [_levels(data, values)]
+    return [_curve(data, _along(values, steps=bool(coding.factors)))]
 
 
-def _curve(subject: Subject, predictor: _Predictor) -> Panel:
-    (x, grid, new), sample, coding = predictor, subject.sample, subject.coding
-    marks = [*subject.cloud(x, sample["y"]), Line(grid, subject.fit.predict(new), colour=RED)]
+def _curve(data: PlotData, predictor: _Predictor) -> Panel:
+    (x, grid, new), sample, coding = predictor, data.sample, data.coding
+    marks = [*data.cloud(x, sample["y"]), Line(grid, prediction.predict(data.fit, new), colour=RED)]
     caption, name = "The rows and the fitted line.", coding.inputs[0]
     if name in coding.units and x.dtype.kind != "M":
         name = f"{name} ({coding.units[name]})"
     if sample.n <= _MOST_SEGMENTS:
         marks.append(Segments("y", x, sample["y"], sample["fitted"], 0.6, colour=PALE))
         caption += " Each grey segment is a row's residual."
-    if bands := _intervals(subject, new):
+    if bands := _intervals(data, new):
         (mean, of_mean), (row, of_row) = bands
         marks += [
             Band(grid, *of_mean, label=mean, colour=RED, alpha=0.28),
@@ -61,11 +62,11 @@ def _curve(subject: Subject, predictor: _Predictor) -> Panel:
     return Panel("The fitted line", Axis(name), Axis(coding.response_name), marks, caption)
 
 
-def _levels(subject: Subject, values: Any) -> Panel:
+def _levels(data: PlotData, values: Any) -> Panel:
     """A factor has no line: each level has its rows, and their mean."""
     from betahat.formula.values import distinct_levels
 
-    coding: Any = subject.coding
+    coding: Any = data.coding
     order = next(iter(coding.factors.values())).levels
     if len(order) > _MOST_LEVELS:
         raise NoPlotError(f'{len(order):,} levels are too many to show. Try "coefficients".')
@@ -75,10 +76,10 @@ def _levels(subject: Subject, values: Any) -> Panel:
     new = values.gather(first).to_frame()
     jitter = np.random.default_rng(0).uniform(0.12, 0.42, len(place))
     marks: list[Mark] = [
-        *subject.cloud(subject.sample["y"], place + jitter),
-        Points(subject.fit.predict(new), at, label="fitted", colour=RED),
+        *data.cloud(data.sample["y"], place + jitter),
+        Points(prediction.predict(data.fit, new), at, label="fitted", colour=RED),
     ]
-    for label, limits in _intervals(subject, new)[:1]:
+    for label, limits in _intervals(data, new)[:1]:
         marks.append(Segments("x", at, *limits, label=label, colour=RED))
     caption = "The fitted value of each level, above its rows."
     return Panel(
@@ -86,24 +87,24 @@ def _levels(subject: Subject, values: Any) -> Panel:
     )
 
 
-def _intervals(subject: Subject, new: Any) -> list[tuple[str, tuple[Floats, Floats]]]:
-    fit, sample = subject.fit, subject.sample
-    if not isinstance(fit, OlsFit) or not fit.sigma > 0:
+def _intervals(data: PlotData, new: Any) -> list[tuple[str, tuple[Floats, Floats]]]:
+    fit, sample = data.fit, data.sample
+    if not isinstance(fit, OlsRecord) or not fit.sigma > 0:
         return []
-    weight = float(np.median(sample["weight"][sample.uniform])) if fit._rows.weighted else None
+    weight = float(np.median(sample["weight"][sample.uniform])) if fit.rows.weighted else None
     found = []
     for kind in ("confidence", "prediction"):
-        middle, margin = fit._with_margins(new, kind, 0.95, weight).T
-        found.append((f"95% {kind}", (middle - margin, middle + margin)))
+        limits = prediction.interval(fit, new, kind, 0.95, weight)
+        found.append((f"95% {kind}", (limits["low"], limits["high"])))
     return found
 
 
-def _sampled_values(subject: Subject, name: str) -> Any:
+def _sampled_values(data: PlotData, name: str) -> Any:
     """Blocks hold only what a formula makes of a column, so the column is read again."""
     import polars as pl
 
-    rows, start, parts = subject.sample.rows, 0, []
-    for batch in subject.source.input_batches():
+    rows, start, parts = data.sample.rows, 0, []
+    for batch in data.source.input_batches():
         first, last = np.searchsorted(rows, [start, start + batch.height])
         parts.append(batch.get_column(name).gather(rows[first:last] - start))
         start += batch.height

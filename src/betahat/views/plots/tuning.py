@@ -5,31 +5,35 @@ from dataclasses import replace
 import numpy as np
 
 from betahat.array_types import Floats, Ints
-from betahat.model.path import Path
-from betahat.model.penalised_fit import PenalisedFit
-from betahat.model.summaries import method_name
+from betahat.estimation.penalised_record import PathRecord, PenalisedRecord
 from betahat.report import charts
 from betahat.report.charts import Axis, Band, EndTags, Line, Mark, Panel, Points, Rule
 from betahat.report.numbers import number
+from betahat.views.penalised import method_name
 from betahat.views.plots.coefficients import PER_SD, largest, shown_note
-from betahat.views.plots.subject import NoPlotError, Subject, spreads_of
+from betahat.views.plots.data import NoPlotError, PlotData
 
 _NAMED_LINES = 10
 _MOST_LINES = 200
 
 
-def path(subject: Subject) -> list[Panel]:
-    fit = _tuned(subject)
+def path(data: PlotData) -> list[Panel]:
+    fit = _tuned(data)
     assert fit.path is not None
     panel = path_panel(fit.path)
     chosen = Rule("x", fit.lam, "--", label=f"chosen λ = {number(fit.lam, 3)}", colour=charts.INK)
     return [replace(panel, marks=[*panel.marks, chosen])]
 
 
-def path_panel(path: Path) -> Panel:
+def path_panel(path: PathRecord) -> Panel:
     order = np.argsort(-path.lams, kind="stable")
-    spreads = spreads_of(path._sample) if path._objective.penalty.standardize else None
-    lams, coef = path.lams[order], path.coef[order] * (1.0 if spreads is None else spreads)
+    spreads = None
+    if path.objective.penalty.standardize and path.sample is not None:
+        spreads = path.sample.column_sds
+    lams, coef = (
+        path.lams[order],
+        path.solutions.coef[order] * (1.0 if spreads is None else spreads),
+    )
     sizes = np.abs(coef).max(axis=0)
     moving = np.flatnonzero(sizes)
     drawn = moving[largest(sizes[moving], _MOST_LINES)]
@@ -38,10 +42,10 @@ def path_panel(path: Path) -> Panel:
     marks += [
         Line(lams, coef[:, j], width=0.8, colour=charts.PALE) for j in drawn if j not in named
     ]
-    marks += _named_lines(lams, coef, named, path._rows.coding.names)
+    marks += _named_lines(lams, coef, named, path.rows.coding.names)
     caption = "Each coefficient as the penalty relaxes from left to right; the largest are named."
     return Panel(
-        f"{method_name(path._objective)} path",
+        f"{method_name(path.objective)} path",
         lam_axis(lams),
         Axis("coefficient" if spreads is None else PER_SD),
         marks,
@@ -50,9 +54,9 @@ def path_panel(path: Path) -> Panel:
     )
 
 
-def cv(subject: Subject) -> list[Panel]:
-    fit = _tuned(subject)
-    curve = fit.cv
+def cv(data: PlotData) -> list[Panel]:
+    fit = _tuned(data)
+    curve = fit.curve
     assert curve is not None
     order = np.argsort(-curve.lams)
     lams, mean, se = curve.lams[order], curve.mean[order], curve.se[order]
@@ -68,7 +72,7 @@ def cv(subject: Subject) -> list[Panel]:
         "The error on held-out rows, ± one standard error. The rules mark the λ of least error, "
         "and the largest λ within one standard error of it."
     )
-    title = f"{method_name(fit._objective)} cross-validation"
+    title = f"{method_name(fit.objective)} cross-validation"
     return [Panel(title, lam_axis(lams), Axis("mean squared error"), marks, caption)]
 
 
@@ -90,9 +94,9 @@ def _named_lines(lams: Floats, coef: Floats, named: Ints, names: tuple[str, ...]
     return [*lines, EndTags(*ends, [names[j] for j in named], colours)]
 
 
-def _tuned(subject: Subject) -> PenalisedFit:
-    fit = subject.fit
-    if not isinstance(fit, PenalisedFit) or fit.cv is None:
+def _tuned(data: PlotData) -> PenalisedRecord:
+    fit = data.fit
+    if not isinstance(fit, PenalisedRecord) or fit.curve is None:
         raise NoPlotError(
             "This plot needs ridge or the lasso, with λ left to cross-validation. "
             "For a path alone, use ridge_path or lasso_path."

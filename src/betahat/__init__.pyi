@@ -1,0 +1,31 @@
+from .api.comparison import Comparison as Comparison
+from .api.comparison import compare as compare
+from .api.fit import Bootstrap as Bootstrap
+from .api.fit import Findings as Findings
+from .api.fit import Fit as Fit
+from .api.models import load as load
+from .api.moments import Moments as Moments
+from .api.moments import moments as moments
+from .api.ols import ols as ols
+from .api.ols_fit import OlsFit as OlsFit
+from .api.ols_fit import Test as Test
+from .api.penalised import lasso as lasso
+from .api.penalised import lasso_path as lasso_path
+from .api.penalised import ridge as ridge
+from .api.penalised import ridge_path as ridge_path
+from .api.penalised_fit import Debiased as Debiased
+from .api.penalised_fit import Path as Path
+from .api.penalised_fit import PenalisedFit as PenalisedFit
+from .api.tables import coefficient_table as coefficient_table
+from .errors import BetahatError as BetahatError
+from .errors import BetahatWarning as BetahatWarning
+from .files import File as File
+from .inference.residual_checks import Outcome as Outcome
+from .report.page import Finding as Finding
+from .report.shown import Summary as Summary
+from .simulation.population import Population as Population
+from .simulation.repeats import simulate as simulate
+from .simulation.study import Study as Study
+from .tuning.curve import Curve as Curve
+
+__version__: str

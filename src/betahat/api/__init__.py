@@ -1,0 +1,1 @@
+"""The documented functions, and result classes that hand each method on to a record or a view."""

@@ -1,0 +1,311 @@
+"""What every fitted model can do, and the results that any fit can give."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from betahat import saving
+from betahat.api.inputs import ByRow, DataSource, FilePath, Predictors
+from betahat.api.result import Reported, read_only
+from betahat.array_types import Floats
+from betahat.estimation import prediction
+from betahat.estimation.bootstrap import BootstrapRecord, bootstrap
+from betahat.estimation.fit import FitRecord
+from betahat.inference.wald import check_level
+from betahat.report.charts import Panel
+from betahat.report.document import Document, Lines
+from betahat.report.frames import as_frame
+from betahat.report.page import Finding, Page
+from betahat.report.shown import Shown
+from betahat.views import fits
+from betahat.views.bootstrap import describe_bootstrap
+from betahat.views.findings import examine
+from betahat.views.plots.data import PlotData
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Reported):
+    """A fitted linear model: the base of `OlsFit` and `PenalisedFit`.
+
+    A fit is immutable, and refers to its data without copying it. What needs the training rows
+    again is refused if they have changed, or if the fit was loaded or pickled.
+
+    The kinds of `plot` are "line", "observed", "added_variable", "coefficients", "standardized",
+    "path", "cv", and "diagnostics" or its parts: "residuals", "qq", "scale_location", "leverage".
+
+    Attributes:
+        record: The plain record behind the fit. Its fields may change between versions.
+
+    Example:
+        >>> import betahat as bh
+        >>> fit = bh.ols("price ~ area + age", "homes.csv")
+        >>> fit.names, fit.coef.round(2)
+        (['area', 'age'], array([ 1.89, -0.83]))
+    """
+
+    record: FitRecord
+
+    @property
+    def intercept(self) -> float:
+        """The intercept, or 0 when the model has none."""
+        return float(self.record.beta[0])
+
+    @property
+    def coef(self) -> Floats:
+        """The slopes in original units, in the order of `names`; NaN where aliased."""
+        return read_only(self.record.coef)
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each slope."""
+        return self.record.names
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that earlier ones determine, and that so have no estimate."""
+        return self.record.aliased_names
+
+    @property
+    def n(self) -> int:
+        """The number of rows that were fitted: complete, and of positive weight."""
+        return self.record.n
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """For each column with missing values, the number of rows left out because of it."""
+        return dict(self.record.rows.tally.missing)
+
+    @property
+    def r2(self) -> float:
+        """1 − RSS/TSS, uncentred without an intercept; NaN for a constant response."""
+        return self.record.r2
+
+    def table(self, level: float = 0.95) -> pl.DataFrame:
+        """Return the coefficients, with a row for each term and the intercept first.
+
+        Args:
+            level: The confidence level of the intervals.
+
+        Returns:
+            The columns `term` and `estimate` and, for least squares, `std_error`, `statistic`,
+            `p_value`, `conf_low` and `conf_high`. What is undefined is null.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols("price ~ area", "homes.csv").table()["term"].to_list()
+            ['Intercept', 'area']
+        """
+        return as_frame(self.record.table(check_level(level)))
+
+    def predict(self, new: Predictors | DataSource) -> Floats:
+        """Predict the response for new rows.
+
+        Args:
+            new: The rows. Columns are matched by name, except in arrays.
+
+        Returns:
+            A value for each row, NaN where a predictor is missing. A transformed response is
+            predicted on its transformed scale.
+
+        Raises:
+            BetahatError: If a column is absent, or a factor has a level that the fit never saw.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols("price ~ area", "homes.csv").predict({"area": [60, 90]}).round(1)
+            array([148.2, 205.3])
+        """
+        return prediction.predict(self.record, new)
+
+    def interval(
+        self,
+        new: Predictors | DataSource,
+        kind: Literal["prediction", "confidence"] = "prediction",
+        level: float = 0.95,
+        weights: ByRow | None = None,
+    ) -> pl.DataFrame:
+        """Predict new rows, with an interval for each.
+
+        Args:
+            new: The rows, as for `predict`.
+            kind: "prediction" for one new observation, or "confidence" for the mean at that row.
+            level: The share of cases in which the interval should hold.
+            weights: For a weighted fit's prediction interval, the new rows' weights: one number,
+                a value for each row, or a column's name.
+
+        Returns:
+            The columns `fit`, `low` and `high`, with a row for each row of `new`.
+
+        Raises:
+            BetahatError: For a confidence interval of a penalised fit, which is biased.
+
+        Example:
+            >>> import betahat as bh
+            >>> limits = bh.ols("price ~ area", "homes.csv").interval({"area": [90]})
+            >>> [round(value) for value in limits.row(0)]
+            [205, 126, 284]
+        """
+        return as_frame(prediction.interval(self.record, new, kind, level, weights))
+
+    def augment(self) -> pl.DataFrame:
+        """Return the columns in use beside each training row's fitted value and residual.
+
+        Returns:
+            A row for each input row, with `fitted`, `residual` and, for least squares, `leverage`,
+            `std_residual`, `student_residual` and `cooks_distance`. What a dropped row lacks is
+            null.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols("price ~ area", "homes.csv").augment().columns[:4]
+            ['price', 'area', 'fitted', 'residual']
+        """
+        return prediction.augment(self.record)
+
+    def bootstrap(
+        self,
+        repeats: int = 1000,
+        *,
+        kind: Literal["pairs", "residual", "wild"] = "pairs",
+        cluster: ByRow | None = None,
+        seed: int = 0,
+    ) -> Bootstrap:
+        """Refit on resampled data, to see how the coefficients vary. A penalised fit keeps its λ.
+
+        Args:
+            repeats: The number of resamples.
+            kind: "pairs" redraws rows, "residual" redraws the residuals, and "wild" gives the
+                residuals random signs.
+            cluster: Labels of clusters, which are resampled whole. The fit's own are the default.
+            seed: The seed of the draws.
+
+        Returns:
+            A `Bootstrap`.
+
+        Raises:
+            BetahatError: If the fit allows for serial correlation or for two kinds of cluster, and
+                `cluster` does not say what to resample.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols("price ~ area", "homes.csv").bootstrap(200).samples.shape
+            (200, 2)
+        """
+        return Bootstrap(bootstrap(self.record, repeats, kind, cluster, seed))
+
+    def findings(self) -> Findings:
+        """Check the fit for curvature, unequal variance, collinearity and unusual rows.
+
+        Returns:
+            The `Findings`, which are none for a sound fit.
+
+        Example:
+            >>> import betahat as bh
+            >>> len(bh.ols("price ~ area + age + district", "homes.csv").findings())
+            0
+        """
+        return Findings(*examine(PlotData(self.record)))
+
+    def save(self, path: FilePath) -> None:
+        """Write the model as JSON, without its training rows. `betahat.load` reads it.
+
+        Args:
+            path: The file to write. It is replaced only once the model is complete.
+
+        Raises:
+            BetahatError: If `path` is the fit's own data, or cannot be written.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols("price ~ area", "homes.csv").save("model.json")
+        """
+        saving.save(self.record, path)
+
+    def _document(self) -> Document:
+        return fits.describe(self.record)
+
+    def _panels(self, kind: str | None) -> list[Panel]:
+        return fits.panels(self.record, kind)
+
+    def _page(self) -> Page:
+        return fits.page(self.record)
+
+    @property
+    def _inputs(self) -> Sequence[Path]:
+        return self.record.rows.paths
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Shown):
+    """The coefficients of many resamples, as `Fit.bootstrap` returns them.
+
+    Example:
+        >>> import betahat as bh
+        >>> bh.ols("price ~ area", "homes.csv").bootstrap().se.round(1)
+        array([11.6,  0.1])
+    """
+
+    _record: BootstrapRecord
+
+    @property
+    def terms(self) -> list[str]:
+        """The name of each column of `samples`."""
+        return list(self._record.terms)
+
+    @property
+    def samples(self) -> Floats:
+        """A row for each resample; NaN where it does not determine a coefficient."""
+        return read_only(self._record.samples)
+
+    @property
+    def se(self) -> Floats:
+        """The SD of each term's samples."""
+        return read_only(self._record.se)
+
+    def table(self, level: float = 0.95) -> pl.DataFrame:
+        """Return percentile intervals, expanded for small samples as in Hesterberg (2015).
+
+        Args:
+            level: The confidence level of the intervals.
+
+        Returns:
+            The columns `term`, `estimate`, `std_error`, `conf_low` and `conf_high`. For the lasso,
+            `selected` is the share of resamples in which the term is not 0.
+        """
+        return as_frame(self._record.table(level))
+
+    def _document(self) -> Document:
+        return describe_bootstrap(self._record)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings(Shown, Sequence[Finding]):
+    """What `Fit.findings` found: a sequence of `Finding`.
+
+    Attributes:
+        verdict: A sentence that sums up the checks.
+
+    Example:
+        >>> import betahat as bh
+        >>> bh.ols("price ~ area + age + district", "homes.csv").findings().verdict
+        'No sign of curvature, unequal variance, unusual rows or collinearity.'
+    """
+
+    verdict: str
+    _found: Sequence[Finding]
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._found[index]
+
+    def _document(self) -> Document:
+        each = (Lines([f"{x.title}. {x.evidence}", f"Next step: {x.next_step}"]) for x in self)
+        return Document("Findings", [Lines([self.verdict]), *each])

@@ -1,0 +1,116 @@
+"""Moments with names: all that a fit needs from some rows, to be added to and kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from betahat import saving
+from betahat.api.inputs import ByRow, DataSource, FilePath, Formula, Predictors, open_rows
+from betahat.array_types import Floats
+from betahat.errors import BetahatError
+from betahat.estimation.sample import Sample, take_moments
+from betahat.report.document import Document
+from betahat.report.frames import as_frame
+from betahat.report.shown import Shown
+from betahat.views.wording import describe_moments
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Moments(Shown):
+    """The weight, means and centred cross-products of [X y], as `betahat.moments` returns them.
+
+    `a + b` is the moments of both sets of rows, with columns and levels matched by name. Pass
+    the result to `ols`, or to `ridge` or `lasso` with a λ.
+
+    Attributes:
+        record: The plain record behind the moments. Its fields may change between versions.
+
+    Example:
+        >>> import betahat as bh
+        >>> pooled = bh.moments([1, 3], [3.1, 10.5]) + bh.moments([4], [17.6])
+        >>> pooled.n, bh.ols(pooled).coef.round(3)
+        (3, array([4.671]))
+    """
+
+    record: Sample
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return self.record.rows.n
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of X, with every level of each factor."""
+        return list(self.record.rows.coding.names)
+
+    @property
+    def weight(self) -> float:
+        """The sum of the rows' weights."""
+        return self.record.weight
+
+    @property
+    def mean(self) -> Floats:
+        """The weighted mean of each column of X, and then of y."""
+        return self.record.moments.mean
+
+    def table(self) -> pl.DataFrame:
+        """Return the `mean` and `sd` (divisor Σw) of each `term`, the response last."""
+        return as_frame(self._table())
+
+    def save(self, path: FilePath) -> None:
+        """Write the moments to `path` as JSON, as `Fit.save` does. `betahat.load` reads them."""
+        saving.save(self.record, path)
+
+    def __add__(self, other: Moments) -> Moments:
+        return Moments(self.record + other.record) if isinstance(other, Moments) else NotImplemented
+
+    def __radd__(self, other: object) -> Moments:
+        """Let `sum` start from 0."""
+        return self if other == 0 else NotImplemented
+
+    def _table(self) -> dict[str, Any]:
+        terms = [*self.names, self.record.rows.coding.response_name]
+        return {"term": terms, "mean": self.mean, "sd": self.record.moments.sd}
+
+    def _document(self) -> Document:
+        return describe_moments(self.record.rows, self._table())
+
+
+def moments(
+    X: Predictors | Formula,
+    y: ByRow | DataSource | None = None,
+    *,
+    data: DataSource | None = None,
+    weights: ByRow | None = None,
+) -> Moments:
+    """Sum up rows for a later fit. The sums are double-double, since the rows may not come again.
+
+    Args:
+        X, y, data, weights: As for `ols`.
+
+    Returns:
+        `Moments`, which add, save, and stand in for the data in a fit.
+
+    Raises:
+        BetahatError: If the model has more columns than the limit.
+
+    Example:
+        >>> import betahat as bh
+        >>> bh.moments("price ~ area", "homes.csv").mean.round(1)
+        array([ 93.2, 211.4])
+    """
+    source = open_rows(X, y, data, weights, True, {})
+    sample = take_moments(source, weights is not None, exact=True)
+    return Moments(Sample(replace(sample.rows, source=None), sample.moments))
+
+
+def sample_of(moments: Moments, *others: Any) -> Sample:
+    """Return the sample behind moments, refusing the `others` that would describe rows."""
+    if any(each is not None for each in others):
+        raise BetahatError("Moments already hold the response and the weights. Pass them alone.")
+    return moments.record

@@ -1,0 +1,72 @@
+"""The function that fits least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from betahat import arguments
+from betahat.api.inputs import ByRow, DataSource, Formula, Predictors, open_rows
+from betahat.api.moments import Moments, sample_of
+from betahat.api.ols_fit import OlsFit
+from betahat.errors import warn
+from betahat.estimation.ols import fit_sample, fit_source
+from betahat.estimation.standard_errors import CovarianceOptions
+
+
+def ols(
+    X: Predictors | Formula | Moments,
+    y: ByRow | DataSource | None = None,
+    *,
+    data: DataSource | None = None,
+    weights: ByRow | None = None,
+    intercept: bool = True,
+    vcov: Literal["HC0", "HC1", "HC2", "HC3", "HAC"] | None = None,
+    cluster: ByRow | Sequence[ByRow] | None = None,
+    lags: int | None = None,
+) -> OlsFit:
+    """Fit least squares: minimise Σ wᵢ(yᵢ − b₀ − xᵢ·b)².
+
+    One pass over the rows costs np²; a second is made when float64 cannot assure 11 digits. A
+    column that earlier ones determine is aliased, and has no estimate.
+
+    Args:
+        X: The predictors, as an array, a sparse matrix or a frame; or a formula such as
+            "price ~ area + district"; or `Moments`, alone.
+        y: The response, with a value for each row of X; or, after a formula, its data.
+        data: The data of a formula: a path, a glob, a `File`, a pandas, Polars, Arrow or Dask
+            frame, or a dict of columns. Rows with a missing value are dropped and counted.
+        weights: One for each row, proportional to its precision, or the name of a column. A row
+            of weight 0 is absent.
+        intercept: Whether to fit b₀.
+        vcov: None for classical standard errors, "HC0" to "HC3" for unequal variances, or "HAC"
+            for Newey-West.
+        cluster: For clustered errors, a label for each row or the name of a column; or a list of
+            two such, for two ways.
+        lags: The number of lags for "HAC". The default is ⌊4·(n/100)^(2/9)⌋.
+
+    Returns:
+        An `OlsFit`, which prints as its summary.
+
+    Raises:
+        BetahatError: If X or y holds a NaN or an infinity, if no row is left to fit, or if the
+            model has more columns than the limit.
+
+    Example:
+        >>> import betahat as bh
+        >>> fit = bh.ols("price ~ area + age + district", "homes.csv", vcov="HC3")
+        >>> fit.coef.round(2)
+        array([  1.92,  -0.7 ,  40.74, -28.73])
+        >>> round(bh.ols([1, 3, 4], [3.1, 10.5, 17.6]).intercept, 2)
+        -2.06
+    """
+    intercept = arguments.flag("intercept", intercept)
+    errors = CovarianceOptions.read(vcov, cluster, lags)
+    if isinstance(X, Moments):
+        record = fit_sample(sample_of(X, y, data, weights).for_fit("contrasts", intercept), errors)
+    else:
+        source = open_rows(X, y, data, weights, intercept, errors.groups)
+        record = fit_source(source, weights is not None, errors)
+    for doubt in record.warnings:
+        warn(doubt)
+    return OlsFit(record)

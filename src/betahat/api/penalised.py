@@ -1,0 +1,251 @@
+"""The functions that fit ridge and the lasso: at one λ, tuned, or along a path."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from betahat import arguments
+from betahat.api.inputs import Bounds, ByColumn, ByRow, DataSource, Formula, Predictors, open_rows
+from betahat.api.moments import Moments, sample_of
+from betahat.api.penalised_fit import Path, PenalisedFit
+from betahat.errors import BetahatError, check_choice
+from betahat.estimation.objective import PenaltyOptions, read_lams
+from betahat.estimation.penalised import (
+    DEFAULT_FOLDS,
+    first_pass,
+    fit_at,
+    fit_tuned,
+    warn_if_uncertified,
+)
+from betahat.estimation.penalised_record import PathRecord
+from betahat.estimation.sample import Sample
+from betahat.tuning.curve import RULES
+from betahat.tuning.folds import Folds, check_seed
+
+
+def lasso(
+    X: Predictors | Formula | Moments,
+    y: ByRow | DataSource | None = None,
+    *,
+    data: DataSource | None = None,
+    lam: float | None = None,
+    lams: ArrayLike | None = None,
+    l1_ratio: float = 1.0,
+    weights: ByRow | None = None,
+    intercept: bool = True,
+    standardize: bool = True,
+    loss: Literal["mean", "sum"] = "mean",
+    penalty_factor: ByColumn | None = None,
+    bounds: Bounds | None = None,
+    folds: int | ByRow = DEFAULT_FOLDS,
+    rule: Literal["min", "1se"] = "min",
+    seed: int = 0,
+    tol: float = 1e-9,
+) -> PenalisedFit:
+    """Fit the lasso or the elastic net, to a certified optimum.
+
+    It minimises Σwᵢrᵢ² / (2Σw) + λ Σ vⱼ[α|sⱼbⱼ| + (1−α)(sⱼbⱼ)²/2], where r is the residual. The
+    intercept is not penalised, and a factor of three or more levels keeps a column for each.
+
+    Args:
+        X, y, data, weights, intercept: As for `ols`. `Moments` need a `lam`.
+        lam: λ. Without it, cross-validation chooses λ.
+        lams: The values of λ to choose among. The default is a grid made from the data.
+        l1_ratio: α. Below 1, this is the elastic net.
+        standardize: Whether sⱼ is column j's weighted SD, or 1. Either way, the coefficients are
+            in original units.
+        loss: "sum" minimises Σwᵢrᵢ² + λ Σ vⱼ[α|sⱼbⱼ| + (1−α)(sⱼbⱼ)²] instead.
+        penalty_factor: v, with a number for each column, or as a dict by column or term. A
+            column with 0 is not penalised.
+        bounds: (lower, upper), each None, a number, one for each column or a dict; or a dict of
+            such pairs by name.
+        folds: The number of folds, to which `seed` assigns the rows at random; or each row's
+            fold, as labels or the name of a column.
+        rule: "min" chooses the λ of least error, and "1se" the largest within a standard error
+            of it.
+        seed: The seed of the folds.
+        tol: The largest duality gap, over the null loss, that counts as optimal.
+
+    Returns:
+        A `PenalisedFit`, which prints as its summary.
+
+    Raises:
+        BetahatError: For input that `ols` refuses, for both `lam` and `lams`, and for more folds
+            than rows.
+
+    Example:
+        >>> import betahat as bh
+        >>> bh.lasso("price ~ area + age + floor", "homes.csv", rule="1se").coef.round(1)
+        array([ 1.5, -0.5,  0. ])
+    """
+    options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
+    folds = DEFAULT_FOLDS if folds is None else folds
+    return _fit(_Data(X, y, data, weights, intercept), options, lam, lams, folds, rule, seed)
+
+
+def ridge(
+    X: Predictors | Formula | Moments,
+    y: ByRow | DataSource | None = None,
+    *,
+    data: DataSource | None = None,
+    lam: float | None = None,
+    lams: ArrayLike | None = None,
+    weights: ByRow | None = None,
+    intercept: bool = True,
+    standardize: bool = True,
+    loss: Literal["mean", "sum"] = "mean",
+    penalty_factor: ByColumn | None = None,
+    folds: int | ByRow | None = None,
+    rule: Literal["min", "1se"] = "min",
+    seed: int = 0,
+) -> PenalisedFit:
+    """Fit ridge regression: minimise Σwᵢrᵢ² / (2Σw) + λ Σ vⱼ(sⱼbⱼ)²/2.
+
+    Args:
+        X, y, data, weights, intercept: As for `ols`. `Moments` need a `lam`.
+        lam, lams, standardize, penalty_factor, rule, seed: As for `lasso`.
+        loss: "sum" minimises Σwᵢrᵢ² + λ Σ vⱼ(sⱼbⱼ)² instead.
+        folds: As for `lasso`. Without it, λ is chosen by leaving out one row at a time, with the
+            scales and n·λ held fixed.
+
+    Returns:
+        A `PenalisedFit`, which prints as its summary.
+
+    Raises:
+        BetahatError: For input that `lasso` refuses.
+
+    Example:
+        >>> import betahat as bh
+        >>> bh.ridge("price ~ area + age", "homes.csv", lam=0.5).coef.round(2)
+        array([ 1.26, -0.56])
+    """
+    options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
+    return _fit(_Data(X, y, data, weights, intercept), options, lam, lams, folds, rule, seed)
+
+
+def lasso_path(
+    X: Predictors | Formula | Moments,
+    y: ByRow | DataSource | None = None,
+    *,
+    data: DataSource | None = None,
+    lams: ArrayLike | None = None,
+    l1_ratio: float = 1.0,
+    weights: ByRow | None = None,
+    intercept: bool = True,
+    standardize: bool = True,
+    loss: Literal["mean", "sum"] = "mean",
+    penalty_factor: ByColumn | None = None,
+    bounds: Bounds | None = None,
+    tol: float = 1e-9,
+) -> Path:
+    """Fit the lasso or the elastic net at many values of λ.
+
+    Args:
+        X, y, data, weights, intercept: As for `ols`.
+        lams: The values of λ. The default is 100, down from the one that selects nothing.
+        l1_ratio, standardize, loss, penalty_factor, bounds, tol: As for `lasso`.
+
+    Returns:
+        A `Path`.
+
+    Raises:
+        BetahatError: For input that `lasso` refuses.
+
+    Example:
+        >>> import betahat as bh
+        >>> bh.lasso_path("price ~ area + age", "homes.csv").coef.shape
+        (100, 2)
+    """
+    options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
+    return _path(_Data(X, y, data, weights, intercept), options, lams)
+
+
+def ridge_path(
+    X: Predictors | Formula | Moments,
+    y: ByRow | DataSource | None = None,
+    *,
+    data: DataSource | None = None,
+    lams: ArrayLike | None = None,
+    weights: ByRow | None = None,
+    intercept: bool = True,
+    standardize: bool = True,
+    loss: Literal["mean", "sum"] = "mean",
+    penalty_factor: ByColumn | None = None,
+) -> Path:
+    """Fit ridge regression at many values of λ, from one decomposition.
+
+    Args:
+        X, y, data, weights, intercept: As for `ols`.
+        lams: The values of λ. The default is 100, from full shrinkage to none.
+        standardize, loss, penalty_factor: As for `ridge`.
+
+    Returns:
+        A `Path`.
+
+    Raises:
+        BetahatError: For input that `ridge` refuses.
+
+    Example:
+        >>> import betahat as bh
+        >>> bh.ridge_path("price ~ area + age", "homes.csv", lams=[1, 0]).df.round(2)
+        array([1., 2.])
+    """
+    options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
+    return _path(_Data(X, y, data, weights, intercept), options, lams)
+
+
+@dataclass(frozen=True)
+class _Data:
+    """The arguments that say which rows and columns to fit."""
+
+    X: Any
+    y: Any
+    data: Any
+    weights: Any
+    intercept: Any
+
+    def sample(
+        self, options: PenaltyOptions, folds: Folds | None, labels: Mapping[str, Any]
+    ) -> Sample:
+        intercept = arguments.flag("intercept", self.intercept)
+        if isinstance(self.X, Moments):
+            return sample_of(self.X, self.y, self.data, self.weights).for_fit("levels", intercept)
+        source = open_rows(self.X, self.y, self.data, self.weights, intercept, labels)
+        return first_pass(source, self.weights is not None, options, folds)
+
+
+def _fit(
+    data: _Data, options: PenaltyOptions, lam: Any, lams: Any, folds: Any, rule: str, seed: Any
+) -> PenalisedFit:
+    check_choice("rule", rule, RULES)
+    seed = check_seed(seed)
+    if lam is not None and lams is not None:
+        raise BetahatError("Give lam to fit at one λ, or lams to choose among several, not both.")
+    if isinstance(lam, list | tuple | np.ndarray) and np.ndim(lam):
+        lam, lams = None, lam
+    folds, labels = (None, {}) if folds is None else Folds.read(folds, seed)
+    if lam is not None:
+        lam = arguments.real_number("lam", lam)
+        sample = data.sample(options, None, labels)
+        record = replace(fit_at(sample, options.objective(sample), lam), seed=seed)
+    elif isinstance(data.X, Moments):
+        raise BetahatError("Choosing λ needs the rows, which moments do not hold. Give lam.")
+    else:
+        lams = None if lams is None else read_lams(lams)
+        sample = data.sample(options, folds, labels)
+        record = fit_tuned(sample, options.objective(sample), lams, rule, seed)
+    warn_if_uncertified(record.solution, record.objective)
+    return PenalisedFit(record)
+
+
+def _path(data: _Data, options: PenaltyOptions, lams: Any) -> Path:
+    lams = None if lams is None else read_lams(lams)
+    sample = data.sample(options, None, {})
+    record = PathRecord.solve(sample, options.objective(sample), lams)
+    warn_if_uncertified(record.solutions, record.objective)
+    return Path(record)

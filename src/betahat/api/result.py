@@ -1,0 +1,85 @@
+"""What results share: plots, an HTML report, and arrays that cannot be changed."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from betahat.api.inputs import FilePath
+from betahat.array_types import Floats
+from betahat.report.charts import Panel
+from betahat.report.page import Page, html
+from betahat.report.shown import Shown, Summary
+from betahat.runtime.writing import atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Plotted(Shown):
+    """A result that can be drawn."""
+
+    @abstractmethod
+    def _panels(self, kind: str | None) -> list[Panel]: ...
+
+    def plot(self, kind: str | None = None, *, ax: Axes | Sequence[Axes] | None = None) -> Any:
+        """Draw the result with Matplotlib.
+
+        Args:
+            kind: One of the kinds that the class's help lists. Without it, what suits the result.
+            ax: Axes to draw on, one for each panel. Without a `kind`, a single Axes gets the
+                first panel.
+
+        Returns:
+            A new Figure, or `ax` if that was given.
+
+        Raises:
+            BetahatError: If this result has no such plot. The message names one that it has.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols("price ~ area", "homes.csv").plot("diagnostics").savefig("checks.png")
+        """
+        from betahat.report.drawing.figure import draw
+
+        panels = self._panels(kind)
+        return draw(panels[:1] if kind is None and hasattr(ax, "plot") else panels, ax)
+
+
+class Reported(Plotted):
+    """A result that can be written as a page."""
+
+    @abstractmethod
+    def _page(self) -> Page: ...
+
+    @property
+    def _inputs(self) -> Sequence[Path]:
+        """The files that a report may not replace."""
+        return ()
+
+    def report(self, path: FilePath, *, appendix: Sequence[Summary] = ()) -> None:
+        """Write one self-contained HTML page of the tables, the plots and the findings.
+
+        Args:
+            path: The file to write. It is replaced only once the page is complete.
+            appendix: Summaries of other results, such as tests, to add to the page.
+
+        Raises:
+            BetahatError: If `path` is the result's own data, or cannot be written.
+
+        Example:
+            >>> import betahat as bh
+            >>> fit = bh.ols("price ~ area + age", "homes.csv")
+            >>> fit.report("homes.html", appendix=[fit.test("area = 2").summary()])
+        """
+        with atomic_write(path, self._inputs) as file:
+            file.write(html(self._page(), [each.document for each in appendix]).encode())
+
+
+def read_only(array: Floats) -> Floats:
+    """Return a view through which a record's array cannot be changed."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,125 @@
+"""Least squares, ridge and the lasso, scored on the same held-out folds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from betahat.array_types import Floats
+from betahat.errors import BetahatError
+from betahat.estimation import ols
+from betahat.estimation.fit import FitRecord
+from betahat.estimation.objective import Objective, PenaltyOptions
+from betahat.estimation.penalised import fit_tuned
+from betahat.estimation.penalised_record import PenalisedRecord
+from betahat.estimation.route import penalised_route
+from betahat.estimation.rows import TrainingRows
+from betahat.estimation.sample import Sample, take_columns, take_moments
+from betahat.inference.wald import Table
+from betahat.numerics import least_squares
+from betahat.numerics.penalty import ImpreciseError
+from betahat.runtime.progress import tracked
+from betahat.sources.block import Source
+from betahat.tuning.cross_validation import cross_validate
+from betahat.tuning.curve import mean_and_se
+from betahat.tuning.folds import Folds
+from betahat.tuning.splits import MomentSplits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparisonRecord:
+    rows: TrainingRows
+    fits: Mapping[str, FitRecord]  # by method, each to all the rows
+    errors: Floats  # (K, methods): each fold's mean squared error
+    fold_weights: Floats
+
+    @property
+    def best(self) -> str:
+        return list(self.fits)[np.argmin(self.table()["mse"])]
+
+    def table(self) -> Table:
+        mse, se = mean_and_se(self.errors, self.fold_weights)
+        best = self.errors[:, [np.argmin(mse)]]
+        difference, difference_se = mean_and_se(self.errors - best, self.fold_weights)
+        lam, df = np.array([_lam_and_df(fit) for fit in self.fits.values()]).T
+        return {
+            "method": list(self.fits),
+            "lam": lam,
+            "df": df,
+            "mse": mse,
+            "mse_se": se,
+            "difference": difference,
+            "difference_se": difference_se,
+        }
+
+    def coefficients(self) -> Table:
+        """Set the estimates side by side, with a contrast such as g[T.b] just after g[b]."""
+        estimates = {
+            name: dict(zip(fit.terms, fit.estimates, strict=True))
+            for name, fit in self.fits.items()
+        }
+        place = {term: float(i) for i, term in enumerate(estimates["lasso"])}
+        for term in estimates.get("ols", {}):
+            place.setdefault(term, place.get(term.replace("[T.", "["), len(place)) + 0.5)
+        terms = sorted(place, key=lambda term: place[term])
+        columns = {
+            name: np.array([own.get(term, np.nan) for term in terms])
+            for name, own in estimates.items()
+        }
+        return {"term": terms, **columns}
+
+
+def compare_methods(source: Source, weighted: bool, folds: Folds) -> ComparisonRecord:
+    """Score each method by nested cross-validation. For tall data all of it takes one pass."""
+    fits: dict[str, FitRecord] = {}
+    errors = []
+    route = penalised_route(source, closed_form=True)
+    if route == "tall":
+        every_level = take_moments(source, weighted, folds)
+        sample, contrasts = every_level.for_fit("levels"), every_level.for_fit("contrasts")
+        fits["ols"], ols_errors = contrasts.with_enough_digits(_ols_and_errors)
+        errors.append(ols_errors)
+    else:
+        sample = take_columns(source, weighted, route, folds)
+    assert sample.splits is not None
+    if len(sample.splits.keys) < 3:
+        raise BetahatError("compare needs at least 3 folds: one to score, and two to choose λ.")
+    for options in (PenaltyOptions("ridge", l1_ratio=0.0), PenaltyOptions("lasso", l1_ratio=1.0)):
+        objective = options.objective(sample)
+        fits[options.method] = fit_tuned(sample, objective, None, "min", folds.seed)
+        errors.append(sample.with_enough_digits(partial(_tuned_errors, objective)))
+    return ComparisonRecord(sample.rows, fits, np.array(errors).T, sample.splits.weights)
+
+
+def _ols_and_errors(sample: Sample) -> tuple[FitRecord, Floats]:
+    fit, splits, errors = (
+        ols.record_of(sample.rows, ols.solve_accurately(sample)),
+        sample.splits,
+        [],
+    )
+    assert isinstance(splits, MomentSplits)
+    for k, training in enumerate(splits.training_sets()):
+        solution = least_squares.solve(training, sample.rows.coding.intercept)
+        if not solution.is_accurate():
+            raise ImpreciseError
+        errors.append(splits.score(k, solution.coef[:1], solution.coef[None, 1:]))
+    return fit, np.concatenate(errors)
+
+
+def _tuned_errors(objective: Objective, sample: Sample) -> Floats:
+    """While a fold is held out, the other folds choose λ."""
+    splits, solver, errors = sample.splits, objective.solver, []
+    assert splits is not None
+    count = len(splits.keys)
+    for k in tracked(range(count), "folds", count, lambda _: 1):
+        training = splits.without(k)
+        solution = solver.at(training.data, cross_validate(training, solver, None).lam_min)
+        errors.append(splits.score(k, solution.intercept, solution.coef))
+    return np.concatenate(errors)
+
+
+def _lam_and_df(fit: FitRecord) -> tuple[float, float]:
+    if isinstance(fit, PenalisedRecord):
+        return fit.lam, fit.df
+    return np.nan, float(np.count_nonzero(~fit.aliased))

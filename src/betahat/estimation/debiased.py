@@ -1,0 +1,81 @@
+"""Standard errors, intervals and p-values after a penalised fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.array_types import Floats, Ints
+from betahat.errors import BetahatError, suggestion
+from betahat.estimation.fit import weighted_norm
+from betahat.estimation.ols import fit_sample
+from betahat.estimation.penalised_record import PenalisedRecord
+from betahat.estimation.rows import TrainingRows
+from betahat.estimation.sample import Sample
+from betahat.formula.design import Coding
+from betahat.inference import wald
+from betahat.inference.debiasing import debiased
+from betahat.matrices import Mixed
+from betahat.numerics.columns import columns_of
+from betahat.numerics.moments import Moments
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DebiasedRecord:
+    rows: TrainingRows
+    names: list[str]
+    coef: Floats
+    se: Floats
+    df: int
+    by_least_squares: bool  # with rows enough, removing the bias exactly gives least squares
+
+    def table(self, level: float) -> wald.Table:
+        return wald.t_table(self.names, self.coef, self.se, self.df, level)
+
+
+def debias(fit: PenalisedRecord, terms: Sequence[str] | None) -> DebiasedRecord:
+    # A factor's levels can be tested only against a baseline.
+    contrasts = fit.rows.coding.for_fit("contrasts", True)
+    wanted = _wanted(contrasts.names, terms)
+    names, sample = [contrasts.names[j] for j in wanted], fit.sample
+    if sample is not None and isinstance(sample.data, Moments) and fit.n > 2 * contrasts.width + 2:
+        plain = fit_sample(_in_contrasts(sample, contrasts))
+        coef, se = plain.coef[wanted], plain.std_errors[1 + wanted]
+        return DebiasedRecord(fit.rows, names, coef, se, plain.df_resid, by_least_squares=True)
+    coef, se, df = _by_selection(fit, contrasts, wanted)
+    return DebiasedRecord(fit.rows, names, coef, se, df, by_least_squares=False)
+
+
+def _by_selection(
+    fit: PenalisedRecord, contrasts: Coding, wanted: Ints
+) -> tuple[Floats, Floats, int]:
+    source, coding = fit.rows.needed_for("debias()"), fit.rows.coding
+    block = source.whole().on_host()
+    fit.check_residuals(block.n, weighted_norm(fit.residuals(block), block.w))
+    X = block.X if contrasts is coding else source.coded(contrasts).whole().X
+    columns = columns_of(X.to_sparse() if isinstance(X, Mixed) else X, block.y, block.w)
+    free = {coding.names[j] for j in np.flatnonzero(fit.objective.penalty.factor == 0)}
+    is_free = [name in free or name.replace("[T.", "[") in free for name in contrasts.names]
+    return debiased(columns, np.array(is_free, bool), coding.intercept, wanted)
+
+
+def _in_contrasts(sample: Sample, contrasts: Any) -> Sample:
+    """A term such as a:b without a or b has contrasts that are not among the fit's columns."""
+    if len(getattr(contrasts, "stretches", ())) <= len(contrasts.term_columns):
+        return sample.with_coding(contrasts)
+    source = sample.rows.needed_for("debias()").coded(contrasts)
+    return replace(sample, rows=replace(sample.rows, coding=contrasts, source=source)).exactly()
+
+
+def _wanted(names: Sequence[str], terms: Any) -> Ints:
+    if terms is None:
+        return np.arange(len(names))
+    position = {name: j for j, name in enumerate(names)}
+    terms = [terms] if isinstance(terms, str) else list(terms)
+    for term in terms:
+        if term not in position:
+            raise BetahatError(
+                f"There is no term {term!r} to debias. {suggestion(str(term), names)}"
+            )
+    return np.array([position[term] for term in terms], np.int64)

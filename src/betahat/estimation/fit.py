@@ -1,0 +1,105 @@
+"""The record that every estimator returns, and what each must say of itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.array_types import Bools, Floats, Ints
+from betahat.estimation.rows import TrainingRows
+from betahat.inference.wald import Table
+from betahat.sources.block import Block, Source
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitRecord(ABC):
+    """A fitted linear model. Prediction, tables, plots and findings are written on this."""
+
+    rows: TrainingRows
+
+    @property
+    @abstractmethod
+    def beta(self) -> Floats:
+        """(p + 1,): the intercept and the slopes, with 0 for what is not estimated."""
+
+    @property
+    @abstractmethod
+    def aliased(self) -> Bools:
+        """(p,): the columns that earlier ones determine."""
+
+    @property
+    @abstractmethod
+    def r2(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def column_sds(self) -> Floats | None:
+        """(p,), where the fit still knows them."""
+
+    @abstractmethod
+    def table(self, level: float) -> Table: ...
+
+    @abstractmethod
+    def row_statistics(self, source: Source) -> Callable[[Block], dict[str, Floats]]:
+        """Return the function that gives a block's `residual`, and any other statistic by row."""
+
+    @abstractmethod
+    def margins(self, source: Source, kind: str, level: float) -> Callable[[Block], Floats]:
+        """Return the function that gives the half-widths of a block's intervals."""
+
+    @abstractmethod
+    def undetermined(self, block: Block) -> Ints:
+        """Return the rows whose prediction depends on which aliased columns were left out."""
+
+    @abstractmethod
+    def check_residuals(self, n: int, norm: float) -> None:
+        """Refuse a later pass whose count of rows and √RSS are not the fit's."""
+
+    @property
+    def n(self) -> int:
+        return self.rows.n
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.rows.coding.names)
+
+    @property
+    def aliased_names(self) -> list[str]:
+        names = self.rows.coding.names
+        return [names[j] for j in np.flatnonzero(self.aliased)]
+
+    @property
+    def coef(self) -> Floats:
+        """(p,): the slopes, NaN where aliased."""
+        return np.where(self.aliased, np.nan, self.beta[1:])
+
+    @property
+    def terms(self) -> list[str]:
+        """The labels of the table's rows."""
+        return [INTERCEPT, *self.names][self.first_term :]
+
+    @property
+    def first_term(self) -> int:
+        """Where the terms start in a vector that always has the intercept first."""
+        return 0 if self.rows.coding.intercept else 1
+
+    @property
+    def estimates(self) -> Floats:
+        """A value for each of `terms`."""
+        return np.concatenate((self.beta[:1], self.coef))[self.first_term :]
+
+    def fitted(self, block: Block) -> Floats:
+        with np.errstate(all="ignore"):  # a row to predict may be missing
+            values: Floats = block.X @ self.beta[1:]
+        values += self.beta[0]
+        return values
+
+
+def weighted_norm(residual: Floats, w: Floats | None) -> float:
+    """Return √Σwr², whose squares may overflow."""
+    weighted = residual if w is None else residual * np.sqrt(w)
+    size = np.abs(weighted).max(initial=0) or 1.0
+    return float(size * np.linalg.norm(weighted / size))

@@ -1,0 +1,99 @@
+"""The F test of one least-squares fit against a larger one."""
+
+import math
+
+import numpy as np
+
+from betahat.array_types import Floats
+from betahat.errors import BetahatError
+from betahat.estimation.fit import FitRecord
+from betahat.estimation.ols_record import OlsRecord
+from betahat.inference import wald
+from betahat.inference.tiles import tiles
+from betahat.sources.block import Block
+
+
+def compare_nested(first: OlsRecord, second: FitRecord) -> wald.Table:
+    if not isinstance(second, OlsRecord):
+        raise BetahatError("The F test compares least-squares fits. For others, use compare().")
+    small, large = sorted((first, second), key=lambda fit: fit.rank)
+    _check_same_rows(small, large)
+    df = large.rank - small.rank
+    if not df:
+        raise BetahatError("The fits have equally many coefficients, so neither extends the other.")
+    if small.covariance.kind != large.covariance.kind:
+        raise BetahatError(
+            "The fits have different covariances. Give both the same vcov or cluster."
+        )
+    Q = _added_directions(small, large)
+    effects = large.solution.all_effects
+    distance = _distance_by_rows(small, large, df) if Q is None else effects @ Q
+    statistic = wald.f_statistic(Q, distance, large.covariance, large.sigma)
+    return {
+        "model": [fit.rows.coding.formula or f"rank {fit.rank}" for fit in (small, large)],
+        "df_resid": np.array([small.df_resid, large.df_resid]),
+        "rss": np.array([small.rss, large.rss]),
+        "df": np.array([np.nan, df]),
+        "sum_sq": np.array([np.nan, distance @ distance]),
+        "statistic": np.array([np.nan, statistic]),
+        "p_value": np.array([np.nan, wald.f_p_value(statistic, df, large.covariance.df)]),
+    }
+
+
+def _check_same_rows(small: OlsRecord, large: OlsRecord) -> None:
+    if small.n != large.n:
+        raise BetahatError(
+            f"The fits use different rows ({small.n:,} and {large.n:,}), so their sums of squares "
+            "cannot be compared. Drop the rows with missing values first, and fit both again."
+        )
+    if not np.allclose(_response_summary(small), _response_summary(large), rtol=1e-10, atol=0):
+        raise BetahatError(
+            "The fits use different rows, responses or weights. Fit both to the same."
+        )
+
+
+def _response_summary(fit: OlsRecord) -> list[float]:
+    moments = fit.solution.moments
+    return [moments.weight, math.hypot(moments.mean[-1], moments.sd[-1])]
+
+
+def _added_directions(small: OlsRecord, large: OlsRecord) -> Floats | None:
+    """Return an orthonormal basis of what `large` adds, if it has each of the same columns."""
+    terms = {name: j + large.first_term for j, name in enumerate(large.terms)}
+    kept = [name for name, b in zip(small.terms, small.estimates, strict=True) if not np.isnan(b)]
+    estimated = large.estimated
+    if not all(name in terms and estimated[terms[name]] for name in kept):
+        return None
+    shared = [terms[name] for name in kept]
+    added = np.setdiff1d(np.flatnonzero(estimated), shared)
+    Q: Floats = np.linalg.qr(large.solution.whitener[added].T).Q
+    implied = math.hypot(large.solution.residual_norm, *(large.solution.all_effects @ Q))
+    # Columns of one name may still differ, as x1 of two arrays does.
+    return Q if math.isclose(implied, small.solution.residual_norm, rel_tol=1e-9) else None
+
+
+def _distance_by_rows(small: OlsRecord, large: OlsRecord, df: int) -> Floats:
+    """Nested fits, as poly(x, 2) and poly(x, 3) are, have residuals that make a right triangle."""
+    if large.covariance.kind != "classical":
+        raise BetahatError(
+            "With a robust covariance, the smaller fit's terms must all be terms of the larger. "
+            "Write the formulas so, or use test()."
+        )
+    apart = _residuals(small) - _residuals(large)
+    norm, whole = float(np.linalg.norm(apart)), small.solution.residual_norm
+    if not math.isclose(math.hypot(norm, large.solution.residual_norm), whole, rel_tol=1e-9):
+        raise BetahatError(
+            "The fits are not nested: they use different rows, or the smaller has a term that the "
+            "larger cannot express. Compare their AIC, or their error on held-out rows."
+        )
+    return np.full(df, norm / math.sqrt(df))
+
+
+def _residuals(fit: OlsRecord) -> Floats:
+    source = fit.rows.needed_for("Checking that fits with different terms are nested")
+    whitening = fit.whitening(source)
+
+    def visit(block: Block) -> Floats:
+        return np.concatenate([tile.residual * whitening.unit for tile in tiles(block, whitening)])
+
+    return np.concatenate(list(source.stream(visit)))

@@ -1,0 +1,203 @@
+"""The records of ridge, the lasso and the elastic net: along a path, and at one λ."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.array_types import Bools, Floats, Ints
+from betahat.errors import BetahatError
+from betahat.estimation.fit import FitRecord, weighted_norm
+from betahat.estimation.objective import Objective
+from betahat.estimation.ols_record import OlsRecord
+from betahat.estimation.rows import TrainingRows
+from betahat.estimation.sample import Sample
+from betahat.inference.held_out import ResidualSizes
+from betahat.inference.tiles import check_unchanged
+from betahat.inference.wald import Table
+from betahat.numerics.penalty import Solutions
+from betahat.runtime.caching import cached_property
+from betahat.sources.block import Block, Source
+from betahat.tuning.curve import Curve
+from betahat.tuning.folds import ROLE, Folds
+
+_INTERVAL_FOLDS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PathRecord:
+    rows: TrainingRows
+    lams: Floats  # on the user's scale, in the order in which they were given
+    objective: Objective
+    solutions: Solutions
+    sample: Sample | None  # None once wide data's rows have been let go
+
+    @classmethod
+    def solve(cls, sample: Sample, objective: Objective, lams: Floats | None) -> "PathRecord":
+        solver, scale = objective.solver, objective.lam_scale
+
+        def solved(sample: Sample) -> "PathRecord":
+            solutions = solver.path(sample.data, None if lams is None else lams * scale)
+            grid = solutions.lams / scale if lams is None else lams
+            return cls(sample.rows, grid, objective, solutions, sample)
+
+        return sample.with_enough_digits(solved)
+
+    def __reduce__(self) -> Any:
+        solutions = replace(self.solutions, df=self.df)
+        sample = self.sample and self.sample.without_rows()
+        return PathRecord, (self.rows, self.lams, self.objective, solutions, sample)
+
+    @cached_property
+    def df(self) -> Floats:
+        return _degrees_of_freedom(self.objective, self.solutions, self.sample)
+
+    def table(self) -> Table:
+        coef = self.solutions.coef
+        return {
+            "lam": self.lams,
+            "df": self.df,
+            "r2": self.solutions.r2,
+            "nonzero": np.count_nonzero(coef, axis=1),
+            "l1_norm": np.abs(coef).sum(axis=1),
+            "l2_norm": np.hypot.reduce(coef, axis=1, initial=0.0),
+        }
+
+
+@dataclass
+class Postponed:
+    """What costs a pass or a solve, and so is found on request. A saved model holds it all."""
+
+    path: PathRecord | None = None
+    residual_sizes: ResidualSizes | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PenalisedRecord(FitRecord):
+    lam: float  # on the user's scale
+    objective: Objective
+    solution: Solutions  # at that one λ
+    sample: Sample | None  # None once wide data's rows have been let go
+    curve: Curve | None = None  # if λ was tuned, and then `rule` chose it
+    rule: str = "min"
+    seed: int = 0
+    unpenalised: OlsRecord | None = None  # at λ = 0, where columns can be aliased
+    postponed: Postponed = field(default_factory=Postponed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Find what a wide fit needs its rows for, since a pickle holds none."""
+        sample = self.sample and self.sample.without_rows()
+        postponed = self.postponed if sample else replace(self.postponed, path=self.path)
+        solution = replace(self.solution, df=np.array([self.df]))
+        return vars(self) | {"sample": sample, "postponed": postponed, "solution": solution}
+
+    @cached_property
+    def beta(self) -> Floats:
+        return np.concatenate((self.solution.intercept, self.solution.coef[0]))
+
+    @property
+    def aliased(self) -> Bools:
+        if self.unpenalised is None:
+            return np.zeros(len(self.beta) - 1, np.bool_)
+        return self.unpenalised.aliased
+
+    @property
+    def r2(self) -> float:
+        return float(self.solution.r2[0])
+
+    @property
+    def gap(self) -> float:
+        return float(self.solution.gap[0])
+
+    @cached_property
+    def df(self) -> float:
+        return float(_degrees_of_freedom(self.objective, self.solution, self.sample)[0])
+
+    @property
+    def column_sds(self) -> Floats | None:
+        return None if self.sample is None else self.sample.column_sds
+
+    @property
+    def path(self) -> PathRecord | None:
+        """The fits to all rows along the grid of `curve`."""
+        if self.postponed.path is None and self.curve is not None and self.sample is not None:
+            self.postponed.path = PathRecord.solve(self.sample, self.objective, self.curve.lams)
+        return self.postponed.path
+
+    @property
+    def residual_sizes(self) -> ResidualSizes:
+        if self.postponed.residual_sizes is None:
+            self.postponed.residual_sizes = _out_of_fold_sizes(self)
+        return self.postponed.residual_sizes
+
+    def solve_again(self, data: Any) -> Solutions:
+        """Solve the same objective, at the same λ, on other moments or columns."""
+        return self.objective.solver.at(data, self.lam * self.objective.lam_scale)
+
+    def residuals(self, block: Block) -> Floats:
+        residuals: Floats = block.y - self.beta[0] - block.X @ self.beta[1:]
+        return residuals
+
+    def table(self, level: float) -> Table:
+        return {"term": self.terms, "estimate": self.estimates}
+
+    def row_statistics(self, source: Source) -> Callable[[Block], dict[str, Floats]]:
+        return lambda block: {"residual": self.residuals(block)}
+
+    def margins(self, source: Source, kind: str, level: float) -> Callable[[Block], Floats]:
+        if kind == "confidence":
+            raise BetahatError(
+                "A penalised fit is biased, so it has no confidence interval for the mean. Ask for "
+                "a prediction interval, or for the coefficients use debias()."
+            )
+        bound = self.residual_sizes.bound(level)
+        return lambda block: bound / np.sqrt(np.ones(block.n) if block.w is None else block.w)
+
+    def undetermined(self, block: Block) -> Ints:
+        return np.arange(0) if self.unpenalised is None else self.unpenalised.undetermined(block)
+
+    def check_residuals(self, n: int, norm: float) -> None:
+        assert self.sample is not None
+        total, level = self.sample.response_norms(self.rows.coding.intercept)
+        expected = total * math.sqrt(max(1 - self.r2, 0.0)) if total else 0.0
+        offsets = level + float(np.abs(self.beta[0])) * math.sqrt(self.sample.weight)
+        check_unchanged((n, norm), (self.n, expected), 1e-5 * total + 1e-13 * offsets)
+
+
+def _degrees_of_freedom(objective: Objective, found: Solutions, sample: Sample | None) -> Floats:
+    return found.df if sample is None else objective.solver.with_df(sample.data, found).df
+
+
+def _out_of_fold_sizes(fit: PenalisedRecord) -> ResidualSizes:
+    """Return the sizes of each row's residual from a fit, at the same λ, that did not see it."""
+    source = fit.rows.needed_for("A prediction interval that was not computed beforehand")
+    assert fit.sample is not None
+    if fit.n < 2:
+        raise BetahatError("A prediction interval needs more than one training row.")
+    # The user's own folds may keep related rows together, and then so must these.
+    folds = Folds(None if ROLE in source.roles else min(_INTERVAL_FOLDS, fit.n), fit.seed)
+
+    def solve_folds(sample: Sample) -> dict[int, Solutions]:
+        assert sample.splits is not None
+        solutions = map(fit.solve_again, sample.splits.training_sets())
+        return dict(zip(sample.splits.keys, solutions, strict=True))
+
+    by_fold, beta = fit.sample.split(folds).with_enough_digits(solve_folds), fit.beta
+
+    def visit(block: Block) -> tuple[ResidualSizes, int, float]:
+        block = block.on_host()
+        residuals = np.empty(block.n)
+        for key, (rows, _) in folds.members(block).items():
+            if len(rows):
+                own = by_fold[key]
+                residuals[rows] = block.y[rows] - own.intercept[0] - block.X[rows] @ own.coef[0]
+        sizes = ResidualSizes.of(residuals if block.w is None else residuals * np.sqrt(block.w))
+        return sizes, block.n, weighted_norm(block.y - beta[0] - block.X @ beta[1:], block.w)
+
+    sizes, n, norm = source.reduce(
+        visit, lambda a, b: (a[0] + b[0], a[1] + b[1], math.hypot(a[2], b[2]))
+    )
+    fit.check_residuals(n, norm)
+    return sizes

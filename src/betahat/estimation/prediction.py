@@ -1,0 +1,136 @@
+"""A fit's values row by row: predictions and intervals for new rows, and its own residuals."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from betahat.array_types import Floats
+from betahat.errors import BetahatError, check_choice, listing, warn
+from betahat.estimation.fit import FitRecord, weighted_norm
+from betahat.formula.design import PlainCoding
+from betahat.inference.wald import Table, check_level
+from betahat.report.frames import as_frame
+from betahat.runtime.progress import tracked
+from betahat.sources.block import Block, Source
+from betahat.sources.opening import open_new
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from betahat.files import File
+
+
+def predict(fit: FitRecord, new: Any, first_row: int = 0) -> Floats:
+    """Return a value for each new row. Messages count the rows from `first_row`."""
+    return _predictions(fit, open_new(fit.rows.coding, new, None, first_row))[:, 0]
+
+
+def interval(
+    fit: FitRecord, new: Any, kind: str, level: float, weights: Any, first_row: int = 0
+) -> Table:
+    check_choice("kind", kind, ("prediction", "confidence"))
+    if kind == "confidence":
+        weights = None
+    elif fit.rows.weighted and weights is None:
+        raise BetahatError(
+            "A weighted fit's prediction interval depends on each new row's weight. Pass "
+            "weights= (--weights): one number, a value for each row, or a column's name."
+        )
+    source = open_new(fit.rows.coding, new, weights, first_row)
+    middle, margin = _predictions(fit, source, fit.margins(source, kind, check_level(level))).T
+    return {"fit": middle, "low": middle - margin, "high": middle + margin}
+
+
+def augment(fit: FitRecord) -> "pl.DataFrame":
+    """Return the columns in use beside each training row's fitted value and statistics."""
+    import polars as pl
+
+    source = fit.rows.needed_for("augment()")
+    statistics_of = fit.row_statistics(source)
+
+    def statistics(block: Block) -> tuple[dict[str, Floats], int, float]:
+        block = block.on_host()
+        found = statistics_of(block)
+        aligned = {name: block.aligned(values) for name, values in found.items()}
+        return aligned, block.n, weighted_norm(found["residual"], block.w)
+
+    parts, counts, norms = zip(*source.stream(statistics), strict=True)
+    fit.check_residuals(sum(counts), math.hypot(*norms))
+    fitted = source.lenient().stream(lambda block: block.aligned(fit.fitted(block.on_host())))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    added = as_frame({"fitted": np.concatenate(list(fitted)), **columns})
+    given: pl.DataFrame = pl.concat(source.input_batches())
+    clashes = {name: f"{name}_input" for name in added.columns if name in given}
+    return given.rename(clashes).hstack(added)
+
+
+def file_with_predictions(
+    fit: FitRecord, file: "File", kind: str | None, level: float, weights: Any
+) -> "Iterator[pl.DataFrame]":
+    """Yield the file's rows as written, then `prediction`, and `low` and `high` for an interval."""
+    from betahat.formula.learning import check_columns
+    from betahat.sources.tabular import plain_columns
+
+    coding, start = fit.rows.coding, 0
+    if isinstance(coding, PlainCoding):
+        columns = plain_columns(coding, file.names)
+    else:
+        columns = list(coding.inputs)
+    if isinstance(weights, str) and weights not in columns:
+        columns.append(weights)
+    check_columns(columns, file.names)
+    labels = getattr(coding, "label_columns", ())
+    batches = file.verbatim_batches(columns or file.names[:1], labels if columns else file.names)
+    for used, written in tracked(batches, "rows", None, lambda pair: len(pair[0])):
+        if kind is None:
+            added = {"fit": predict(fit, used, start)}
+        else:
+            added = interval(fit, used, kind, level, weights, start)
+        frame = as_frame(added).rename({"fit": "prediction"})
+        yield written.hstack(frame.rename(lambda name: _unused(name, file.names)))
+        start += len(used)
+
+
+def _predictions(
+    fit: FitRecord, source: Source, margins: Callable[[Block], Floats] | None = None
+) -> Floats:
+    """Return (n, 1) predictions, or (n, 2) with the intervals' half-widths."""
+
+    def visit(block: Block) -> tuple[Floats, list[int]]:
+        block = block.on_host()
+        values = fit.fitted(block)
+        if not math.isfinite(values.sum()):
+            block.refuse_non_finite(allow_missing=True)
+        undetermined = fit.undetermined(block)
+        found = values[:, None]
+        if margins is not None:
+            found = np.column_stack((values, margins(block)))
+            found[undetermined, 1] = np.nan
+        rows = block.row_numbers()[undetermined].tolist() if len(undetermined) else []
+        return block.aligned(found), rows
+
+    parts, rows = zip(*source.stream(visit), strict=True)
+    if any(rows):
+        _warn_of_undetermined(fit, [row + 1 for each in rows for row in each])
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _warn_of_undetermined(fit: FitRecord, rows: list[int]) -> None:
+    more = ", …" if len(rows) > 5 else ""
+    warn(
+        f"The fit does not determine the prediction of {len(rows):,} of the rows (row "
+        f"{listing(rows[:5])}{more}): they break the relation that aliases "
+        f"{listing(fit.aliased_names, 3)} in the training data. They are predicted as if the "
+        "aliased coefficients were 0."
+    )
+
+
+def _unused(name: str, taken: Any) -> str:
+    """Number a new column's name if need be, so that an input's own is never overwritten."""
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate

@@ -1,0 +1,248 @@
+"""The first pass of every fit, and its one retry in higher precision."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from betahat import limits
+from betahat.array_types import Floats, Ints
+from betahat.errors import BetahatError
+from betahat.estimation.route import Route
+from betahat.estimation.rows import TrainingRows
+from betahat.formula.design import Coding
+from betahat.matrices import Mixed, leading_columns
+from betahat.numerics import least_squares
+from betahat.numerics.columns import Columns, columns_of
+from betahat.numerics.moments import Moments
+from betahat.numerics.penalty import ImpreciseError
+from betahat.numerics.products import moments_of
+from betahat.sources.block import Block, Source
+from betahat.tuning.folds import Folds
+from betahat.tuning.splits import FoldMoments, MomentSplits, RowSplits, Splits
+
+Answer = TypeVar("Answer")
+
+# Beside reading a stream of so few columns the exact pass is cheap, and spares reading it again.
+_EXACT_STREAM_COLUMNS = 50
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a solver needs of the rows: their moments or, for wide data, their columns."""
+
+    rows: TrainingRows
+    data: Moments | Columns
+    splits: Splits | None = None  # the same data, cut by `folds`
+    folds: Folds | None = None
+
+    @property
+    def moments(self) -> Moments:
+        return cast(Moments, self.data)
+
+    @property
+    def weight(self) -> float:
+        if isinstance(self.data, Moments):
+            return self.data.weight
+        return float(self.rows.n if self.data.weights is None else self.data.weights.sum())
+
+    @property
+    def column_sds(self) -> Floats:
+        return self.data.sd[: self.rows.coding.width]
+
+    def response_norms(self, centred: bool) -> tuple[float, float]:
+        """Return √TSS, and √Σw times the size of the response's mean."""
+        data = self.data
+        moments = data if isinstance(data, Moments) else data.moments(np.arange(0), exact=True)
+        root = math.sqrt(moments.weight)
+        spread, level = root * float(moments.sd[-1]), root * abs(float(moments.mean[-1]))
+        return spread if centred else math.hypot(spread, level), level
+
+    def without_rows(self) -> "Sample | None":
+        """Return what can be kept once the rows are let go, which for wide data is nothing."""
+        return Sample(self.rows, self.data) if isinstance(self.data, Moments) else None
+
+    def split(self, folds: Folds) -> "Sample":
+        """Cut the same rows into folds, which for moments takes a pass."""
+        source = self.rows.needed_for("Cross-validation")
+        if isinstance(self.data, Moments):
+            return _moments_again(self.rows, source, self.data.exact, folds)
+        return _split_columns(self.rows, self.data, source.whole(), folds)
+
+    def exactly(self) -> "Sample":
+        """Make the pass again in double-double."""
+        source = self.rows.needed_for("This ill-conditioned problem")
+        return _moments_again(self.rows, source, True, self.folds)
+
+    def with_enough_digits(self, work: "Callable[[Sample], Answer]") -> Answer:
+        """Return `work(sample)`, from exact moments if it finds these too coarse."""
+        return _retry_exactly(lambda exact: work(self.exactly() if exact else self))
+
+    def for_fit(self, style: str, intercept: bool = True) -> "Sample":
+        """Narrow moments that have every level of each factor to the columns of one fit."""
+        return self.with_coding(self.rows.coding.for_fit(style, intercept))
+
+    def with_coding(self, coding: Coding) -> "Sample":
+        if coding is self.rows.coding:
+            return self
+        source = self.rows.source and self.rows.source.coded(coding)
+        rows = replace(self.rows, coding=coding, source=source)
+        columns = coding.positions_in(self.rows.coding)
+        if columns is None:
+            return replace(self, rows=rows)
+        if self.splits is None:
+            return Sample(rows, self.moments.take(columns))
+        splits = cast(MomentSplits, self.splits).take(columns)
+        return Sample(rows, splits.data, splits, self.folds)
+
+    def __add__(self, other: "Sample") -> "Sample":
+        """Pool the moments of two sets of rows, with columns and levels matched by name."""
+        coding = self.rows.coding.pooled(other.rows.coding)
+        check_moment_size(coding, coding.width)
+        tally = self.rows.tally + other.rows.tally
+        rows = TrainingRows(coding, tally, self.rows.weighted or other.rows.weighted)
+        return Sample(rows, self.with_coding(coding).moments + other.with_coding(coding).moments)
+
+
+def take_moments(
+    source: Source, weighted: bool, folds: Folds | None = None, exact: bool = False
+) -> Sample:
+    """Return the moments of every level of each factor; `Sample.for_fit` narrows them."""
+    check_moment_size(source.coding, source.coding.width, folds)
+
+    def take(moments: Any, columns: Ints) -> Any:
+        check_moment_size(source.coding, len(columns) - 1, folds)
+        return moments.take(columns)
+
+    if source.rows_in_memory is None and source.coding.width <= _EXACT_STREAM_COLUMNS:
+        exact = True
+    moments, coding, tally = source.survey(_MomentsPass(exact, folds), operator.add, take)
+    rows = TrainingRows(coding, tally, weighted, source.coded(coding), "tall")
+    rows.refuse_if_empty()
+    return _sample_of(rows, moments, folds)
+
+
+def take_columns(
+    source: Source, weighted: bool, route: Route, folds: Folds | None = None
+) -> Sample:
+    """Return the columns of a penalised fit, for the wide and sparse routes."""
+    rows, block = gather_rows(source, weighted, "levels", route)
+    columns = columns_of(_dense_or_sparse(block.X), block.y, block.w)
+    if not (np.isfinite(columns.sd).all() and np.isfinite(block.y).all()):
+        block.refuse_non_finite()
+    return Sample(rows, columns) if folds is None else _split_columns(rows, columns, block, folds)
+
+
+def gather_rows(
+    source: Source, weighted: bool, style: str, route: Route
+) -> tuple[TrainingRows, Block]:
+    """Return all the rows as one block in this process's memory."""
+    coding = source.coding
+    if coding.formula is not None:  # a pass that only learns the levels
+        _, coding, _ = source.survey(lambda block: 0, operator.add, lambda nothing, _: nothing)
+    source = source.coded(coding.for_fit(style, True))
+    block = source.whole().on_host()
+    rows = TrainingRows(source.coding, block.tally, weighted, source, route)
+    rows.refuse_if_empty()
+    return rows, block
+
+
+def solve_rows(
+    work: Callable[[Moments | Columns], Answer], X: Any, y: Floats, w: Floats | None, route: Route
+) -> Answer:
+    """Apply a solver to rows at hand, as when one design is fitted again and again."""
+    if route != "tall":
+        return work(columns_of(_dense_or_sparse(X), y, w))
+    rows = None if w is None else np.flatnonzero(w)
+    return _retry_exactly(lambda exact: work(moments_of(X, y, w, exact, rows)))
+
+
+def foresees_retry(source: Source) -> bool:
+    """Try least squares on a few rows, so that a float64 pass is not made in vain."""
+    block = source.thinned()
+    if block is None:
+        return False
+    try:
+        trial = moments_of(block.X, block.y, exact=True)
+    except FloatingPointError:  # the pass itself says where
+        return False
+    return not least_squares.solve(trial, source.coding.intercept).suits_float64()
+
+
+def block_moments(
+    block: Block, exact: bool, rows: Ints | None = None, width: int | None = None
+) -> Moments:
+    """Return the moments of a block, or of some of its rows and leading columns."""
+    X = block.X if width is None else leading_columns(block.X, width)
+    try:
+        return moments_of(X, block.y, block.w, exact, rows)
+    except FloatingPointError:
+        block.refuse_non_finite()
+        raise
+
+
+def check_moment_size(coding: Coding, width: int, folds: Folds | None = None) -> None:
+    """Refuse moments past the limit. Beyond two folds, they share the memory of two."""
+    count = 1 if folds is None else folds.count or 2
+    most = int(limits.MOMENT_COLUMNS * math.sqrt(min(1, 2 / count)))
+    if width <= most:
+        return
+    widest = max(coding.term_columns, key=lambda term: len(term.columns))
+    cause = f" Most come from {widest.label!r}." if len(widest.columns) > 1 else ""
+    in_folds = f" in {count} folds" if count > 2 else ""
+    raise BetahatError(
+        f"The model has {width:,} columns, past the limit of {most:,} for cross-products"
+        f"{in_folds}.{cause} Use fewer columns, or ridge or the lasso on data in memory."
+    )
+
+
+def _retry_exactly(work: Callable[[bool], Answer]) -> Answer:
+    try:
+        return work(False)
+    except ImpreciseError:
+        return work(True)
+
+
+@dataclass(frozen=True)
+class _MomentsPass:
+    """What the pass does with each block. It holds no data, so it can travel to a worker."""
+
+    exact: bool
+    folds: Folds | None
+
+    def __call__(self, block: Block) -> Any:
+        check_moment_size(block.coding, block.X.shape[1], self.folds)
+        if self.folds is None:
+            return block_moments(block, self.exact)
+        members = self.folds.members(block)
+        check_moment_size(block.coding, block.X.shape[1], replace(self.folds, count=len(members)))
+        return FoldMoments(
+            {
+                key: (block_moments(block, self.exact, own), first)
+                for key, (own, first) in members.items()
+            }
+        )
+
+
+def _moments_again(rows: TrainingRows, source: Source, exact: bool, folds: Folds | None) -> Sample:
+    return _sample_of(rows, source.reduce(_MomentsPass(exact, folds), operator.add), folds)
+
+
+def _sample_of(rows: TrainingRows, moments: Any, folds: Folds | None) -> Sample:
+    if folds is None:
+        return Sample(rows, moments)
+    parts = folds.scorable(moments.folds, lambda part: part.n)
+    splits = MomentSplits(list(parts), list(parts.values()))
+    return Sample(rows, splits.data, splits, folds)
+
+
+def _split_columns(rows: TrainingRows, columns: Columns, block: Block, folds: Folds) -> Sample:
+    tests = folds.scorable(folds.members(block), len)
+    return Sample(rows, columns, RowSplits(columns, list(tests), list(tests.values())), folds)
+
+
+def _dense_or_sparse(X: Any) -> Any:
+    return X.to_sparse() if isinstance(X, Mixed) else X

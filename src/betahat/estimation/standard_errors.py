@@ -1,0 +1,82 @@
+"""Read which covariance a user asks of least squares, and compute it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from betahat import arguments
+from betahat.errors import BetahatError, check_choice
+from betahat.estimation.rows import TrainingRows
+from betahat.inference import covariance as covariances
+from betahat.inference.covariance import CLUSTER_ROLES, HETEROSKEDASTIC, Covariance
+from betahat.inference.whitening import whitening_for
+from betahat.numerics.least_squares import LeastSquares
+from betahat.sources.vectors import is_table
+
+
+@dataclass(frozen=True)
+class CovarianceOptions:
+    kind: str = "classical"
+    groups: Mapping[str, Any] = field(default_factory=dict)  # the labels that the rows must carry
+    lags: int | None = None
+
+    @classmethod
+    def read(cls, vcov: Any, cluster: Any, lags: Any) -> "CovarianceOptions":
+        groups = _cluster_groups(cluster)
+        return cls(_kind(vcov, bool(groups), lags), groups, lags)
+
+    def estimate(self, rows: TrainingRows, solution: LeastSquares) -> Covariance:
+        df = rows.n - solution.rank
+        if self.kind == "classical" or not df:
+            return Covariance("classical", df)
+        source = rows.needed_for("A robust covariance")
+        whitening = whitening_for(solution, source.layout)
+        if self.kind == "cluster":
+            return covariances.clustered(source, whitening, len(self.groups))
+        if self.kind == "HAC":
+            return covariances.newey_west(source, whitening, self.lags, df)
+        return covariances.heteroskedastic(source, whitening, self.kind, df)
+
+
+CLASSICAL = CovarianceOptions()
+
+
+def _cluster_groups(cluster: Any) -> dict[str, Any]:
+    if cluster is None:
+        return {}
+    if isinstance(cluster, list | tuple) and 0 < len(cluster) <= 3 and not _are_labels(cluster):
+        ways = list(cluster)
+    elif len(getattr(cluster, "shape", ())) == 2:
+        names = cluster.columns if is_table(cluster) else None
+        ways = list(cluster.T) if names is None else [cluster[name] for name in names]
+    else:
+        ways = [cluster]
+    if len(ways) > len(CLUSTER_ROLES):
+        raise BetahatError(f"Errors can be clustered one way or two ways, not {len(ways)}.")
+    return dict(zip(CLUSTER_ROLES, ways, strict=False))
+
+
+def _are_labels(values: Any) -> bool:
+    return not all(hasattr(each, "__len__") for each in values)
+
+
+def _kind(vcov: Any, clustered: bool, lags: Any) -> str:
+    if vcov is None and lags is None:
+        return "cluster" if clustered else "classical"
+    if clustered and vcov in ("cluster", "HC1") and lags is None:
+        return "cluster"
+    kind = vcov.upper() if isinstance(vcov, str) else vcov
+    if kind == "CLUSTER":
+        raise BetahatError(
+            "For clustered errors, give each row's cluster with cluster= (--cluster)."
+        )
+    check_choice("vcov", kind, (*HETEROSKEDASTIC, "HAC", None))
+    if clustered:
+        raise BetahatError(
+            "Give either cluster or vcov and lags: clustering is itself a covariance."
+        )
+    if lags is not None:
+        arguments.whole_number("lags", lags, 0)
+        if kind != "HAC":
+            raise BetahatError('lags belongs to Newey-West errors. Add vcov="HAC" (--vcov HAC).')
+    return str(kind)

@@ -1,1 +1,0 @@
-"""The fitting functions, their results and the model file."""

@@ -1,0 +1,18 @@
+"""Plain tables as the Polars frames that users get."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def as_frame(table: Mapping[str, Any]) -> "pl.DataFrame":
+    """Make a frame of lists of text and arrays of numbers. What is undefined becomes null."""
+    import polars as pl
+
+    columns = []
+    for name, values in table.items():
+        dtype = pl.String if isinstance(values, list) else None
+        columns.append(pl.Series(name, values, dtype, nan_to_null=True))
+    return pl.DataFrame(columns)

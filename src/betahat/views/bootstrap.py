@@ -1,0 +1,29 @@
+"""What a bootstrap says in a summary."""
+
+import numpy as np
+
+from betahat.estimation.bootstrap import BootstrapRecord
+from betahat.report.document import Document, Notes
+from betahat.report.numbers import grid
+from betahat.views.wording import headings, shortened
+
+
+def describe_bootstrap(bootstrap: BootstrapRecord) -> Document:
+    table, notes = shortened(bootstrap.table(0.95))
+    estimated = bootstrap.samples[:, ~np.isnan(bootstrap.estimates)]
+    lacking = np.isnan(estimated).any(axis=1).sum()
+    if lacking:
+        notes.append(
+            f"{lacking:,} resamples left a coefficient undetermined, as when a rare level is "
+            "not drawn; its figures come from the others."
+        )
+    if bootstrap.penalised:
+        notes.append(
+            "These show how the shrunken estimates vary at this λ. They are not confidence "
+            "intervals for the true coefficients; see debias()."
+        )
+    scheme = bootstrap.scheme
+    title = f"Bootstrap: {len(bootstrap.samples):,} resamples, {scheme.kind}"
+    if scheme.cluster is not None:
+        title += f" in {scheme.units:,} clusters"
+    return Document(title, (grid(table, headings(0.95)), Notes(notes)))

@@ -1,0 +1,98 @@
+"""The summary of any fit, the plots that it has and that suit it, and its report."""
+
+from collections.abc import Callable
+from typing import Any
+
+from betahat.errors import check_choice
+from betahat.estimation.fit import FitRecord
+from betahat.estimation.ols_record import OlsRecord
+from betahat.estimation.penalised_record import PenalisedRecord
+from betahat.report.charts import Panel
+from betahat.report.document import Document, Lines
+from betahat.report.page import Page
+from betahat.views.findings import examine
+from betahat.views.least_squares import describe_ols
+from betahat.views.penalised import describe_penalised
+from betahat.views.plots import coefficients, residuals, tuning
+from betahat.views.plots.data import NoPlotError, PlotData
+from betahat.views.plots.line import line
+from betahat.views.wording import equation
+
+KINDS: dict[str, Callable[[PlotData], list[Panel]]] = {
+    "line": line,
+    "observed": residuals.observed,
+    "added_variable": residuals.added_variable,
+    "diagnostics": residuals.diagnostics,
+    "residuals": residuals.residuals,
+    "qq": residuals.qq,
+    "scale_location": residuals.scale_location,
+    "leverage": residuals.leverage,
+    "coefficients": coefficients.coefficients,
+    "standardized": coefficients.standardized,
+    "path": tuning.path,
+    "cv": tuning.cv,
+}
+
+
+_SUMMARIES: dict[type, Callable[[Any], Document]] = {
+    OlsRecord: describe_ols,
+    PenalisedRecord: describe_penalised,
+}
+
+
+def describe(fit: FitRecord) -> Document:
+    return _SUMMARIES[type(fit)](fit)
+
+
+def panels(fit: FitRecord, kind: str | None) -> list[Panel]:
+    check_choice("kind", kind, (*KINDS, None))
+    data = PlotData(fit)
+    if kind is not None:
+        return KINDS[kind](data)
+    return (
+        available(data, "cv", "path")
+        or available(data, "line")
+        or available(data, "observed") + (_added(data) or _sizes(data))
+        or coefficients.coefficients(data)
+    )
+
+
+def page(fit: FitRecord) -> Page:
+    data = PlotData(fit)
+    if not (overview := available(data, "line")):
+        overview = available(data, "observed") + _sizes(data)
+    plots = {
+        "The fit": overview,
+        "The choice of λ": available(data, "cv", "path"),
+        "Each predictor, given the others": _added(data),
+        "Residuals": available(data, "diagnostics"),
+    }
+    stated = equation(fit)
+    return Page(_without(describe(fit), " ".join(stated)), stated, plots, *examine(data))
+
+
+def available(data: PlotData, *kinds: str) -> list[Panel]:
+    """Return the panels of those kinds that this fit has."""
+    found = []
+    for kind in kinds:
+        try:
+            found += KINDS[kind](data)
+        except NoPlotError:
+            continue
+    return found
+
+
+def _added(data: PlotData) -> list[Panel]:
+    return available(data, "added_variable") if len(data.coding.inputs) > 1 else []
+
+
+def _sizes(data: PlotData) -> list[Panel]:
+    return available(data, "standardized") or available(data, "coefficients")
+
+
+def _without(document: Document, line: str) -> Document:
+    parts = [
+        Lines([each for each in part.lines if each != line]) if isinstance(part, Lines) else part
+        for part in document.parts
+    ]
+    return Document(document.title, parts)

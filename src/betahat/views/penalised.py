@@ -1,0 +1,139 @@
+"""What ridge and the lasso say in a summary: at one λ, along a path, and debiased."""
+
+import numpy as np
+
+from betahat.errors import listing
+from betahat.estimation.debiased import DebiasedRecord
+from betahat.estimation.objective import Objective
+from betahat.estimation.penalised_record import PathRecord, PenalisedRecord
+from betahat.estimation.rows import TrainingRows
+from betahat.report.document import Document, Lines, Notes
+from betahat.report.numbers import counted, grid, number
+from betahat.views.wording import (
+    aliasing_notes,
+    headings,
+    loss_name,
+    r2_phrase,
+    row_notes,
+    shortened,
+    titled,
+)
+
+_PATH_ROWS = 12
+_MOST_DEBIASED = 30
+
+
+def describe_penalised(fit: PenalisedRecord) -> Document:
+    rows, objective, solution = fit.rows, fit.objective, fit.solution
+    opening = [*_objective_lines(objective, rows), *_lam_lines(fit)]
+    selects, estimates = objective.l1_ratio > 0, fit.estimates
+    shown = np.flatnonzero((estimates != 0) | (np.arange(len(estimates)) < 1 - fit.first_term))
+    table, more = shortened(fit.table(0.95), shown if selects else np.arange(len(estimates)))
+    figures = [f"{r2_phrase(fit)}; {round(fit.df, 2):g} degrees of freedom."]
+    if selects:
+        zeros = [name for name, value in zip(fit.names, fit.coef, strict=True) if value == 0]
+        left_out = f"; at 0: {listing(zeros, 12)}" if zeros else ""
+        count = len(fit.coef)
+        figures.insert(0, f"Selected {count - len(zeros):,} of {counted(count, 'term')}{left_out}.")
+    if objective.method == "lasso":
+        verdict = "Certified optimal" if solution.certified[0] else "NOT certified as optimal"
+        gap = "below 1e-15" if fit.gap < 1e-15 else number(fit.gap, 2)
+        figures.append(f"{verdict}: the duality gap is {gap} of the null loss.")
+    notes = [*row_notes(rows), *aliasing_notes(fit), *tuning_notes(fit), *more]
+    if not solution.unique[0] and not fit.aliased_names:
+        notes.append(
+            "The coefficients are not unique: some columns repeat what others say, and ties went "
+            "to the earlier one. The fitted values are unique."
+        )
+    notes.append("Shrunken estimates have no p-values; for those, use debias() or --debias.")
+    parts = Lines(opening), grid(table), Lines(figures), Notes(notes)
+    return Document(titled(method_name(objective), rows), parts)
+
+
+def describe_path(path: PathRecord) -> Document:
+    count = len(path.lams)
+    shown = np.unique(np.linspace(0, count - 1, _PATH_ROWS).round().astype(int))
+    table = {name: values[shown] for name, values in path.table().items()}
+    table["nonzero"] = [f"{each:,}" for each in table["nonzero"]]
+    names = {"lam": "λ", "r2": "R²", "l1_norm": "Σ|b|", "l2_norm": "√Σb²"}
+    notes = row_notes(path.rows)
+    if len(shown) < count:
+        notes.append(f"This shows {len(shown)} of {count:,} values of λ; table() has them all.")
+    parts = Lines(_objective_lines(path.objective, path.rows)), grid(table, names), Notes(notes)
+    return Document(titled(f"{method_name(path.objective)} path", path.rows), parts)
+
+
+def describe_debiased(debiased: DebiasedRecord) -> Document:
+    if debiased.by_least_squares:
+        notes = [
+            "With this many rows, removing the bias exactly gives least squares on all the terms."
+        ]
+    else:
+        notes = [
+            "These assume that few coefficients are large, that each column depends on few "
+            "others, and independent errors of one variance. They are not adjusted for the number "
+            "of tests."
+        ]
+    table = debiased.table(0.95)
+    if len(debiased.names) > _MOST_DEBIASED:
+        table, _ = shortened(table, np.argsort(table["p_value"])[:_MOST_DEBIASED])
+        notes.append("These have the smallest p-values; table() has all.")
+    parts = grid(table, headings(0.95)), Notes(notes)
+    return Document(titled("Debiased estimates", debiased.rows), parts)
+
+
+def _objective_lines(objective: Objective, rows: TrainingRows) -> list[str]:
+    penalty, loss, glossary = objective.penalty, loss_name(rows), []
+    term = _penalty_term(objective)
+    if objective.loss == "mean":
+        loss += " / (2Σw)" if rows.weighted else " / (2n)"
+    if penalty.standardize:
+        glossary.append("s is each column's SD")
+    if (penalty.factor != 1).any():
+        term = f"v·{term}"
+        glossary.append("v is the penalty factor")
+    if penalty.lower is not None:
+        glossary.append("b is held within its bounds")
+    stated = f"Minimises {loss} + λ Σ {term} over {counted(rows.n, 'row')}."
+    return [stated, f"Here {' and '.join(glossary)}."] if glossary else [stated]
+
+
+def _penalty_term(objective: Objective) -> str:
+    size, square = ("|s·b|", "(s·b)²") if objective.penalty.standardize else ("|b|", "b²")
+    if objective.loss == "mean":
+        square += "/2"
+    alpha = objective.l1_ratio
+    if 0 < alpha < 1:
+        return f"[{alpha:g}·{size} + {1 - alpha:g}·{square}]"
+    return size if alpha else square
+
+
+def _lam_lines(fit: PenalisedRecord) -> list[str]:
+    curve = fit.curve
+    if curve is None:
+        return [f"λ = {fit.lam:g}, as given."]
+    if fit.rule == "min":
+        how = "has the least error"
+    else:
+        how = "is the largest within 1 SE of the least error"
+    scheme = "leave-one-out" if curve.folds is None else f"{curve.folds}-fold"
+    at = curve.index(fit.lam)
+    return [
+        f"λ = {number(fit.lam, 4)} {how} in {scheme} cross-validation.",
+        f"Cross-validated mean squared error {number(curve.mean[at])} ± {number(curve.se[at], 3)}.",
+    ]
+
+
+def tuning_notes(fit: PenalisedRecord) -> list[str]:
+    curve = fit.curve
+    if curve is None or len(curve.lams) < 2:
+        return []
+    if curve.lam_min == curve.lams.max():
+        return ["The least error is at the largest λ of the grid: the predictors may not help."]
+    if curve.lam_min == curve.lams.min():
+        return ["The least error is at the smallest λ of the grid: the data may need no penalty."]
+    return []
+
+
+def method_name(objective: Objective) -> str:
+    return {0.0: "Ridge", 1.0: "Lasso"}.get(objective.l1_ratio, "Elastic net")

@@ -1,0 +1,127 @@
+"""A fit as its plots see it. One pass over the rows serves them all."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from betahat.array_types import Floats, Ints
+from betahat.errors import BetahatError
+from betahat.estimation.fit import FitRecord, weighted_norm
+from betahat.estimation.ols_record import OlsRecord
+from betahat.estimation.penalised_record import PenalisedRecord
+from betahat.inference import influence
+from betahat.inference.row_sample import RowSample
+from betahat.inference.tiles import check_residuals, tiles
+from betahat.report.charts import ORANGE, Cloud, Mark, Tags
+from betahat.runtime.caching import cached_property
+from betahat.sources.block import Block, Source
+
+_ADDED_VARIABLES = 5
+_TAGGED_ROWS = 3
+
+
+class NoPlotError(BetahatError):
+    """This result has no such plot. A report leaves it out."""
+
+
+class PlotData:
+    def __init__(self, fit: FitRecord) -> None:
+        self.fit, self.coding = fit, fit.rows.coding
+
+    @property
+    def ols(self) -> OlsRecord:
+        if not isinstance(self.fit, OlsRecord):
+            raise NoPlotError('This plot is for least squares. Try "observed" or "residuals".')
+        return self.fit
+
+    @property
+    def source(self) -> Source:
+        try:
+            return self.fit.rows.needed_for("This plot")
+        except BetahatError as error:
+            raise NoPlotError(str(error)) from None
+
+    @cached_property
+    def sample(self) -> RowSample:
+        """`y`, `fitted`, `residual`, `std_residual` and any `weight`; for least squares also
+        `leverage`, `cooks_distance` and `added J` for each of `strongest`; for one column, `x`.
+        """
+        if isinstance(self.fit, PenalisedRecord):
+            return _penalised_rows(self.fit, self.source)
+        return _ols_rows(self.ols, self.source, self.strongest)
+
+    @cached_property
+    def strongest(self) -> Ints:
+        """The few estimated columns of largest |t|, in the model's order."""
+        fit = self.ols
+        estimated = np.flatnonzero(~fit.aliased)
+        with np.errstate(all="ignore"):
+            strength = np.abs(fit.coef / fit.std_errors[1:])[estimated]
+        return np.sort(estimated[np.argsort(-strength, kind="stable")[:_ADDED_VARIABLES]])
+
+    def cloud(self, x: Any, y: Any) -> list[Mark]:
+        """Rows that were kept for being extreme look different, or they would seem typical."""
+        sample = self.sample
+        if len(sample.rows) == sample.n or (typical := sample.uniform).all():
+            return [Cloud(x, y)]
+        return [
+            Cloud(x[typical], y[typical], label=f"{typical.sum():,} of {sample.n:,} rows"),
+            Cloud(x[~typical], y[~typical], label="extremes", colour=ORANGE),
+        ]
+
+    def tags(self, x: Floats, y: Floats, notability: Floats, rows: Ints | None = None) -> Tags:
+        """Number the most notable rows as messages do, from 1."""
+        rows = self.sample.rows if rows is None else rows
+        at = np.argsort(-notability, kind="stable")[:_TAGGED_ROWS]
+        at = at[notability[at] > 0]
+        return Tags(x[at], y[at], [str(row + 1) for row in rows[at]])
+
+
+def _ols_rows(fit: OlsRecord, source: Source, added: Ints) -> RowSample:
+    whitening = fit.whitening(source)
+    # With t its row of the whitener, z·t/‖t‖² is √w times what the others leave of a column.
+    T = fit.solution.whitener[1 + added].T
+    norms = np.hypot.reduce(T, axis=0, initial=0.0)
+    directions = whitening.finish_times(T / norms / norms)
+
+    def visit(block: Block) -> tuple[RowSample, float]:
+        block, parts, squares = block.on_host(), [], 0.0
+        for tile in tiles(block, whitening):
+            parts.append(np.vstack((influence.influence(tile, whitening), (tile.Z @ directions).T)))
+            squares += float(tile.residual @ tile.residual)
+        statistics, left = np.split(np.hstack(parts), [len(influence.COLUMNS)])
+        columns = dict(zip(influence.COLUMNS, statistics, strict=True))
+        del columns["student_residual"]
+        if not fit.solution.residual_norm:
+            columns["residual"][:] = 0.0  # not rounding error
+        left = left if block.w is None else left / np.sqrt(block.w)
+        columns |= {f"added {j}": own for j, own in zip(added, left, strict=True)}
+        return _sampled(fit, block, columns), squares
+
+    sample, squares = source.reduce(visit, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    check_residuals(whitening, sample.n, squares)
+    return sample
+
+
+def _penalised_rows(fit: PenalisedRecord, source: Source) -> RowSample:
+    def visit(block: Block) -> tuple[RowSample, float]:
+        block = block.on_host()
+        residual = fit.residuals(block)
+        norm = weighted_norm(residual, block.w)
+        weighted = residual if block.w is None else residual * np.sqrt(block.w)
+        return _sampled(fit, block, {"residual": residual, "std_residual": weighted.copy()}), norm
+
+    sample, norm = source.reduce(visit, lambda a, b: (a[0] + b[0], math.hypot(a[1], b[1])))
+    fit.check_residuals(sample.n, norm)
+    sample["std_residual"][:] /= norm / math.sqrt(fit.n) if fit.r2 < 1 and norm else math.nan
+    return sample
+
+
+def _sampled(fit: FitRecord, block: Block, columns: dict[str, Floats]) -> RowSample:
+    columns |= {"y": block.y, "fitted": fit.fitted(block)}
+    if block.w is not None:
+        columns["weight"] = block.w
+    if block.X.shape[1] == 1:
+        columns["x"] = block.X @ np.ones(1)
+    return RowSample.of(block.row_numbers(), columns)

@@ -1,0 +1,93 @@
+"""The sentences and headings that every summary shares."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from betahat.errors import listing
+from betahat.estimation.fit import FitRecord
+from betahat.estimation.rows import TrainingRows
+from betahat.report.document import Document, Notes
+from betahat.report.numbers import counted, grid, number
+
+MOST_TERMS = 100
+_LONG_EQUATION = 20
+
+
+def headings(level: float, statistic: str = "t") -> dict[str, str]:
+    tail = 50 * (1 - level)
+    return {"statistic": statistic, "conf_low": f"{tail:.4g}%", "conf_high": f"{100 - tail:.4g}%"}
+
+
+def describe_moments(rows: TrainingRows, table: dict[str, Any]) -> Document:
+    table, more = shortened(table)
+    parts = grid(table), Notes([*row_notes(rows), *more])
+    return Document(titled(f"Moments of {counted(rows.n, 'row')}", rows), parts)
+
+
+def titled(title: str, rows: TrainingRows) -> str:
+    coding = rows.coding
+    model = coding.formula or f"{coding.response_name} on {counted(coding.width, 'column')}"
+    model = " ".join(model.split())
+    return f"{title}: {model if len(model) <= 300 else model[:300] + '…'}"
+
+
+def equation(fit: FitRecord) -> list[str]:
+    """Return the fitted equation in pieces: the response, then each of the first terms."""
+    terms = [(f" {name}", b) for name, b in zip(fit.names, fit.beta[1:], strict=True) if b]
+    if fit.rows.coding.intercept or not terms:
+        terms.insert(0, ("", fit.beta[0]))
+    pieces = [f"{fit.rows.coding.response_name} ="]
+    for i, (name, b) in enumerate(terms[:_LONG_EQUATION]):
+        plus, minus = ("+ ", "− ") if i else ("", "−")
+        pieces.append(f"{minus if b < 0 else plus}{number(abs(b))}{name}")
+    if len(terms) > _LONG_EQUATION:
+        pieces.append("+ …")
+    return pieces
+
+
+def shortened(table: dict[str, Any], rows: Any = None) -> tuple[dict[str, Any], list[str]]:
+    """Return these rows of a table, or the first of them and a note that says so."""
+    if rows is None:
+        rows = range(len(table["term"]))
+    kept = {name: [values[i] for i in rows[:MOST_TERMS]] for name, values in table.items()}
+    if len(rows) <= MOST_TERMS:
+        return kept, []
+    note = f"This shows the first {MOST_TERMS} of {len(rows):,} terms; table() has them all."
+    return kept, [note]
+
+
+def first_few(items: Sequence[str], most: int = 20) -> str:
+    return ", ".join(items if len(items) <= most else [*items[:most], "…"])
+
+
+def row_notes(rows: TrainingRows) -> list[str]:
+    tally, coding, notes = rows.tally, rows.coding, []
+    if tally.incomplete:
+        worst = sorted(tally.missing.items(), key=lambda item: (-item[1], item[0]))
+        causes = first_few([f"{name} ({count:,})" for name, count in worst])
+        notes.append(
+            f"Dropped {tally.incomplete:,} of {counted(tally.rows, 'row')} with a missing value in "
+            f"{causes}."
+        )
+    if tally.weightless:
+        notes.append(f"Left out {counted(tally.weightless, 'row')} of weight 0.")
+    notes += (f"{name} is measured in {unit}." for name, unit in sorted(coding.units.items()))
+    return notes + list(coding.remarks)
+
+
+def loss_name(rows: TrainingRows) -> str:
+    return "Σ w·residual²" if rows.weighted else "Σ residual²"
+
+
+def r2_phrase(fit: FitRecord) -> str:
+    if math.isnan(fit.r2):
+        return "R² is undefined, since the response is constant"
+    return f"{'R²' if fit.rows.coding.intercept else 'Uncentred R² (no intercept)'} {fit.r2:.4f}"
+
+
+def aliasing_notes(fit: FitRecord) -> list[str]:
+    if not fit.aliased_names:
+        return []
+    names = listing(fit.aliased_names)
+    return [f"Aliased, so not estimated: {names}. Earlier terms determine each exactly."]
