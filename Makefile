@@ -26,6 +26,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/check_imports.py
 
 # For some sections only: make bench SECTIONS="ols lasso"
 bench: $(VENV)/.installed-bench

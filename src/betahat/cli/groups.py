@@ -16,7 +16,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():
         if is_dataclass(parameter.annotation):
-            group = groups[parameter.name] = parameter.annotation
+            group: Any = parameter.annotation
+            groups[parameter.name] = group
             fields = inspect.signature(group).parameters
             flat += fields.values()
             headings |= dict.fromkeys(fields, group.__doc__ or "")

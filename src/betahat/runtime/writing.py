@@ -21,7 +21,8 @@ def check_destination(path: str | os.PathLike[str], inputs: Iterable[Path] = ())
         raise BetahatError(f"{str(target)!r} is a folder. Give the name of a file to write.")
     if not os.path.isdir(target.parent):
         raise BetahatError(f"Cannot write {str(target)!r}: its folder does not exist.")
-    if os.path.isfile(target) and any(_is_same(target, x) for x in (*inputs, _STANDARD_INPUT)):
+    guarded: list[Path | int] = [*inputs, _STANDARD_INPUT]
+    if os.path.isfile(target) and any(_is_same(target, each) for each in guarded):
         raise BetahatError(f"{str(target)!r} is an input. Choose another name for the output.")
 
 
