@@ -1,7 +1,10 @@
 import os
 
+import dask.dataframe
+import polars as pl
 import pytest
 
+import betahat as bh
 from betahat import BetahatError
 from betahat.runtime.writing import check_destination, write_document
 
@@ -37,3 +40,22 @@ def test_the_file_on_standard_input_is_known_without_a_name(tmp_path):
     finally:
         os.dup2(before, 0)
         os.close(before)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: bh.moments("y ~ x", path).save(path),
+        lambda path: bh.ols("y ~ x", pl.scan_csv(path)).save(path),
+        lambda path: bh.ols("y ~ x", pl.scan_csv(path)).report(path),
+        lambda path: bh.ols("y ~ x", dask.dataframe.read_csv(path)).save(path),
+        lambda path: bh.ols("y ~ x", pl.read_csv(path)).save(path),
+    ],
+    ids=["moments", "lazy", "report", "dask", "frame"],
+)
+def test_no_result_is_written_over_its_data(write, tmp_path):
+    text = "x,y\n1,2\n2,4\n3,7\n4,7\n"
+    (tmp_path / "data.csv").write_text(text)
+    with pytest.raises(BetahatError, match="an input"):
+        write(tmp_path / "data.csv")
+    assert (tmp_path / "data.csv").read_text() == text

@@ -12,7 +12,7 @@ from betahat.array_types import Floats
 from betahat.report.charts import Panel
 from betahat.report.page import Page, html
 from betahat.report.shown import Shown, Summary
-from betahat.runtime.writing import atomic_write
+from betahat.runtime.writing import write_document
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,8 +74,8 @@ class Reported(Plotted):
             >>> fit = bh.ols("price ~ area + age", "homes.csv")
             >>> fit.report("homes.html", appendix=[fit.test("area = 2").summary()])
         """
-        with atomic_write(path, self._inputs) as file:
-            file.write(html(self._page(), [each.document for each in appendix]).encode())
+        page = html(self._page(), [each.document for each in appendix])
+        write_document(path, page.encode(), ".html", self._inputs)
 
 
 def read_only(array: Floats) -> Floats:

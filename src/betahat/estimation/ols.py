@@ -30,8 +30,9 @@ _SPARE_COLUMNS = 8  # beyond n, in case some of the first are aliased
 def fit_source(source: Source, weighted: bool, errors: CovarianceOptions = CLASSICAL) -> OlsRecord:
     if least_squares_route(source) == "wide":
         return record_of(*_solve_leading_columns(source, weighted), errors)
-    sample = take_moments(source, weighted, exact=foresees_retry(source))
-    return fit_sample(sample.for_fit("contrasts"), errors)
+    # The moments of every level are let go at once, since they may take gigabytes.
+    sample = take_moments(source, weighted, exact=foresees_retry(source)).for_fit("contrasts")
+    return fit_sample(sample, errors)
 
 
 def fit_sample(sample: Sample, errors: CovarianceOptions = CLASSICAL) -> OlsRecord:

@@ -13,7 +13,21 @@ from betahat.report.text import printable
 
 @dataclass(frozen=True)
 class Finding:
-    """Something about a fit that its reader should know, and what to do about it."""
+    """Something about a fit that its reader should know, and what to do about it.
+
+    Attributes:
+        title: What was found, in a few words.
+        evidence: The numbers that show it, as a sentence or two.
+        next_step: What to try about it.
+        panel: What the report plots beside it. Its fields may change between versions.
+
+    Example:
+        >>> import betahat as bh
+        >>> x = list(range(30))
+        >>> finding = bh.ols(x, [each**2 + each % 3 for each in x]).findings()[0]
+        >>> finding.title
+        'Curvature'
+    """
 
     title: str
     evidence: str

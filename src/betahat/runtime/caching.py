@@ -10,11 +10,11 @@ if TYPE_CHECKING or sys.version_info >= (3, 12):
 else:
 
     class cached_property:
-        def __init__(self, compute: Any) -> None:
-            self.compute, self.__doc__ = compute, compute.__doc__
+        def __init__(self, func: Any) -> None:
+            self.func, self.__doc__ = func, func.__doc__
 
         def __get__(self, instance: Any, owner: Any = None) -> Any:
             if instance is None:
                 return self
-            value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+            value = instance.__dict__[self.func.__name__] = self.func(instance)
             return value

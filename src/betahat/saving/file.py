@@ -7,7 +7,7 @@ from typing import Any
 
 from betahat import limits
 from betahat.errors import BetahatError
-from betahat.runtime.writing import atomic_write, check_destination
+from betahat.runtime.writing import check_destination, write_document
 from betahat.saving.models import Model, read_model, write_model
 from betahat.saving.record import Record, plain
 
@@ -23,8 +23,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     text = "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
     if len(text) > limits.MODEL_FILE_BYTES:
         raise BetahatError(f"The model is too large to save: {_past_limit()}")
-    with atomic_write(path, model.rows.paths) as file:
-        file.write(text.encode())
+    write_document(path, text.encode(), ".json", model.rows.paths)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
