@@ -337,7 +337,9 @@ def test_wide_ridge_with_mostly_constant_columns(varying, level, rng):
     assert bh.ridge_path(X, y).lams[-1] > 1e-14
 
 
-@pytest.mark.parametrize(("scale", "large"), [(1e4, 1), (1e7, 1), (1e12, 1), (1e4, 40), (1e7, 40)])
+@pytest.mark.parametrize(
+    ("scale", "large"), [(1e4, 1), (1e7, 1), (1e12, 1), (1e4, 40), (1e7, 40), (1e12, 40)]
+)
 def test_sparse_wide_ridge_keeps_small_columns_beside_large_ones(scale, large, rng):
     X = (rng.random((30, 120)) < 0.1) * 1.0
     y = X[:, 50:58].sum(axis=1) + 0.1 * rng.normal(size=30)

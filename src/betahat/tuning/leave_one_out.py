@@ -1,14 +1,21 @@
 """Ridge's leave-one-out error for a whole grid, from rᵢ/(1 − hᵢ).
 
-The columns' scales and n·λ stay as they are in the full fit.
+The columns' scales and n·λ stay as they are in the full fit. Where 1 − hᵢ is too small to have
+any digits, the fit without row i is made in earnest.
 """
 
-import operator
+from typing import NamedTuple
 
 import numpy as np
 
-from betahat.array_types import Floats
+from betahat.array_types import Bools, Floats, Ints
 from betahat.errors import BetahatError
+from betahat.matrices import Mixed
+from betahat.numerics.columns import dense
+from betahat.numerics.moments import Moments
+from betahat.numerics.products import moments_of
+from betahat.numerics.ridge import wide
+from betahat.numerics.ridge.spectrum import reciprocal
 from betahat.numerics.ridge.stack import Stack
 from betahat.numerics.ridge.tall import ColumnSpectrum
 from betahat.numerics.ridge.wide import RowSpectrum
@@ -17,89 +24,189 @@ from betahat.tuning.curve import Curve
 
 _TILE_VALUES = 2**16
 _OWN_FIT = 1e-11  # a row with 1 − h below this at full shrinkage has a free column to itself
+_LEAST_ROOM = 1e-11  # 1 − h keeps five digits down to this
+_FEW_REFITS = 10
+_MOST_REFIT_WORK = 3e10  # rows to refit, times the cube of the size of a decomposition
+
+
+class _LeftOut(NamedTuple):
+    """The residuals of n rows, each from the fit without it, in the responses' scaled units."""
+
+    residuals: Floats  # (n, k, L)
+    scorable: Bools  # False for a row that a free column fits by itself
+    doubtful: Bools  # scorable, but the formula has lost its digits
 
 
 def from_rows(spectrum: RowSpectrum, lams: Floats) -> Curve:
-    """Sum what stays in the residual, which loses no digits as the fit nears interpolation."""
-    problem, U, left = spectrum.problem, spectrum.U, _left_over(spectrum, lams)
-    residuals = U @ (left * (problem.y @ U)).T / problem.root_w[:, None]
-    squares = U * U
-    w = problem.w * (squares.sum(axis=1) > _OWN_FIT)
-    sums = _error_sums(residuals, squares @ left.T, w)
+    """Return the curve of wide data."""
+    found, w = _of_wide(spectrum, lams), spectrum.problem.w
+    sums = _error_sums(found.residuals[:, 0], w * found.scorable)
     return _curve(lams, sums, len(w), spectrum.scaling.y_size)
 
 
 def from_source(
     spectrum: ColumnSpectrum, lams: Floats, source: Source, n: int, weight: float
 ) -> Curve:
-    """Make one pass, with two matrix products for all of the grid."""
-    scaling, intercept = spectrum.scaling, source.coding.intercept
-    inverse = spectrum.inverse(lams).T
-    along = inverse * spectrum.c[:, None]
-    height = max(_TILE_VALUES // max(len(inverse), len(lams)), 512)
+    """Return the curve of tall data from one pass, with three matrix products for all λ."""
+    scaling = spectrum.scaling
+    stack = Stack(spectrum, np.array([scaling.y_centre]), np.array([scaling.y_size]))
+    formula = _TallFormula(stack, lams, weight)
+    height = max(_TILE_VALUES // max(len(spectrum.c), len(lams)), 512)
 
-    def visit(block: Block) -> Floats:
+    def visit(block: Block) -> tuple[Floats, list[int]]:
         block, sums = block.on_host(), np.zeros((3, len(lams)))
+        doubtful = np.zeros(block.n, np.bool_)
         for start in range(0, block.n, height):
             span = slice(start, start + height)
-            scores = spectrum.scores(block.X[span])
-            w = (np.ones(len(scores)) if block.w is None else block.w[span]) / weight
-            residuals = scores @ along
-            residuals -= (block.y[span, None] - scaling.y_centre) / (scaling.y_size or np.inf)
-            scores *= scores
-            scorable = 1 - w * (intercept + scores[:, : spectrum.free].sum(axis=1)) > _OWN_FIT
-            sums += _error_sums(residuals, _room(scores, inverse, w, intercept), w * scorable)
-        return sums
+            found, w = formula.of(block, span)
+            sums += _error_sums(found.residuals[:, 0], w * (found.scorable & ~found.doubtful))
+            doubtful[span] = found.doubtful
+        return sums, block.row_numbers()[doubtful].tolist()
 
-    return _curve(lams, source.reduce(visit, operator.add), n, scaling.y_size)
+    sums, doubtful = source.reduce(visit, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    if doubtful:
+        residuals, w = _refit_tall(stack, lams, source, np.array(doubtful))
+        sums += _error_sums(residuals[:, 0] / scaling.y_size, w / weight)
+    return _curve(lams, sums, n, scaling.y_size)
 
 
 def residuals_of_rows(stack: Stack, lams: Floats, source: Source, weight: float) -> Floats:
     """Return (L, k, n): each row's residual from the fit without it; 0 for a row of weight 0."""
-    spectrum, size = stack.spectrum, stack.size[:, None]
-    if isinstance(spectrum, RowSpectrum):
-        problem, U, left = spectrum.problem, spectrum.U, _left_over(spectrum, lams)
-        residuals = (left[:, None] * (problem.y @ U)) @ U.T * size
-        residuals /= (np.maximum(left @ (U * U).T, 1e-60) * problem.root_w)[:, None]
-        return _aligned(residuals, source.whole())
-    assert isinstance(spectrum, ColumnSpectrum)
-    inverse = spectrum.inverse(lams)
-    along = (inverse[:, None] * spectrum.c * size).reshape(len(lams) * len(size), -1)
+    size = stack.size[:, None]
+    if isinstance(stack.spectrum, RowSpectrum):
+        return _aligned(_of_wide(stack.spectrum, lams).residuals * size, source.whole()).T
+    formula = _TallFormula(stack, lams, weight)
 
-    def visit(block: Block) -> Floats:
-        block = block.on_host()
-        scores = spectrum.scores(block.X)
-        residuals = (along @ scores.T).reshape(len(lams), len(size), block.n)
-        np.subtract((block.y - stack.centre).T, residuals, out=residuals)
+    def visit(block: Block) -> tuple[Floats, Ints]:
+        found, _ = formula.of(block.on_host(), slice(None))
+        return _aligned(found.residuals * size, block), block.row_numbers()[found.doubtful]
+
+    residuals, doubtful = map(np.concatenate, zip(*source.stream(visit), strict=True))
+    if len(doubtful):
+        residuals[doubtful], _ = _refit_tall(stack, lams, source, doubtful)
+    return np.asarray(residuals.T)
+
+
+class _TallFormula:
+    """rᵢ/(1 − hᵢ) for any rows, from the scores of a spectrum of all of them."""
+
+    def __init__(self, stack: Stack, lams: Floats, weight: float) -> None:
+        assert isinstance(stack.spectrum, ColumnSpectrum)
+        self._stack, self._spectrum, self._weight = stack, stack.spectrum, weight
+        self._inverse = stack.spectrum.inverse(lams).T
+        along = np.atleast_2d(stack.spectrum.c).T[:, :, None] * self._inverse[:, None]
+        self._along = along.reshape(len(along), len(stack.size) * len(lams))
+        self._least = int(lams.argmin())
+
+    def of(self, block: Block, span: slice) -> tuple[_LeftOut, Floats]:
+        """Return the residuals of these rows of a block, and their shares of the total weight."""
+        stack, spectrum = self._stack, self._spectrum
+        scores = spectrum.scores(block.X[span])
+        n = len(scores)
+        w = (np.ones(n) if block.w is None else block.w[span]) / self._weight
+        Y = (block.y[span].reshape(n, len(stack.size)) - stack.centre) * reciprocal(stack.size)
+        residuals = (scores @ self._along).reshape(*Y.shape, self._inverse.shape[1])
+        np.subtract(Y[:, :, None], residuals, out=residuals)
         scores *= scores
-        w = (np.ones(block.n) if block.w is None else block.w) / weight
-        room = _room(scores, inverse.T, w, source.coding.intercept)
-        residuals /= np.maximum(room, 1e-60).T[:, None]
-        return _aligned(residuals, block)
+        beside_ones = 1 - w * spectrum.scaling.intercept
+        room = scores @ self._inverse
+        room *= -w[:, None]
+        room += beside_ones[:, None]
+        scorable = beside_ones - w * scores[:, : spectrum.free].sum(axis=1) > _OWN_FIT
+        lost = room[:, self._least] < _LEAST_ROOM
+        room[lost] = np.maximum(room[lost], 1e-60)
+        residuals /= room[:, None]
+        return _LeftOut(residuals, scorable, scorable & lost & stack.size.any()), w
 
-    return np.concatenate(list(source.stream(visit)), axis=2)
+
+def _of_wide(spectrum: RowSpectrum, lams: Floats) -> _LeftOut:
+    """Sum what stays in the residual, which loses no digits as the fit nears interpolation."""
+    problem, U, null = spectrum.problem, spectrum.U, spectrum.d == 0
+    # At λ = 0 the ratio has a limit, which a tiny λ gives.
+    tiny = 1e-20 * spectrum.d[~null].min(initial=1.0)
+    left = spectrum.left_over(np.maximum(lams, tiny)).T
+    along = np.atleast_2d(problem.y @ U).T[:, :, None] * left[:, None]
+    squares = U * U
+    # A row that takes no part in the dependencies among rows has only rounding errors in them.
+    apart = squares[:, null].sum(axis=1) < 1e-20
+    if null.any():
+        U = np.where(np.outer(apart, null), 0.0, U)
+        squares = U * U
+    room = squares @ left
+    residuals = np.tensordot(U, along, 1)
+    residuals /= (np.maximum(room, 1e-300) * problem.root_w[:, None])[:, None]
+    scorable = squares.sum(axis=1) > _OWN_FIT
+    doubtful = scorable & (room < _LEAST_ROOM * left[~null].max(axis=0, initial=0)).any(axis=1)
+    if doubtful.any():
+        residuals[doubtful] = _refit_wide(spectrum, lams, np.flatnonzero(doubtful))
+    return _LeftOut(residuals, scorable, np.zeros_like(doubtful))
+
+
+def _refit_wide(spectrum: RowSpectrum, lams: Floats, rows: Ints) -> Floats:
+    """Return (rows, k, L): the scaled residuals of these rows, from a new fit without each."""
+    problem, scaling = spectrum.problem, spectrum.scaling
+    _check_refits(len(rows), len(problem.w))
+    Y, residuals = (np.atleast_2d(problem.y) / problem.root_w).T, []
+    for i in rows:
+        kept = np.arange(len(Y)) != i
+        others = wide.WideProblem.of(problem.columns.reweighted(problem.w * kept), scaling)
+        stack = Stack.of_rows(wide.by_singular_values(others), Y[kept], scaling.intercept)
+        x = dense(problem.columns.X[[i]])[0]
+        residuals.append(_residuals_at(stack, lams / problem.w[kept].sum(), x, Y[i]))
+    return np.array(residuals)
+
+
+def _refit_tall(stack: Stack, lams: Floats, source: Source, rows: Ints) -> tuple[Floats, Floats]:
+    """Return (rows, k, L) residuals from a new fit without each of these rows, and their weights.
+
+    It takes a pass for the moments of the other rows: subtracting would lose the same digits.
+    """
+    scaling = stack.spectrum.scaling
+    p = len(scaling.centre)
+    _check_refits(len(rows), p)
+
+    def visit(block: Block) -> tuple[Moments, list[Floats]]:
+        block = block.on_host()
+        apart = np.isin(block.row_numbers(), rows)
+        own = np.flatnonzero(apart)
+        X = block.X[own].to_sparse().toarray() if isinstance(block.X, Mixed) else block.X[own]
+        w = np.ones(len(own)) if block.w is None else block.w[own]
+        others = moments_of(block.X, block.y, block.w, True, np.flatnonzero(~apart))
+        return others, [np.column_stack((X, block.y[own], w))]
+
+    others, tables = source.reduce(visit, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    table = np.vstack(tables)
+    X, Y, w = table[:, :p], table[:, p:-1], table[:, -1].copy()
+    residuals = []
+    for i in range(len(rows)):
+        moments = others + moments_of(X, Y, w, True, np.delete(np.arange(len(rows)), i))
+        held = lams * (1 + w[i] / moments.weight)
+        residuals.append(_residuals_at(Stack.of_exact_moments(moments, scaling), held, X[i], Y[i]))
+    return np.array(residuals), w
+
+
+def _residuals_at(stack: Stack, lams: Floats, x: Floats, y: Floats) -> Floats:
+    """Return (k, L): one row's residuals from a stack's fits."""
+    fits = (stack.solutions(np.full(len(y), lam)) for lam in lams)
+    return np.column_stack([y - fit.intercept - fit.coef @ x for fit in fits])
+
+
+def _check_refits(count: int, size: int) -> None:
+    if count > _FEW_REFITS and count * size**3 > _MOST_REFIT_WORK:
+        raise BetahatError(
+            f"At the smallest λ, each of {count:,} rows is fitted by columns of its own so closely "
+            "that its leave-one-out error is lost to rounding. Leave out the smallest values of "
+            "λ, or tune on folds, as with folds=10."
+        )
 
 
 def _aligned(residuals: Floats, block: Block) -> Floats:
-    return residuals if block.kept is None else np.nan_to_num(block.aligned(residuals.T).T)
+    return residuals if block.kept is None else np.nan_to_num(block.aligned(residuals))
 
 
-def _left_over(spectrum: RowSpectrum, lams: Floats) -> Floats:
-    # At λ = 0 the ratio has a limit, which a tiny λ gives.
-    return spectrum.left_over(np.maximum(lams, 1e-30 * spectrum.d.max(initial=0)))
-
-
-def _room(squared_scores: Floats, inverse: Floats, w: Floats, intercept: bool) -> Floats:
-    """Return 1 − h for each row and λ."""
-    room = squared_scores @ inverse
-    room *= -w[:, None]
-    room += (1 - w * intercept)[:, None]
-    return room
-
-
-def _error_sums(residuals: Floats, room: Floats, w: Floats) -> Floats:
-    """Return Σw, Σwe² and Σwe⁴ for e = r/(1 − h), overwriting the first two arguments."""
-    residuals /= np.maximum(room, 1e-60, out=room)
+def _error_sums(residuals: Floats, w: Floats) -> Floats:
+    """Return Σw, Σwe² and Σwe⁴ for (n, L) residuals e, which are overwritten."""
+    residuals[w == 0] = 0.0
     residuals *= residuals
     squares = w @ residuals
     residuals *= residuals

@@ -1,14 +1,13 @@
 """What the two sides of ridge share: one decomposition serves every λ."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
 
 from betahat.array_types import Bools, Floats
 from betahat.numerics.penalty import Penalty, Solutions
-from betahat.runtime.parallel import interruptible
+from betahat.numerics.ridge.svd import BAND_SPREAD
 
 # A float64 Gram matrix keeps 11 digits while κ(G + λI) is below this.
 TRUSTED_CONDITION = 1e5
@@ -19,6 +18,7 @@ _GRID_POINTS = 100
 class Scaling:
     """Ridge on columns z = (x − centre)·multiplier has the plain penalty λ‖b‖²/2."""
 
+    intercept: bool
     centre: Floats  # (p,)
     multiplier: Floats  # (p,); 0 for a constant column; a free column is scaled to size 1
     penalised: Bools
@@ -29,25 +29,42 @@ class Scaling:
     @classmethod
     def of(cls, mean: Floats, sd: Floats, penalty: Penalty) -> "Scaling":
         """`mean` and `sd` are the columns', then the response's."""
-        centre = mean if penalty.intercept else np.zeros_like(mean)
-        spread = sd if penalty.intercept else np.hypot(mean, sd)
-        penalised = penalty.factor > 0
         unit = (sd[:-1] if penalty.standardize else 1.0) * np.sqrt(penalty.factor)
-        unit = np.where(penalised, unit, spread[:-1])
-        varies = (spread[:-1] > 0) & (unit > 0)
-        multiplier = np.divide(1.0, unit, out=np.zeros_like(unit), where=varies)
-        size = spread[:-1] * multiplier
-        return cls(centre[:-1], multiplier, penalised, size, float(centre[-1]), float(spread[-1]))
+        return cls._in_units(mean, sd, unit, penalty.factor > 0, penalty.intercept)
+
+    def for_subset(self, mean: Floats, sd: Floats) -> "Scaling":
+        """Return the scaling of some of the rows that keeps the penalty on each coefficient."""
+        return self._in_units(mean, sd, reciprocal(self.multiplier), self.penalised, self.intercept)
+
+    @classmethod
+    def _in_units(
+        cls, mean: Floats, sd: Floats, unit: Floats, penalised: Bools, intercept: bool
+    ) -> "Scaling":
+        centre, spread = centre_and_size(mean, sd, intercept)
+        multiplier = reciprocal(np.where(penalised, unit, spread[:-1])) * (spread[:-1] > 0)
+        size, response = spread[:-1] * multiplier, (float(centre[-1]), float(spread[-1]))
+        return cls(intercept, centre[:-1], multiplier, penalised, size, *response)
+
+    def for_scaled_response(self) -> "Scaling":
+        return replace(self, y_centre=0.0, y_size=1.0)
 
     @property
     def free(self) -> Bools:
         return ~self.penalised & (self.multiplier > 0)
 
     @property
+    def shrunk(self) -> Bools:
+        """The penalised columns that vary."""
+        return self.penalised & (self.multiplier > 0)
+
+    @property
+    def largest(self) -> float:
+        return float(self.size[self.shrunk].max(initial=0))
+
+    @property
     def graded(self) -> bool:
         """Whether the columns' sizes differ so much that small ones drown in an eigensolver."""
-        sizes = self.size[self.penalised & (self.size > 0)]
-        return bool(len(sizes) and sizes.max() > 100 * sizes.min())
+        return bool(self.largest > BAND_SPREAD * self.size[self.shrunk].min(initial=np.inf))
 
     def solutions(self, lams: Floats, scaled: Floats, unexplained: Floats, df: Floats) -> Solutions:
         """Return to original units from the coefficients of z and the shares RSS/TSS."""
@@ -66,7 +83,8 @@ class Spectrum(ABC):
     rough: bool  # whether it came from a float64 Gram matrix, and not from an SVD
 
     @abstractmethod
-    def solutions(self, lams: Floats) -> Solutions: ...
+    def solutions(self, lams: Floats) -> Solutions:
+        """Return the fits at these λ."""
 
     def above_rounding(self) -> Floats:
         """Return the eigenvalues that are more than the rounding errors of the input."""
@@ -76,7 +94,9 @@ class Spectrum(ABC):
         """Return the smallest λ that keeps κ(G + λI) within `condition`; 0 for an SVD."""
         if not self.rough or not len(self.d):
             return 0.0
-        return max(float(self.d.max() / condition - self.d.min()), 0.0)
+        # A column that the free ones cancel leaves no eigenvalue, but its rounding errors stay.
+        top = max(self.d.max(), self.scaling.largest * self.scaling.largest)
+        return max(float(top / condition - self.d.min()), 0.0)
 
     def grid(self, condition: float) -> Floats:
         """Return values of λ from full shrinkage down to none, or to the floor."""
@@ -92,21 +112,6 @@ def reciprocal(values: Floats) -> Floats:
     return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
 
 
-def column_space(A: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return U, s, V with A = U·diag(s)·Vᵀ to rounding error, for columns of like size."""
-    U, s, Vt = np.linalg.svd(A, full_matrices=False)
-    kept = s > 1e-13 * s.max(initial=0)
-    return U[:, kept], s[kept], Vt[kept].T
-
-
-def wide_svd(A: Floats, graded: bool) -> tuple[Floats, Floats, Floats]:
-    """Return the thin SVD U, s, V of a matrix with no more rows than columns.
-
-    One-sided Jacobi keeps the small singular values of graded columns (Drmač and Veselić 2008).
-    """
-    if graded and A.size:
-        s, V, U, work, _, failed = lapack.dgejsv(A.T, joba=2, jobr=0, jobt=0, jobp=0)
-        if not failed:
-            return U, s * (work[0] / work[1]), V
-    V, s, Ut = interruptible(len(A), np.linalg.svd, A.T, False)
-    return Ut.T, s, V
+def centre_and_size(mean: Floats, sd: Floats, intercept: bool) -> tuple[Floats, Floats]:
+    """Return what columns are centred by, and their root mean squares about that."""
+    return (mean, sd) if intercept else (np.zeros_like(mean), np.hypot(mean, sd))

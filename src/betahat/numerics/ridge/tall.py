@@ -12,14 +12,8 @@ from betahat.numerics.double_double import sum_rows
 from betahat.numerics.elimination import ALIASED
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
-from betahat.numerics.ridge.spectrum import (
-    TRUSTED_CONDITION,
-    Scaling,
-    Spectrum,
-    column_space,
-    reciprocal,
-    wide_svd,
-)
+from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Scaling, Spectrum, reciprocal
+from betahat.numerics.ridge.svd import column_space, complement, graded_svd
 from betahat.runtime.parallel import interruptible
 
 
@@ -49,6 +43,7 @@ class ColumnSpectrum(Spectrum):
         return np.extract(np.sqrt(self.d) > noise, self.d)
 
     def scores(self, X: Floats | Mixed) -> Floats:
+        """Return ZV for these rows."""
         centre, directions = self.scaling.centre, self.V * self.scaling.multiplier[:, None]
         if not isinstance(X, Mixed):
             return (X - centre) @ directions
@@ -71,7 +66,7 @@ def by_eigenvalues(moments: Moments, penalty: Penalty) -> ColumnSpectrum | None:
     scaled = moments.scaled(penalty.intercept)
     to_z = _to_z(scaling, scaled.unit, scaled.weight)
     G = scaled.gram[0] * to_z * to_z[:, None]
-    free, rest = np.flatnonzero(scaling.free), np.flatnonzero(scaling.penalised & (to_z[:-1] > 0))
+    free, rest = np.flatnonzero(scaling.free), np.flatnonzero(scaling.shrunk)
     free_d, free_V = np.linalg.eigh(G[np.ix_(free, free)])
     if len(free) and free_d[0] * TRUSTED_CONDITION < free_d[-1]:
         return None
@@ -90,31 +85,41 @@ def by_singular_values(moments: Moments, penalty: Penalty) -> ColumnSpectrum:
     if not moments.exact:
         raise ImpreciseError
     scaling = Scaling.of(moments.mean, moments.sd, penalty)
+    spectrum = of_exact_moments(moments, scaling, np.array([scaling.y_size]))
+    return replace(spectrum, c=spectrum.c[0])
+
+
+def of_exact_moments(moments: Moments, scaling: Scaling, y_size: Floats) -> ColumnSpectrum:
+    """Decompose R in [Z Y] = QR, for k responses that are divided by `y_size`.
+
+    `c` gets a leading axis of k.
+    """
+    p = len(scaling.centre)
     # With means of zero the rank rule spares whatever the penalty could still bring to light.
-    centred = moments if penalty.intercept else moments.about_zero()
+    centred = moments if scaling.intercept else moments.about_zero()
     head = np.zeros_like(moments.head)
     head[:, 0] = moments.head[:, 0]
-    to_z = _to_z(scaling, np.ldexp(1.0, moments.exponent[1:]), moments.head[0, 0])
+    to_z = np.ldexp(np.append(scaling.multiplier, reciprocal(y_size)), moments.exponent[1:])
+    to_z /= math.sqrt(moments.head[0, 0])
     cross = centred.cross * np.outer(to_z > 0, to_z > 0)  # a constant's are rounding errors
-    factor = least_squares.solve(replace(centred, head=head, cross=cross), intercept=True)
-    R = factor.root[:-1][factor.kept[:-1]] * to_z
-    return of_factor(scaling, R[:, :-1], R[:, -1])
-
-
-def of_factor(scaling: Scaling, R: Floats, effects: Floats) -> ColumnSpectrum:
-    """Decompose Z = QR, given Qᵀy as `effects`, which may have a leading axis of responses."""
-    free = np.flatnonzero(scaling.free)
-    rest = np.flatnonzero(scaling.penalised & (scaling.multiplier > 0))
+    factor = interruptible(p, least_squares.solve, replace(centred, head=head, cross=cross), True)
+    R = factor.root[:p][factor.kept[:p]] * to_z
+    effects = R[:, p:].T
+    free, rest = np.flatnonzero(scaling.free), np.flatnonzero(scaling.shrunk)
     free_U, free_s, free_V = column_space(R[:, free])
-    others = np.linalg.qr(free_U, mode="complete").Q[:, len(free_s) :]
-    U, s, rest_V = wide_svd((others.T @ R[:, rest])[: len(rest)], scaling.graded)
+    others = complement(free_U)
+    U, s, rest_V = graded_svd(others.T @ R[:, rest], scaling.size[rest])
     V = _directions(scaling, free_V / free_s, free_U.T @ R[:, rest], rest, rest_V)
-    c = np.hstack((effects @ free_U, s * ((effects @ others)[..., : len(rest)] @ U)))
+    c = np.hstack((effects @ free_U, s * (effects @ others @ U)))
     return ColumnSpectrum(scaling, s**2, False, V, c)
 
 
-def by_cholesky(moments: Moments, penalty: Penalty, lam: float) -> Solutions:
-    """Solve at one λ as least squares with λ added to the diagonal, whatever the columns' units."""
+def by_cholesky(moments: Moments, penalty: Penalty, lam: float) -> Solutions | None:
+    """Solve at one λ as least squares with λ added to the diagonal, whatever the columns' units.
+
+    Return None if λ is lost beside dependent columns, so that only an SVD can share out their
+    coefficient.
+    """
     scaling = Scaling.of(moments.mean, moments.sd, penalty)
     scaled = moments.scaled(penalty.intercept)
     to_z = _to_z(scaling, scaled.unit, scaled.weight)
@@ -132,9 +137,11 @@ def by_cholesky(moments: Moments, penalty: Penalty, lam: float) -> Solutions:
     about = moments if penalty.intercept else moments.about_zero()
     noise = about.noise * reciprocal(about.cross[0].diagonal()) * scaled.gram[0].diagonal() * used
     problem = Moments(moments.n, head, gram, noise, np.zeros_like(moments.exponent))
-    solved = least_squares.solve(problem, intercept=True)
+    solved = interruptible(len(added), least_squares.solve, problem, True)
     if not solved.exact and total and not (solved.is_accurate() and (solved.kept == used).all()):
         raise ImpreciseError
+    if (np.abs(solved.relations[1:][scaling.shrunk]) > 1e-8).any() and lam > 0:
+        return None
     b = solved.coef[1:]
     share = max(solved.residual_norm**2 - added @ b**2, 0.0) / (total or 1.0)
     df = max(solved.rank - 1 - added @ solved.std_errors(1.0)[1:] ** 2, 0.0)

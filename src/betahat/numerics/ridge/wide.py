@@ -1,25 +1,19 @@
 """Ridge from the n × n matrix ZZᵀ, for more columns than rows."""
 
-import copy
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from betahat.array_types import Floats, Ints
-from betahat.numerics.columns import Columns
+from betahat.array_types import Bools, Floats, Ints
+from betahat.numerics.columns import Columns, dense
 from betahat.numerics.moments import CONSTANT
 from betahat.numerics.penalty import Penalty, Solutions
-from betahat.numerics.ridge.spectrum import (
-    TRUSTED_CONDITION,
-    Scaling,
-    Spectrum,
-    column_space,
-    reciprocal,
-)
+from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Scaling, Spectrum, reciprocal
+from betahat.numerics.ridge.svd import bands, column_space, complement, graded_svd
 from betahat.runtime.blas_threads import single_threaded_blas
 from betahat.runtime.caching import cached_property
 from betahat.runtime.parallel import interruptible, map_in_order, map_reduce
@@ -29,35 +23,59 @@ _TILE_COLUMNS = 1024
 _MILD_OFFSET = 3.0
 
 
+@dataclass(frozen=True)
 class WideProblem:
     """The rows of positive weight, each times √(w/Σw), with the free columns set apart."""
 
-    def __init__(self, columns: Columns, penalty: Penalty) -> None:
+    columns: Columns  # with weights that are positive and sum to 1
+    scaling: Scaling
+    y: Floats  # centred, scaled and weighted; it may have a leading axis of responses
+    multiplier: Floats  # the scaling's for the columns that the kernel holds, and else 0
+
+    @classmethod
+    def of(cls, columns: Columns, penalty: Penalty | Scaling) -> "WideProblem":
+        """In place of the penalty, the scaling of more rows keeps that one's penalty."""
         w = np.ones(len(columns.y)) if columns.weights is None else columns.weights
         present = np.flatnonzero(w)
-        self.X = columns.X if len(present) == len(w) else _rows(columns.X, present)
-        self.sparse = columns.sparse
-        self.w = w[present] / w.sum()
-        self.root_w = np.sqrt(self.w)
-        y = columns.y[present]
-        y_mean = y[0] + self.w @ (y - y[0])
-        y_sd = float(np.hypot.reduce(self.root_w * (y - y_mean)))
+        X = columns.X if len(present) == len(w) else columns.X[present]
+        y, w = columns.y[present], w[present] / w.sum()
+        y_mean = y[0] + w @ (y - y[0])
+        y_sd = float(np.hypot.reduce(np.sqrt(w) * (y - y_mean)))
         mean = np.append(columns.mean, y_mean)
         sd = np.append(columns.sd, y_sd if y_sd > CONSTANT * abs(y_mean) else 0.0)
-        self.scaling = scaling = Scaling.of(mean, sd, penalty)
-        self.y = self.root_w * (y - scaling.y_centre) / (scaling.y_size or np.inf)
-        self.multiplier = scaling.multiplier * scaling.penalised
-        self.free = column_space(self._centred(scaling.free) * scaling.multiplier[scaling.free])
-        ones = self.root_w[:, None][:, : int(penalty.intercept)]
-        self.Q = np.hstack((ones, self.free[0]))  # orthonormal, spanning what is not penalised
-        # Other columns are centred by projecting out Q, which spares copying them.
-        self._offset = np.abs(scaling.centre) > _MILD_OFFSET * columns.sd
-        self._offset &= self.multiplier > 0
+        if isinstance(penalty, Scaling):
+            scaling = penalty.for_subset(mean, sd)
+        else:
+            scaling = Scaling.of(mean, sd, penalty)
+        scaled_y = np.sqrt(w) * (y - scaling.y_centre) / (scaling.y_size or np.inf)
+        columns = replace(columns, X=X, y=y, weights=w)
+        return cls(columns, scaling, scaled_y, scaling.multiplier * scaling.penalised)
+
+    @property
+    def w(self) -> Floats:
+        assert self.columns.weights is not None
+        return self.columns.weights
+
+    @cached_property
+    def root_w(self) -> Floats:
+        return np.sqrt(self.w)
+
+    @cached_property
+    def free(self) -> tuple[Floats, Floats, Floats]:
+        """The SVD of the free columns."""
+        free = np.flatnonzero(self.scaling.free)
+        return column_space(self._centred(free) * self.scaling.multiplier[free])
+
+    @cached_property
+    def Q(self) -> Floats:
+        """An orthonormal basis of what is not penalised: the ones and the free columns."""
+        U, _, _ = self.free
+        return np.column_stack((self.root_w, U)) if self.scaling.intercept else U
 
     @cached_property
     def kernel(self) -> Floats:
         """ZZᵀ of the penalised columns, projected away from Q."""
-        K = self._sparse_product() if self.sparse else self._dense_product()
+        K = self._sparse_product() if self.columns.sparse else self._dense_product()
         K *= self.root_w
         K *= self.root_w[:, None]
         KQ = K @ self.Q
@@ -66,18 +84,18 @@ class WideProblem:
         return K
 
     def dense_columns(self, columns: Ints) -> Floats:
+        """Return these columns of Z."""
         return self._centred(columns) * self.multiplier[columns]
 
     def part(self, columns: Ints) -> "WideProblem":
         """Return the problem with only these of its penalised columns."""
-        part, chosen = copy.copy(self), np.isin(np.arange(len(self.multiplier)), columns)
-        vars(part).pop("kernel", None)
-        part.multiplier, part._offset = self.multiplier * chosen, self._offset & chosen
-        return part
+        multiplier = np.zeros_like(self.multiplier)
+        multiplier[columns] = self.multiplier[columns]
+        return replace(self, multiplier=multiplier)
 
     def times_columns(self, dual: Floats) -> Floats:
         """Return dual·Z, for (L, n) vectors that are orthogonal to Q."""
-        products: Floats = np.ascontiguousarray((dual * self.root_w) @ self.X)
+        products: Floats = np.ascontiguousarray((dual * self.root_w) @ self.columns.X)
         for some in self._offset_tiles():
             products[:, some] = dual @ self._centred(some)
         products *= self.multiplier
@@ -91,25 +109,31 @@ class WideProblem:
         unexplained = np.einsum("ij,ij->i", residuals, residuals)
         return self.scaling.solutions(lams, coef, unexplained, df + len(s))
 
-    def _centred(self, columns: Any) -> Floats:
-        some = self.X[:, columns]
-        some = (some.toarray() if self.sparse else some) - self.scaling.centre[columns]
-        some *= self.root_w[:, None]
-        return np.asarray(some)
+    def _centred(self, columns: Ints) -> Floats:
+        centred = dense(self.columns.take(columns)) - self.scaling.centre[columns]
+        centred *= self.root_w[:, None]
+        return centred
 
-    def _offset_tiles(self) -> list[Any]:
+    @cached_property
+    def _offset(self) -> Bools:
+        """The columns to centre by subtraction. Projecting out Q centres the rest, uncopied."""
+        far = np.abs(self.scaling.centre) / _MILD_OFFSET > self.columns.sd
+        return far & (self.multiplier > 0)
+
+    def _offset_tiles(self) -> list[Ints]:
         offset = np.flatnonzero(self._offset)
         return [offset[at : at + _TILE_COLUMNS] for at in range(0, len(offset), _TILE_COLUMNS)]
 
     def _dense_product(self) -> Floats:
-        n, p = self.X.shape
+        X = self.columns.X
+        n, p = X.shape
         mild = not self._offset.any()
         if mild and (self.multiplier == 1).all():
-            product: Floats = interruptible(n, np.matmul, self.X, self.X.T)
+            product: Floats = interruptible(n, np.matmul, X, X.T)
             return product
 
         def product_of(span: slice) -> Floats:
-            tile = self.X[:, span] if mild else self.X[:, span] - self.scaling.centre[span]
+            tile = X[:, span] if mild else X[:, span] - self.scaling.centre[span]
             tile = tile * self.multiplier[span]
             return np.asarray(tile @ tile.T)
 
@@ -118,18 +142,14 @@ class WideProblem:
         return map_reduce(product_of, operator.iadd, spans)
 
     def _sparse_product(self) -> Floats:
-        scaled = self.X.multiply(self.multiplier * ~self._offset).tocsr()
+        scaled = self.columns.X.multiply(self.multiplier * ~self._offset).tocsr()
         across = scaled.T.tocsr()
-        spans = [slice(at, at + 256) for at in range(0, len(self.y), 256)]
+        spans = [slice(at, at + 256) for at in range(0, len(self.w), 256)]
         K = np.vstack(list(map_in_order(lambda span: (scaled[span] @ across).toarray(), spans)))
         for some in self._offset_tiles():
             tile = self._centred(some) / self.root_w[:, None] * self.multiplier[some]
             K += tile @ tile.T
         return K
-
-
-def _rows(X: Any, rows: Any) -> Any:
-    return X.tocsr()[rows].tocsc() if hasattr(X, "nnz") else X[rows]
 
 
 @dataclass(frozen=True)
@@ -156,17 +176,69 @@ class RowSpectrum(Spectrum):
 
 
 def by_eigenvalues(problem: WideProblem) -> RowSpectrum:
+    """Decompose the float64 kernel."""
     K, Q = problem.kernel, problem.Q
     size = problem.scaling.size[problem.multiplier > 0].max(initial=0)
     filler = max(K.diagonal().mean(), size * size / len(K)) or 1.0
     # Sending Q's directions below zero keeps them apart from any other null direction.
     d, U = interruptible(len(K), np.linalg.eigh, K - (Q * filler) @ Q.T)
     d, U = np.maximum(d[Q.shape[1] :], 0.0), U[:, Q.shape[1] :]
-    if problem.sparse:  # an SVD may not follow, so rounding error must not pass for signal
+    if problem.columns.sparse:  # an SVD may not follow, so rounding error must not pass for signal
         d[d < 1e-14 * max(d.max(initial=0), size * size, filler)] = 0.0
     return RowSpectrum(
         problem.scaling, d, True, problem, U, lambda a: problem.times_columns((a * (d > 0)) @ U.T)
     )
+
+
+def by_singular_values(problem: WideProblem) -> RowSpectrum:
+    """Decompose Z itself, for where ZZᵀ has rounded away what a small λ brings to light."""
+    factors = _factors(problem)
+    B, size = np.hstack([x.B for x in factors]), np.concatenate([x.size for x in factors])
+    others = complement(problem.Q)
+    U, s, V = graded_svd(others.T @ B, size)
+    ends = np.cumsum([len(x.size) for x in factors])
+
+    def to_coef(along: Floats) -> Floats:
+        coef = np.zeros((len(along), len(problem.multiplier)))
+        parts = np.split((along * s) @ V.T, ends[:-1], axis=1)
+        for factor, part in zip(factors, parts, strict=True):
+            coef[:, factor.columns] = factor.to_coef(part)
+        return coef
+
+    return RowSpectrum(problem.scaling, s**2, False, problem, others @ U, to_coef)
+
+
+class _Factor(NamedTuple):
+    """A dense B with BBᵀ = ZZᵀ, for some of the columns of Z."""
+
+    B: Floats
+    size: Floats  # of each column of B, as far as its rounding errors go
+    columns: Ints
+    to_coef: Callable[[Floats], Floats]  # from coefficients of B to those of the columns
+
+
+def _factors(problem: WideProblem) -> list[_Factor]:
+    """Sparse columns go in bands of like size, and a band of more than n is condensed to n."""
+    size, varying = problem.scaling.size, np.flatnonzero(problem.multiplier)
+
+    def as_they_are(columns: Ints) -> _Factor:
+        return _Factor(problem.dense_columns(columns), size[columns], columns, np.asarray)
+
+    if not problem.columns.sparse or not len(varying):
+        return [as_they_are(varying)]
+    groups, n = [varying[band] for band in bands(size[varying])], len(problem.w)
+    return [_condensed(problem, each) if len(each) > n else as_they_are(each) for each in groups]
+
+
+def _condensed(problem: WideProblem, columns: Ints) -> _Factor:
+    part = problem.part(columns)
+    spectrum = by_eigenvalues(part)
+    U, s = spectrum.U[:, spectrum.d > 0], np.sqrt(spectrum.d[spectrum.d > 0])
+
+    def to_coef(coef: Floats) -> Floats:
+        return part.times_columns((coef / s) @ U.T)[:, columns]
+
+    return _Factor(U * s, np.full(len(s), s.max(initial=0)), columns, to_coef)
 
 
 def by_cholesky(problem: WideProblem, lam: float) -> Solutions | None:
@@ -175,7 +247,8 @@ def by_cholesky(problem: WideProblem, lam: float) -> Solutions | None:
     filler = K.diagonal().mean()
     raised = K + (Q * filler) @ Q.T
     raised.flat[:: len(K) + 1] += lam
-    norm = np.sqrt(np.einsum("ij,ij->", raised, raised))
+    largest = problem.scaling.largest  # its rounding errors stay even if free columns cancel it
+    norm = max(np.sqrt(np.einsum("ij,ij->", raised, raised)), largest * largest)
     with single_threaded_blas():
         lower, failed = lapack.dpotrf(raised.T, lower=1, overwrite_a=1)
         if failed:

@@ -1,0 +1,87 @@
+"""Ridge's decompositions, on the problems that are hardest for them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import betahat as bh
+from betahat.sklearn import RidgeCV
+from betahat.tuning import leave_one_out
+from tests.exact import Exact, floats
+
+LAYOUTS = [np.asarray, sparse.csr_array]
+RELATIONS = ["proportional", "one row", "constant", "copy of free", "difference"]
+
+
+def uneven_problem(rng, n, p, relation):
+    """Small whole numbers times powers of ten, so that each relation is exact in float64."""
+    X = rng.integers(1, 99, (n, p)) * 10.0 ** rng.choice([0, 0, rng.integers(13)], p)
+    X[:, 0], X[:, 4] = rng.integers(1, 99, n), np.arange(n) % 2
+    huge = 10.0 ** rng.integers(8, 14)
+    X[:, 1:3] = huge * rng.integers(1, 99, (n, 2))
+    if relation == "proportional":
+        X[:, 2] = 12 * X[:, 1]
+    elif relation == "one row":
+        X[1:, 1] = 0
+    elif relation == "constant":
+        X[:, 0], X[:, 1] = 1, huge
+    elif relation == "copy of free":
+        X[:, 1] = huge * X[:, 0]
+    else:
+        X[:, 3] = X[:, 1] - X[:, 2]
+    return X, rng.normal(size=n)
+
+
+def left_out(exact):
+    return floats(
+        [r / (1 - (exact.Z[i, :] * exact.influence[:, i])[0]) for i, r in enumerate(exact.r)]
+    )
+
+
+@pytest.mark.parametrize("relation", RELATIONS)
+@pytest.mark.parametrize("shape", [(6, 8), (8, 16), (14, 5)])
+@pytest.mark.parametrize("seed", range(4))
+def test_unstandardised_ridge_is_right_at_extreme_scales(relation, shape, seed):
+    rng = np.random.default_rng(seed)
+    X, y = uneven_problem(rng, *shape, relation)
+    w, factor = rng.integers(1, 4, len(y)), np.r_[seed % 2, np.ones(shape[1] - 1)]
+    intercept = seed > 1 and relation != "constant"
+    exact = Exact(X, y, w, intercept, ridge=w.sum() * factor / 8)
+    parts = exact.coef[int(intercept) :] * X.max(axis=0)  # each column's part in the fit
+    options = {"weights": w, "intercept": intercept, "penalty_factor": factor}
+    for layout in LAYOUTS:
+        at, tuned = (
+            bh.ridge(layout(X), y, standardize=False, **options, **lam)
+            for lam in ({"lam": 1 / 8}, {"lams": [1 / 8]})
+        )
+        for coef in (at.coef, tuned.coef, tuned.path.coef[0]):
+            assert_allclose(coef * X.max(axis=0), parts, atol=1e-6 * np.abs(parts).max())
+        assert_allclose(at.predict(X), y - floats(exact.r), atol=1e-6)
+        assert_allclose(tuned.cv.mean, np.average(left_out(exact) ** 2, weights=w), rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(20, 5), (8, 16)])
+def test_a_row_that_a_huge_column_fits_alone_is_refitted_for_each_response(rng, shape):
+    X, _ = uneven_problem(rng, *shape, "one row")
+    Y = rng.normal(size=(len(X), 2)) * [1, 50]
+    errors = RidgeCV([1.0], store_cv_results=True).fit(X, Y).cv_results_[:, :, 0]
+    expected = [left_out(Exact(X, y, ridge=np.ones(shape[1]))) ** 2 for y in Y.T]
+    assert_allclose(errors.T, expected, rtol=1e-6)
+
+
+def test_leave_one_out_without_a_penalty_is_the_limit_of_small_ones(rng):
+    tall = np.column_stack((rng.normal(size=(15, 2)), np.eye(15)[:, :2]))
+    wide = rng.normal(size=(8, 20))[[0, 1, 2, 3, 4, 5, 6, 6]]
+    for X in (tall, wide):
+        y = rng.normal(size=len(X))
+        expected = np.mean(left_out(Exact(X, y, ridge=1e-40 * X.var(axis=0))) ** 2)
+        assert_allclose(bh.ridge(X, y, lams=[1, 0]).cv.mean[1], expected, rtol=1e-8)
+
+
+def test_leave_one_out_refuses_more_refits_than_it_can_afford(rng, monkeypatch):
+    monkeypatch.setattr(leave_one_out, "_MOST_REFIT_WORK", 0)
+    X, y = 1e9 * np.eye(40)[:, :12], rng.normal(size=40)
+    with pytest.raises(bh.BetahatError, match=r"each of 12 rows.*folds=10"):
+        bh.ridge(X, y, lams=[1], standardize=False)
+    assert bh.ridge(X, y, lams=[1], standardize=False, folds=10).cv.folds == 10
