@@ -2,22 +2,25 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from betahat import limits
-from betahat.errors import BetahatError, suggestion
-from betahat.formula.arithmetic import columns_in
-from betahat.formula.contrasts import Piece, full_rank_pieces
+from betahat.array_types import Ints
+from betahat.errors import BetahatError
+from betahat.formula.arithmetic import Evaluator, mixes_units
 from betahat.formula.design import TermColumns
 from betahat.formula.syntax import Node
-from betahat.formula.terms import Term
-from betahat.formula.variables import Variable
+from betahat.formula.terms import Piece, Term, full_rank_pieces
+from betahat.formula.transforms import columns_in, walk
+from betahat.formula.values import BatchValues
+from betahat.formula.variables import Constants, Factor, Variable
 from betahat.runtime.caching import cached_property
+
+_NOWHERE = -(2**40)  # stays negative whatever steps are added to it
 
 
 class Stretch(NamedTuple):
@@ -31,62 +34,103 @@ class Stretch(NamedTuple):
     width: int
 
 
+def steps_among(parts: Sequence[str], wanted: Sequence[str], stride: int) -> Ints:
+    """Return how far along a stretch each wanted part lies, or far below 0 if it is absent."""
+    steps = {part: i * stride for i, part in enumerate(parts)}
+    return np.array([steps.get(part, _NOWHERE) for part in wanted], np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class FormulaCoding:
+    """The `Coding` of a formula, which documents the members that they share.
+
+    The columns are those of `terms`, then of `endogenous`, then of `instruments`.
+    """
+
     formula: str
-    response: Node
+    responses: tuple[Node, ...]
     terms: tuple[Term, ...]
     variables: Mapping[str, Variable]  # by their text
     intercept: bool
-    # "contrasts" has full rank; "levels" keeps every level of a factor with three or more, for
-    # penalised fits; "all" has every column of either, whichever levels turn up later.
     style: str = "all"
-    learnt: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    units: Mapping[str, str] = field(default_factory=dict)  # of the dates and times
+    absorbed: tuple[tuple[str, ...], ...] = ()  # for each effect, the data's columns it crosses
+    endogenous: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
+    learnt: Mapping[str, Constants] = field(default_factory=dict)  # by each transform's text
+    units: Mapping[str, str] = field(default_factory=dict)
+    zones: Mapping[str, str] = field(default_factory=dict)  # of the columns of times that have one
     swept: frozenset[str] = frozenset()  # the variables that only '.' brought in
+    # Models of file format 1 speak language 1, which widens float32 before it compares, and
+    # subtracts days from seconds as they are. Their coefficients suit only those rules.
+    language: int = 2
+
+    @property
+    def all_terms(self) -> tuple[Term, ...]:
+        return self.terms + self.endogenous + self.instruments
+
+    @property
+    def expressions(self) -> list[Node]:
+        return [*self.responses, *(variable.node for variable in self.variables.values())]
+
+    @property
+    def response(self) -> Node:
+        return self.responses[0]
 
     @property
     def response_name(self) -> str:
-        return self.response.label
+        return ", ".join(node.label for node in self.responses)
 
     @property
     def transformed_response(self) -> bool:
-        return self.response.kind != "name"
+        return any(node.kind != "name" for node in self.responses)
 
     @property
     def remarks(self) -> list[str]:
-        return [
-            f"{factor.label} keeps apart the levels {twins[0]!r} and {twins[1]!r}, which differ "
-            "only in letter case or spaces."
-            for factor in self.factors.values()
-            if (twins := factor.twin_levels())
-        ]
+        remarks = [f"{text} is computed in days." for text in self._computed_in_days()]
+        for factor in self.factors.values():
+            if twins := factor.twin_levels():
+                remarks.append(
+                    f"{factor.label} keeps apart the levels {twins[0]!r} and {twins[1]!r}, which "
+                    "differ only in letter case or spaces."
+                )
+        return remarks
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        """The columns of the data that the predictors use."""
-        used = (columns_in(variable.expression) for variable in self.variables.values())
-        return tuple(dict.fromkeys(itertools.chain.from_iterable(used)))
+        return tuple(columns_in(*(variable.node for variable in self.variables.values())))
 
     @cached_property
-    def factors(self) -> dict[str, Variable]:
-        return {text: each for text, each in self.variables.items() if each.kind == "factor"}
+    def response_inputs(self) -> tuple[str, ...]:
+        return tuple(columns_in(*self.responses))
+
+    @cached_property
+    def factors(self) -> dict[str, Factor]:
+        return {text: each for text, each in self.variables.items() if isinstance(each, Factor)}
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        return {factor.label: factor.levels for factor in self.factors.values()}
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        contrasted = {text for stretch in self.stretches for text in stretch.contrasted}
+        return {x.label: x.baseline for text, x in self.factors.items() if text in contrasted}
 
     @cached_property
     def label_columns(self) -> frozenset[str]:
-        """The columns that serve only as factors, and so may hold anything."""
-        labels, numbers = set(), set(columns_in(self.response))
+        labels, numbers = set(), set(self.response_inputs)
         for variable in self.variables.values():
             if variable.kind == "factor" and variable.expression.kind == "name":
                 labels.add(variable.expression.value)
+                numbers.update(columns_in(*variable.operands[1:]))
             else:
-                numbers.update(columns_in(variable.expression))
+                numbers.update(columns_in(*variable.operands))
         return frozenset(labels - numbers)
 
     @cached_property
     def stretches(self) -> list[Stretch]:
         stretches, start = [], 0
-        for term, pieces in enumerate(full_rank_pieces(self.terms, self.factors, self.intercept)):
+        for term, pieces in enumerate(self._pieces()):
             if self.style == "levels" and len(pieces) > 1:
                 pieces = [Piece(pieces[-1].variables, frozenset())]
             for variables, could_contrast in pieces:
@@ -111,7 +155,10 @@ class FormulaCoding:
         names: list[str] = []
         for stretch in self.stretches:
             choices = [
-                [self._part_name(text, part, text in stretch.contrasted) for part in parts]
+                [
+                    self.variables[text].column_name(part, text in stretch.contrasted)
+                    for part in parts
+                ]
                 for text, parts in zip(stretch.variables, stretch.parts, strict=True)
             ]
             names += (":".join(each[::-1]) for each in itertools.product(*choices[::-1]))
@@ -123,22 +170,28 @@ class FormulaCoding:
         for term, group in itertools.groupby(self.stretches, lambda stretch: stretch.term):
             own = list(group)
             columns = range(own[0].start, own[-1].start + own[-1].width)
-            terms.append(TermColumns(self._term_label(term), columns, frozenset(self.terms[term])))
+            variables = frozenset(self.all_terms[term])
+            inputs = frozenset(columns_in(*(self.variables[text].node for text in variables)))
+            terms.append(TermColumns(self._term_label(term), columns, variables, inputs))
         return terms
+
+    def columns_of(self, terms: Sequence[Term]) -> Ints:
+        """Return the columns of some terms, such as `endogenous` or `instruments`."""
+        wanted = set(map(frozenset, terms))
+        chosen = [each.columns for each in self.term_columns if each.variables in wanted]
+        return np.fromiter(itertools.chain(*chosen), np.int64)
+
+    def evaluator(self, values: BatchValues) -> Evaluator:
+        return Evaluator(values, self.learnt, self.zones, self.language)
 
     def for_fit(self, style: str, intercept: bool) -> "FormulaCoding":
         for factor in self.factors.values():
-            if factor.reference is not None and factor.reference not in factor.levels:
-                raise BetahatError(
-                    f"{factor.label!r} names the reference level {factor.reference!r}, which no "
-                    f"row that is used has. {suggestion(factor.reference, factor.levels)}"
-                )
+            factor.check_reference()
         if not self.factors and self.intercept <= intercept:
             return self
         return replace(self, style=style, intercept=self.intercept and intercept)
 
     def pooled(self, other: object) -> "FormulaCoding":
-        """Return the coding that has the levels of both."""
         if other is self:
             return self
         if not isinstance(other, FormulaCoding) or self._outline() != other._outline():
@@ -160,11 +213,7 @@ class FormulaCoding:
             return self
         return replace(self, variables={**self.variables, **grown})
 
-    def positions_in(self, other: "FormulaCoding") -> NDArray[np.int64] | None:
-        """Return where each column, then the response, stands in `other` (−1 if nowhere).
-
-        None means that the columns are the same.
-        """
+    def positions_in(self, other: "FormulaCoding") -> Ints | None:
         if other is self or other.stretches == self.stretches:
             return None
         theirs = {stretch.variables: stretch for stretch in other.stretches}
@@ -173,36 +222,47 @@ class FormulaCoding:
             found = theirs[mine.variables]
             position, stride = np.array([found.start]), 1
             for parts, known in zip(mine.parts, found.parts, strict=True):
-                index = {part: i * stride for i, part in enumerate(known)}
-                steps = np.array([index.get(part, -(2**40)) for part in parts], np.int64)
+                steps = steps_among(known, parts, stride)
                 position, stride = (steps[:, None] + position).ravel(), stride * len(known)
             positions.append(np.maximum(position, -1))
-        return np.concatenate([*positions, [other.width]])
+        return np.concatenate([*positions, other.width + np.arange(len(self.responses))])
 
     def _outline(self) -> object:
-        kinds = [variable.kind for variable in self.variables.values()]
-        return self.response.text, self.terms, self.intercept, kinds, self.units
+        """What two codings must share for their moments to add."""
+        responses = [node.text for node in self.responses]
+        parts = responses, self.terms, self.absorbed, self.endogenous, self.instruments
+        times = self.units, self._computed_in_days()
+        return parts, self.intercept, self.factors.keys(), times
+
+    def _computed_in_days(self) -> list[str]:
+        if not self.units or self.language == 1:
+            return []
+        return [
+            node.text
+            for node in self.expressions
+            if any(mixes_units(each, self.units) for each in walk(node))
+        ]
+
+    def _pieces(self) -> list[list[Piece]]:
+        """The regressors have full rank with the endogenous terms, and with the instruments."""
+        has_constant = self.intercept or bool(self.absorbed)
+        pieces = full_rank_pieces(self.terms + self.endogenous, self.factors, has_constant)
+        if self.instruments:
+            first_stage = full_rank_pieces(
+                self.terms + self.instruments, self.factors, has_constant
+            )
+            pieces += first_stage[len(self.terms) :]
+        return pieces
 
     def _loses_baseline(self, text: str) -> bool:
         """A lone level keeps its column, so that the fit reports it as constant."""
-        count = len(self.variables[text].levels)
+        count = len(self.factors[text].levels)
         return {"all": False, "levels": count == 2, "contrasts": count >= 2}[self.style]
 
     def _parts(self, text: str, contrasted: bool) -> tuple[str, ...]:
-        variable = self.variables[text]
-        if variable.kind == "factor":
-            baseline = variable.baseline if contrasted else None
-            return tuple(level for level in variable.levels if level != baseline)
-        if variable.kind == "number":
-            return ("",)
-        first = int(variable.kind == "poly")  # as formulaic numbers them
-        return tuple(str(first + degree) for degree in range(variable.degree))
-
-    def _part_name(self, text: str, part: str, contrasted: bool) -> str:
-        variable = self.variables[text]
-        if variable.kind == "number":
-            return variable.label
-        return f"{variable.label}[{'T.' if contrasted else ''}{part}]"
+        parts = self.variables[text].parts
+        baseline = self.factors[text].baseline if contrasted else None
+        return tuple(part for part in parts if part != baseline)
 
     def _term_label(self, term: int) -> str:
-        return ":".join(self.variables[text].label for text in self.terms[term])
+        return ":".join(self.variables[text].label for text in self.all_terms[term])

@@ -1,7 +1,8 @@
 """What the columns of X are, with or without a formula. It does not need Polars."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -14,11 +15,16 @@ from betahat.runtime.caching import cached_property
 class TermColumns(NamedTuple):
     label: str
     columns: range
-    variables: frozenset[str]
+    variables: frozenset[str]  # that it multiplies, as the formula writes them
+    inputs: frozenset[str]  # the columns of the data behind those
 
 
 class Coding(Protocol):
     """What the columns of X are, and so how new data becomes X."""
+
+    @property
+    def formula(self) -> str | None:
+        """None for columns that are used as they are."""
 
     @property
     def intercept(self) -> bool: ...
@@ -29,20 +35,51 @@ class Coding(Protocol):
     @property
     def term_columns(self) -> list[TermColumns]: ...
     @property
-    def inputs(self) -> tuple[str, ...]: ...
-    @property
     def response_name(self) -> str: ...
     @property
     def transformed_response(self) -> bool: ...
+
     @property
-    def formula(self) -> str | None: ...
+    def style(self) -> str:
+        """Which levels have columns: "contrasts" has full rank; "levels" keeps every level of a
+        factor with three or more, for penalised fits; "all" has every column of either.
+        """
+
     @property
-    def units(self) -> Mapping[str, str]: ...
+    def inputs(self) -> tuple[str, ...]:
+        """The columns of the data that the predictors use."""
+
     @property
-    def remarks(self) -> Sequence[str]: ...
-    def for_fit(self, style: str, intercept: bool) -> Self: ...
-    def pooled(self, other: object) -> Self: ...
-    def positions_in(self, other: Any) -> Ints | None: ...
+    def label_columns(self) -> Collection[str]:
+        """Those of them that serve only as factors, and so may hold anything."""
+
+    @property
+    def levels(self) -> Mapping[str, tuple[str, ...]]:
+        """Each factor's levels in order, by its label."""
+
+    @property
+    def baselines(self) -> Mapping[str, str]:
+        """The level that each contrasted factor is measured against, by its label."""
+
+    @property
+    def units(self) -> Mapping[str, str]:
+        """The unit of each column of dates or times."""
+
+    @property
+    def remarks(self) -> Sequence[str]:
+        """Sentences for the summary."""
+
+    def for_fit(self, style: str, intercept: bool) -> Self:
+        """Return the coding in another style, and without its intercept unless `intercept`."""
+
+    def pooled(self, other: object) -> Self:
+        """Return the coding that has the levels of both."""
+
+    def positions_in(self, other: Any) -> Ints | None:
+        """Return where each column, then each response, stands in `other` (−1 if nowhere).
+
+        None means that the columns are the same.
+        """
 
 
 @dataclass(frozen=True)
@@ -55,11 +92,9 @@ class PlainCoding:
     response_name: str = "y"
     formula = None
     transformed_response = False
-    remarks = ()
-
-    @property
-    def units(self) -> Mapping[str, str]:
-        return {}
+    style = "all"
+    label_columns = remarks = ()
+    levels = baselines = units = MappingProxyType[str, Any]({})
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -71,7 +106,10 @@ class PlainCoding:
 
     @property
     def term_columns(self) -> list[TermColumns]:
-        return [TermColumns(x, range(j, j + 1), frozenset([x])) for j, x in enumerate(self.names)]
+        return [
+            TermColumns(name, range(j, j + 1), frozenset([name]), frozenset([name]))
+            for j, name in enumerate(self.names)
+        ]
 
     def for_fit(self, style: str, intercept: bool) -> "PlainCoding":
         return self if self.intercept <= intercept else replace(self, intercept=False)

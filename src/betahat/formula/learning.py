@@ -1,21 +1,24 @@
 """Make a coding from a formula and a table, and refuse factors that look like mistakes."""
 
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import polars as pl
 
 from betahat.errors import BetahatError, suggestion
-from betahat.formula import arithmetic
+from betahat.formula.arithmetic import holds_text, is_test, read_variable, unwrapped
 from betahat.formula.coding import FormulaCoding
 from betahat.formula.matrix import computed
-from betahat.formula.polynomials import GaussRule
-from betahat.formula.syntax import Node, column, parse_formula
+from betahat.formula.syntax import FormulaParts, Node, column, parse_formula
 from betahat.formula.terms import Expansion
-from betahat.formula.values import BatchValues, is_text, unit_of
-from betahat.formula.variables import Variable, is_number, read_variable
+from betahat.formula.transforms import columns_in, transforms_to_learn, walk
+from betahat.formula.values import DAYS, BatchValues, is_text, unit_of
+from betahat.formula.variables import Factor, Variable, is_number
+
+Part = Literal["responses", "absorbed", "instruments"]  # those that not every fit can use
 
 _UNNAMED = ("", "Unnamed: 0")  # the second is pandas' name for the first
 
@@ -37,121 +40,168 @@ def check_columns(wanted: Collection[str], names: Sequence[str]) -> None:
 
 
 def read_formula(
-    formula: str, names: Sequence[str], reserved: Collection[str], intercept: bool
+    formula: str,
+    names: Sequence[str],
+    reserved: Collection[str],
+    intercept: bool,
+    accepts: Collection[Part] = (),
 ) -> FormulaCoding:
-    """Return the coding before any row is read. '.' leaves out the `reserved` columns."""
-    response, predictors = parse_formula(formula)
-    if response.kind == "chain" and response.value[0] == "+":
-        raise BetahatError(f"There can be only one response. For a sum, write I({response.text}).")
-    if read_variable(response).kind != "number":
-        raise BetahatError(f"The response {response.text!r} must be one column of numbers.")
-    taken = {*arithmetic.columns_in(response), *reserved, *row_label_columns(names)}
-    expansion = Expansion(predictors, [name for name in names if name not in taken])
-    variables = {text: read_variable(node) for text, node in expansion.nodes.items()}
-    expressions = [response, *(variable.expression for variable in variables.values())]
-    check_columns([name for each in expressions for name in arithmetic.columns_in(each)], names)
-    used = {text: variables[text] for term in expansion.terms for text in term}
-    if (response.text,) in expansion.terms:
-        raise BetahatError(f"{response.label!r} is on both sides of the formula. Remove one.")
-    intercept = intercept and expansion.intercept
-    swept = frozenset(used.keys() - expansion.named)
-    return FormulaCoding(formula, response, tuple(expansion.terms), used, intercept, swept=swept)
+    """Return the coding before any row is read, refusing the parts that are not in `accepts`.
+
+    '.' leaves out the `reserved` columns, and those that the other parts use.
+    """
+    parts, known = parse_formula(formula), set(names)
+    _refuse_parts(parts, accepts)
+    responses = tuple(_read_response(node, known) for node in parts.responses)
+    absorbed = _absorbed_effects(parts.absorbed, known) if parts.absorbed else ()
+    beside = [Expansion(node, []) for node in (parts.endogenous, parts.instruments) if node]
+    variables = {text: read_variable(x, known) for each in beside for text, x in each.nodes.items()}
+    taken = {*reserved, *row_label_columns(names), *itertools.chain(*absorbed)}
+    taken.update(columns_in(*responses, *(each.node for each in variables.values())))
+    regressors = Expansion(parts.regressors, [name for name in names if name not in taken])
+    variables |= {text: read_variable(node, known) for text, node in regressors.nodes.items()}
+    check_columns(columns_in(*responses, *(each.node for each in variables.values())), names)
+    check_columns(list(itertools.chain(*absorbed)), names)
+    endogenous, instruments = (tuple(each.terms) for each in beside) if beside else ((), ())
+    terms = [*regressors.terms, *endogenous, *instruments]
+    _refuse_repeats([*terms, *((node.text,) for node in responses)])
+    return FormulaCoding(
+        formula,
+        responses,
+        tuple(regressors.terms),
+        {text: variables[text] for term in terms for text in term},
+        intercept and regressors.intercept,
+        absorbed=absorbed,
+        endogenous=endogenous,
+        instruments=instruments,
+        swept=frozenset(regressors.nodes.keys() - regressors.named),
+    )
+
+
+def _refuse_parts(parts: FormulaParts, accepts: Collection[Part]) -> None:
+    if len(parts.responses) > 1 and "responses" not in accepts:
+        raise BetahatError("This takes only one response. Fit each of those in cbind() alone.")
+    if parts.instruments and "instruments" not in accepts:
+        raise BetahatError("This cannot use instruments. Leave out the part after the last |.")
+    if parts.absorbed and "absorbed" not in accepts:
+        raise BetahatError(
+            "This cannot absorb the effects after the |. Add each as a factor: y ~ x + C(group)."
+        )
+
+
+def _read_response(node: Node, columns: Collection[str]) -> Node:
+    if node.operator == "+":
+        raise BetahatError(
+            f"A + does not join one response to another. For a sum, write I({node.text})."
+        )
+    variable = read_variable(node, columns)
+    if variable.kind != "number":
+        raise BetahatError(f"The response {node.text!r} must be one column of numbers.")
+    return variable.node
+
+
+def _absorbed_effects(part: Node, columns: Collection[str]) -> tuple[tuple[str, ...], ...]:
+    expansion, name_of = Expansion(part, []), {}
+    for text, node in expansion.nodes.items():
+        variable = read_variable(node, columns)
+        if type(variable) not in (Variable, Factor) or variable.expression.kind != "name":
+            raise BetahatError(
+                f"Cannot absorb {text[:60]!r}. Name columns, as in y ~ x | firm + state:year."
+            )
+        name_of[text] = variable.expression.value
+    effects = (tuple(name_of[text] for text in term) for term in expansion.terms)
+    return tuple(dict.fromkeys(effects))
+
+
+def _refuse_repeats(terms: list[tuple[str, ...]]) -> None:
+    seen = set()
+    for term in terms:
+        if frozenset(term) in seen:
+            raise BetahatError(
+                f"{':'.join(term)!r} is on both sides of a ~ or | in the formula. Remove one."
+            )
+        seen.add(frozenset(term))
 
 
 def with_column_types(coding: FormulaCoding, schema: pl.Schema) -> FormulaCoding:
-    """Make factors of the bare text columns, and choose the units of dates and times."""
-    bare = {
-        text: schema[x.node.value] for text, x in coding.variables.items() if x.node.kind == "name"
-    }
-    flags = {text for text, dtype in bare.items() if dtype == pl.Boolean}
-    both_levels = flags and flags & _lacking_baseline(coding)
+    """Choose the units of dates and times, and make factors of the variables that hold text.
+
+    A true/false variable is 0 and 1, unless that would leave its false rows without a term.
+    """
+    used = (*coding.inputs, *coding.response_inputs)
+    units = {name: unit for name in used if (unit := unit_of(schema[name]))}
+    units |= {name: DAYS for name in _beside_quoted_dates(coding) if is_text(schema[name])}
+    present = {frozenset(term) for term in coding.all_terms}
+    if coding.intercept or coding.absorbed:
+        present.add(frozenset())
+    needs_levels = {text for term in present for text in term if term - {text} not in present}
     factors = {
-        text: replace(coding.variables[text], kind="factor")
-        for text, dtype in bare.items()
-        if is_text(dtype) or text in both_levels
+        text: Factor(variable.node, variable.node)
+        for text, variable in coding.variables.items()
+        if holds_text([variable.node], schema.__getitem__, units)
+        or (text in needs_levels and _is_true_or_false(variable.node, schema))
     }
-    coding = replace(coding, variables={**coding.variables, **factors}) if factors else coding
-    units = {
-        name: unit
-        for name in (*coding.inputs, *arithmetic.columns_in(coding.response))
-        if (unit := unit_of(schema[name])) and name not in coding.label_columns
-    }
-    return replace(coding, units=units) if units else coding
+    coding = replace(coding, variables={**coding.variables, **factors})
+    units = {name: unit for name, unit in units.items() if name not in coding.label_columns}
+    times = {name: dtype for name in units if isinstance(dtype := schema[name], pl.Datetime)}
+    zones = {name: dtype.time_zone for name, dtype in times.items() if dtype.time_zone}
+    return replace(coding, units=units, zones=zones)
 
 
-def _lacking_baseline(coding: FormulaCoding) -> set[str]:
-    """Return the variables that, as 0 and 1, would leave their false rows without a term."""
-    present = {frozenset(term) for term in coding.terms}
-    present |= {frozenset()} if coding.intercept else set()
-    return {text for term in present for text in term if term - {text} not in present}
+def _beside_quoted_dates(coding: FormulaCoding) -> list[str]:
+    """Return the columns that, like day in I(day >= '2024-02-01'), can only be meant as dates."""
+    return [
+        child.value
+        for node in itertools.chain(*map(walk, coding.expressions))
+        if node.operator in ("<", "<=", ">", ">=", "-")
+        and any(each.kind == "text" and each.value[:4].isdigit() for each in node.children)
+        for child in node.children
+        if child.kind == "name"
+    ]
+
+
+def _is_true_or_false(node: Node, schema: pl.Schema) -> bool:
+    inner = unwrapped(node)
+    return is_test(inner) or (inner.kind == "name" and schema[inner.value] == pl.Boolean)
 
 
 def with_constants(coding: FormulaCoding, reduce: Callable[[Any, Any], Any]) -> FormulaCoding:
-    """Learn scale(), center() and poly() as R does, from each one's own non-missing values.
+    """Learn each transform's constants as R does, from its own argument's non-missing values.
 
-    `reduce` makes a pass over the batches. It takes one for each depth of nesting.
+    `reduce` makes a pass over the batches. A transform waits for those inside it.
     """
-    wanted = _to_learn(coding)
-    while wanted:
+    waiting = transforms_to_learn(*coding.expressions)
+    totals: dict[str, Any] = {}
+    while waiting:
         ready = {
-            text: (node, expression, degree)
-            for text, (node, expression, degree) in wanted.items()
-            if not any(inner.text in wanted for inner in expression.walk())
+            text: transform
+            for text, transform in waiting.items()
+            if not any(inner.text in waiting for inner in walk(transform.expression))
         }
-        rules = reduce(
-            _summariser(coding, ready), lambda a, b: [x + y for x, y in zip(a, b, strict=True)]
-        )
-        learnt = {
-            text: _constants(wanted.pop(text)[0], rule)
-            for text, rule in zip(ready, rules, strict=True)
-        }
-        coding = replace(coding, learnt={**coding.learnt, **learnt})
+        totals = reduce(partial(_summaries, coding, ready, totals), _merged)
+        for text, transform in ready.items():
+            if (constants := transform.conclude(totals[text])) is not None:
+                coding = replace(coding, learnt={**coding.learnt, text: constants})
+                del waiting[text], totals[text]
     return coding
 
 
-def constants_needed(coding: FormulaCoding) -> dict[str, int]:
-    """Return how many constants each learnt function needs."""
+def _summaries(
+    coding: FormulaCoding,
+    transforms: Mapping[str, Variable],
+    earlier: Mapping[str, Any],
+    frame: pl.DataFrame,
+    start: int,
+) -> dict[str, Any]:
+    values = BatchValues(frame, start, coding.units)
     return {
-        text: 2 + 2 * degree * (node.value == "poly")
-        for text, (node, _, degree) in _to_learn(coding).items()
+        text: each.learn(computed(each.expression, values, coding, strict=False), earlier.get(text))
+        for text, each in transforms.items()
     }
 
 
-def _to_learn(coding: FormulaCoding) -> dict[str, tuple[Node, Node, int]]:
-    wanted = {}
-    for variable in (Variable(coding.response, coding.response), *coding.variables.values()):
-        for node in variable.expression.walk():
-            if node.kind == "call" and node.value in arithmetic.LEARNT:
-                wanted[node.text] = node, node.children[0], 1
-        if variable.kind == "poly":
-            wanted[variable.node.text] = variable.node, variable.expression, variable.degree
-    return wanted
-
-
-def _summariser(coding: FormulaCoding, ready: dict[str, tuple[Node, Node, int]]) -> Any:
-    def summarise(frame: pl.DataFrame, start: int) -> list[GaussRule]:
-        values = BatchValues(frame, start, coding.units)
-        return [
-            GaussRule.of(computed(expression, values, coding, strict=False), degree)
-            for _, expression, degree in ready.values()
-        ]
-
-    return summarise
-
-
-def _constants(node: Node, rule: GaussRule) -> tuple[float, ...]:
-    centres, spreads = rule.recurrence() if rule.count else ([0.0], [])
-    if node.value == "center":
-        return rule.origin + centres[0], 1.0
-    if len(spreads) < rule.degree:
-        raise BetahatError(
-            f"{node.text[:60]} needs at least {rule.degree + 1} distinct values, but there are "
-            f"{len(centres) if rule.count else 0}. Lower the degree or leave it out."
-        )
-    if node.value == "scale":
-        return rule.origin + centres[0], spreads[0] * (rule.count / (rule.count - 1)) ** 0.5
-    steps = (value for pair in zip(centres, spreads, strict=False) for value in pair)
-    return float(rule.count), rule.origin, *steps
+def _merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    return {text: first[text] + second[text] for text in first}
 
 
 def check_factors(coding: FormulaCoding, rows: int) -> None:

@@ -1,20 +1,20 @@
 """Turn a batch's rows into the columns that a coding describes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError, listing
-from betahat.formula import arithmetic, polynomials
-from betahat.formula.coding import FormulaCoding, Stretch
+from betahat.formula.coding import FormulaCoding, Stretch, steps_among
 from betahat.formula.syntax import Node
+from betahat.formula.transforms import columns_in
 from betahat.formula.values import BatchValues, distinct_levels
-from betahat.formula.variables import Variable, is_number, level_name
+from betahat.formula.variables import Factor, Variable, is_number, level_name
 from betahat.matrices import Mixed
 
 Distinct = Mapping[str, tuple[Ints, list[str]]]  # for each factor: rows' codes, and their names
@@ -22,45 +22,57 @@ Distinct = Mapping[str, tuple[Ints, list[str]]]  # for each factor: rows' codes,
 _DENSE_CELLS = 12  # a term with more combinations of levels than this is held sparse
 
 
+class _Entries(NamedTuple):
+    """A stretch's entries: in each row, column `cell + offset` holds that offset's value."""
+
+    cell: Ints | None  # negative at a baseline; None if there is no factor
+    by_offset: dict[int, Any]
+
+
 def computed(node: Node, values: BatchValues, coding: FormulaCoding, strict: bool) -> Floats:
     """Evaluate an expression, refusing a row where it is undefined unless `strict` is off."""
     if node.kind == "name":
         return values.numbers(node.value)
     with np.errstate(all="ignore"):
-        result: Floats = arithmetic.evaluate(node, values, coding.learnt)
+        result: Floats = coding.evaluator(values).numbers(node)
     finite = np.isfinite(result)
-    if finite.all() or not strict:
-        return result if finite.all() else np.where(finite, result, np.nan)
-    row = int(np.argmin(finite))
-    inputs = ", ".join(
-        f"{name} = {values.series(name)[row]!r}"
-        for name in list(dict.fromkeys(arithmetic.columns_in(node)))[:3]
-    )
-    raise BetahatError(
-        f"{node.text[:60]} is {'undefined' if np.isnan(result[row]) else 'infinite'} in row "
-        f"{values.row_number(row):,}, where {inputs}. Change the transformation or drop that row."
+    if finite.all():
+        return result
+    if strict:
+        row = int(np.argmin(finite))
+        raise _not_finite(node, values, row, "undefined" if np.isnan(result[row]) else "infinite")
+    return np.where(finite, result, np.nan)
+
+
+def responses(coding: FormulaCoding, values: BatchValues, strict: bool) -> Floats:
+    """Return y: a vector for one response, and a column for each of several."""
+    columns = [computed(node, values, coding, strict) for node in coding.responses]
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+def _not_finite(node: Node, values: BatchValues, row: int, what: str) -> BetahatError:
+    inputs = ", ".join(f"{name} = {values.series(name)[row]!r}" for name in columns_in(node)[:3])
+    return BetahatError(
+        f"{node.text[:60]} is {what} in row {values.row_number(row):,}, where {inputs}. "
+        "Change the transformation or drop that row."
     )
 
 
 def find_levels(coding: FormulaCoding, values: BatchValues, strict: bool) -> Distinct:
-    return {
-        text: distinct_levels(
-            values.series(factor.expression.value)
-            if factor.expression.kind == "name"
-            else _truth_or_number(
-                factor.expression, computed(factor.expression, values, coding, strict)
-            ),
-            factor.label,
-        )
-        for text, factor in coding.factors.items()
-    }
-
-
-def _truth_or_number(node: Node, result: Floats) -> NDArray[Any]:
-    while node.kind == "bracket" or (node.kind, node.value) == ("call", "I"):
-        node = node.children[0]
-    is_test = node.kind == "chain" and node.value[0][0] in "<>=!&|"
-    return result == 1 if is_test else result
+    """Return each factor's distinct values. Unless `strict`, drop rows where one is undefined."""
+    distinct = {}
+    for text, factor in coding.factors.items():
+        with np.errstate(all="ignore"):
+            series = coding.evaluator(values).levels(factor.expression)
+        if series.null_count() and strict:
+            raise _not_finite(
+                factor.expression, values, series.is_null().arg_true()[0], "undefined"
+            )
+        if series.null_count():
+            values.keep(series.is_not_null().to_numpy())
+            return find_levels(coding, values, strict)
+        distinct[text] = distinct_levels(series, factor.label)
+    return distinct
 
 
 def with_levels_of(coding: FormulaCoding, values: BatchValues, distinct: Distinct) -> FormulaCoding:
@@ -71,7 +83,7 @@ def with_levels_of(coding: FormulaCoding, values: BatchValues, distinct: Distinc
         if declared and (strangers := sorted(set(names) - set(declared))):
             raise BetahatError(f"{factor.label!r} leaves out the levels {listing(strangers)}.")
         if not declared and factor.expression.kind == "name":
-            dtype = values.series(factor.expression.value).dtype
+            dtype = values.dtype(factor.expression.value)
             declared = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
         found[text] = factor.with_levels(names, declared)
     return replace(coding, variables={**coding.variables, **found}) if found else coding
@@ -95,7 +107,7 @@ def level_codes(
     return codes
 
 
-def _positions(factor: Variable, names: list[str]) -> Ints:
+def _positions(factor: Factor, names: list[str]) -> Ints:
     """Match by name, or failing that as a file would have spelt it: " a" is "a", "02" is "2"."""
     index = {level: i for i, level in enumerate(factor.levels)}
     if not index.keys() >= set(names):
@@ -125,12 +137,11 @@ def design_matrix(
     X, start = np.empty((sum(each.width for each in dense), values.n)), 0
     with np.errstate(all="ignore"):
         for stretch in dense:
-            cell, products = _products(stretch, coding, columns, codes)
-            _fill(X[start : start + stretch.width], cell, products)
+            _fill(X[start : start + stretch.width], _entries(stretch, coding, columns, codes))
             start += stretch.width
         if not sparse:
             return X.T
-        entries = [_products(stretch, coding, columns, codes) for stretch in sparse]
+        entries = [_entries(stretch, coding, columns, codes) for stretch in sparse]
     return Mixed(X.T, _compressed(sparse, entries, values.n), _spanned(dense), _spanned(sparse))
 
 
@@ -156,59 +167,50 @@ def _by_storage(coding: FormulaCoding) -> tuple[list[Stretch], list[Stretch]]:
 def _numeric_columns(
     variable: Variable, values: BatchValues, coding: FormulaCoding, strict: bool
 ) -> list[Floats]:
-    x = computed(variable.expression, values, coding, strict)
     if variable.kind == "number":
-        return [x]
+        return [computed(variable.node, values, coding, strict)]
+    x = computed(variable.expression, values, coding, strict)
     with np.errstate(all="ignore"):
-        if variable.kind == "poly":
-            return polynomials.orthogonal(x, coding.learnt[variable.node.text])
-        return [x**degree for degree in range(1, variable.degree + 1)]
+        return list(variable.apply(x, coding.learnt.get(variable.node.text, ())))
 
 
 def _cells(stretch: Stretch, coding: FormulaCoding) -> int:
-    cells = 1
-    for text, parts in zip(stretch.variables, stretch.parts, strict=True):
-        cells *= len(parts) if text in coding.factors else 1
-    return cells
+    pairs = zip(stretch.variables, stretch.parts, strict=True)
+    return math.prod(len(parts) for text, parts in pairs if text in coding.factors)
 
 
-def _products(
+def _entries(
     stretch: Stretch,
     coding: FormulaCoding,
     columns: Mapping[str, list[Floats]],
     codes: Mapping[str, Ints],
-) -> tuple[Ints | None, list[tuple[int, Any]]]:
-    """Return each row's cell, and (offset, value) pairs: column cell + offset holds the value.
-
-    A row at a baseline has a negative cell.
-    """
+) -> _Entries:
     cell: Ints | None = None
-    products: list[tuple[int, Any]] = [(0, None)]
+    products: dict[int, Any] = {0: None}  # None stands for 1, to spare a multiplication
     stride = 1
     for text, parts in zip(stretch.variables, stretch.parts, strict=True):
-        if text in coding.factors:
-            index = {part: i * stride for i, part in enumerate(parts)}
-            steps = [index.get(level, -(2**40)) for level in coding.factors[text].levels]
-            own = np.array(steps, np.int64)[codes[text]]
+        if text in codes:
+            own = steps_among(parts, coding.factors[text].levels, stride)[codes[text]]
             cell = own if cell is None else cell + own
-        else:
-            products = [
-                (offset + j * stride, x if value is None else value * x)
+        if text in columns:
+            products = {
+                offset + j * stride: x if value is None else value * x
                 for j, x in enumerate(columns[text])
-                for offset, value in products
-            ]
+                for offset, value in products.items()
+            }
         stride *= len(parts)
-    return cell, [(offset, 1.0 if value is None else value) for offset, value in products]
+    return _Entries(cell, {offset: 1.0 if x is None else x for offset, x in products.items()})
 
 
-def _fill(columns: Floats, cell: Ints | None, products: list[tuple[int, Any]]) -> None:
+def _fill(columns: Floats, entries: _Entries) -> None:
+    cell, by_offset = entries
     if cell is None:
-        for offset, value in products:
+        for offset, value in by_offset.items():
             columns[offset] = value
         return
     columns[:] = 0.0
     rows, at = np.arange(len(cell)), np.maximum(cell, 0)
-    for offset, value in products:
+    for offset, value in by_offset.items():
         columns[at + offset, rows] = (cell >= 0) * value
 
 
@@ -216,8 +218,8 @@ def _compressed(stretches: list[Stretch], entries: list[Any], n: int) -> Any:
     from scipy.sparse import csr_array
 
     indices, data, start = [], [], 0
-    for stretch, (cell, products) in zip(stretches, entries, strict=True):
-        for offset, value in products:
+    for stretch, (cell, by_offset) in zip(stretches, entries, strict=True):
+        for offset, value in by_offset.items():
             indices.append(np.maximum(cell, 0) + (start + offset))
             data.append((cell >= 0) * value)
         start += stretch.width

@@ -3,16 +3,16 @@
 import functools
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from lark import Lark, Token, Transformer, UnexpectedInput
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
 from betahat import limits
 from betahat.errors import BetahatError
 
 _NAME = r"(?:[A-Za-z_]|\.[A-Za-z_.]|[^\x00-\x7f\s])(?:[A-Za-z0-9_.]|[^\x00-\x7f\s])*"
 _GRAMMAR = rf"""
-    formula: either "~" either
+    formula: either "~" either ("~" either)?
     ?either: both (OR both)*
     ?both: comparison (AND comparison)*
     ?comparison: sum (COMPARE sum)?
@@ -60,12 +60,23 @@ class Node:
     def label(self) -> str:
         return str(self.value) if self.kind == "name" else self.text
 
-    def walk(self) -> list["Node"]:
-        """Return this node and all below it, inner ones first."""
-        return [*(node for child in self.children for node in child.walk()), self]
+    @property
+    def operator(self) -> str | None:
+        """A chain's first operator. The others have the same precedence."""
+        return self.value[0] if self.kind == "chain" else None
 
-    def columns(self) -> list[str]:
-        return [node.value for node in self.walk() if node.kind == "name"]
+    def is_call(self, *functions: str) -> bool:
+        return self.kind == "call" and self.value in functions
+
+
+class FormulaParts(NamedTuple):
+    """The pieces of `responses ~ regressors | absorbed | endogenous ~ instruments`."""
+
+    responses: tuple[Node, ...]
+    regressors: Node
+    absorbed: Node | None
+    endogenous: Node | None
+    instruments: Node | None
 
 
 def column(name: str) -> Node:
@@ -74,12 +85,22 @@ def column(name: str) -> Node:
 
 
 @functools.lru_cache(maxsize=64)
-def parse_formula(text: str) -> tuple[Node, Node]:
-    """Return the response and the right-hand side."""
+def parse_formula(text: str) -> FormulaParts:
     if "~" not in text:
         raise BetahatError(f"The formula {text[:60]!r} has no ~. Write it as 'response ~ a + b'.")
-    response, predictors = _parse(text, "formula")
-    return response, predictors
+    sides = _parse(text, "formula")
+    left, right = sides[:2]
+    instruments = sides[2] if len(sides) == 3 else None
+    regressors, *after_bars = right.children if right.operator == "|" else [right]
+    endogenous = after_bars.pop() if instruments and after_bars else None
+    if len(after_bars) > 1 or (instruments and not endogenous):
+        raise BetahatError(
+            "Cannot tell the parts of the formula apart. Write absorbed effects as "
+            "'y ~ x | firm + year', and instruments last, as in 'y ~ x | firm | price ~ cost'."
+        )
+    responses = left.children if left.is_call("cbind") and left.children else (left,)
+    absorbed = after_bars[0] if after_bars else None
+    return FormulaParts(responses, regressors, absorbed, endogenous, instruments)
 
 
 def parse_expression(text: str) -> Node:
@@ -97,7 +118,7 @@ def _parse(text: str, start: str) -> Any:
         return _parser().parse(text, start=start)
     except UnexpectedInput as error:
         at = error.pos_in_stream or 0
-        if getattr(getattr(error, "token", None), "type", "") == "$END":
+        if isinstance(error, UnexpectedToken) and error.token.type == "$END":
             raise BetahatError(
                 f"The formula ends too early, at {text[-30:]!r}. A term or a bracket is missing."
             ) from None
@@ -127,6 +148,8 @@ def _joined(nodes: list[Node]) -> str:
 
 
 class _Builder(Transformer[Token, Any]):
+    """Lark calls the method that has the name of each rule of the grammar."""
+
     def formula(self, parts: list[Node]) -> list[Node]:
         return parts
 

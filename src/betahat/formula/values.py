@@ -1,16 +1,17 @@
 """Read the columns of a batch as numbers or as levels."""
 
+import datetime as dt
 from collections.abc import Mapping
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from betahat import limits
 from betahat.array_types import Ints
 from betahat.errors import BetahatError
-from betahat.formula.variables import is_number, level_name, too_many_levels
+from betahat.formula.variables import check_level_count, is_number, level_name
 
 DAYS = "days since 1970-01-01"
 SECONDS = "seconds since 1970-01-01 UTC"
@@ -21,7 +22,7 @@ _UNITS: dict[Any, str] = {
     pl.Time: "seconds of the day",
 }
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-_DAY = 86_400
+DAY = 86_400  # seconds
 
 
 def unit_of(dtype: Any) -> str | None:
@@ -32,13 +33,31 @@ def is_text(dtype: Any) -> bool:
     return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
 
 
+def quoted_time(text: str, unit: str, zone: str | None) -> float:
+    """Return an ISO 8601 date or time in `unit`. Without an offset it is on the clock of `zone`."""
+    of_day = unit == _UNITS[pl.Time]
+    try:
+        moment = dt.datetime.fromisoformat(f"1970-01-01 {text}" if of_day else text)
+    except ValueError:
+        moment = None
+    if moment is None or unit == _UNITS[pl.Duration]:
+        raise BetahatError(
+            f"Cannot read {text[:40]!r} as {unit}. Write a date as '2024-02-01' or "
+            "'2024-02-01 09:30', a time of day as '09:30', and a duration as a number of seconds."
+        )
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=ZoneInfo(zone) if zone else dt.UTC)
+    return moment.timestamp() / (DAY if unit == DAYS else 1)
+
+
 class BatchValues:
     """Some rows of a batch: all, until `keep` narrows them."""
 
     def __init__(self, frame: pl.DataFrame, start: int, units: Mapping[str, str]) -> None:
         self.n = frame.height
         self.kept: Ints | None = None
-        self._frame, self._start, self._units = frame, start, units
+        self.units = units  # in which the dates and times are wanted
+        self._frame, self._start = frame, start
         self._numbers: dict[str, NDArray[np.float64]] = {}
 
     def keep(self, wanted: NDArray[np.bool_]) -> None:
@@ -48,6 +67,9 @@ class BatchValues:
     def row_number(self, row: int) -> int:
         """Return the input's row, counted from 1."""
         return self._start + 1 + int(row if self.kept is None else self.kept[row])
+
+    def dtype(self, name: str) -> pl.DataType:
+        return self._frame.get_column(name).dtype
 
     def series(self, name: str) -> pl.Series:
         series = self._frame.get_column(name)
@@ -61,15 +83,11 @@ class BatchValues:
             return np.isnan(values) if len(values) and np.isnan(values.min()) else None
         return series.is_null().to_numpy() if series.null_count() else None
 
-    def numbers(self, name: str) -> NDArray[np.float64]:
+    def numbers(self, name: str, keep_float32: bool = False) -> NDArray[np.float64]:
+        if keep_float32 and self.dtype(name) == pl.Float32:
+            return self.series(name).to_numpy()
         values = self._all_numbers(name)
         return values if self.kept is None else values[self.kept]
-
-    def equals_text(self, name: str, text: str) -> NDArray[np.float64]:
-        series = self.series(name)
-        if not is_text(series.dtype) and series.null_count() < len(series):
-            raise BetahatError(f"Column {name!r} is not text, so it cannot equal {text!r}.")
-        return (series.cast(pl.String).str.strip_chars() == text.strip()).cast(float).to_numpy()
 
     def _all_numbers(self, name: str) -> NDArray[np.float64]:
         if name not in self._numbers:
@@ -77,48 +95,55 @@ class BatchValues:
         return self._numbers[name]
 
     def _converted(self, series: pl.Series, name: str) -> NDArray[np.float64]:
-        dtype, wanted = series.dtype, self._units.get(name)
-        if wanted is None and (dtype.is_numeric() or dtype == pl.Boolean):
-            return (series if dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
+        wanted = self.units.get(name)
+        if wanted is None and (series.dtype.is_numeric() or series.dtype == pl.Boolean):
+            return (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
         if series.null_count() == len(series):
             return np.full(len(series), np.nan)
-        found = unit_of(dtype)
+        if wanted in (DAYS, SECONDS) and is_text(series.dtype):
+            series = _iso_dates(series)
+        found = unit_of(series.dtype)
         if found is None or (found != wanted and {found, wanted} != {DAYS, SECONDS}):
             raise self._wrong_type(series, name, wanted)
         ticks: NDArray[np.float64] = series.to_physical().cast(pl.Float64).to_numpy()
         if found == DAYS:
-            return ticks if wanted == DAYS else ticks * _DAY
-        per_second: int = _TICKS_A_SECOND[getattr(dtype, "time_unit", "ns")]
-        return ticks / (per_second * _DAY if wanted == DAYS else per_second)
+            return ticks if wanted == DAYS else ticks * DAY
+        tick = (
+            series.dtype.time_unit if isinstance(series.dtype, pl.Datetime | pl.Duration) else "ns"
+        )
+        return ticks / (_TICKS_A_SECOND[tick] * (DAY if wanted == DAYS else 1))
 
     def _wrong_type(self, series: pl.Series, name: str, unit: str | None) -> BetahatError:
-        cells = ((row, cell) for row, cell in enumerate(series.head(10_000)) if cell is not None)
-        examples = sorted(cells, key=lambda pair: is_number(str(pair[1])))
-        where = "".join(
-            f", such as {str(cell)[:40]!r} in row {self._start + row + 1:,}"
-            for row, cell in examples[:1]
-            if not series.dtype.is_nested()
-        )
+        cells = [(row, str(x)) for row, x in enumerate(series.head(10_000)) if x is not None]
         found = "text" if is_text(series.dtype) else f"values of type {series.dtype}"
+        if cells and not series.dtype.is_nested():
+            row, cell = next((each for each in cells if not is_number(each[1])), cells[0])
+            found += f", such as {cell[:40]!r} in row {self._start + row + 1:,}"
         return BetahatError(
             f"Column {name!r} must hold {'dates or times' if unit else 'numbers'} here, but holds "
-            f"{found}{where}. Convert or correct the column."
+            f"{found}. Convert or correct the column."
         )
 
 
-def distinct_levels(values: Any, label: str) -> tuple[Ints, list[str]]:
+def _iso_dates(series: pl.Series) -> pl.Series:
+    """Return the text as dates if all of it is written as 2024-02-01, and otherwise as it is."""
+    dates = series.cast(pl.String).str.to_date("%F", strict=False)
+    has_full_year = series.cast(pl.String).str.contains(r"^\d{4}-").all()
+    return dates if has_full_year and dates.null_count() == series.null_count() else series
+
+
+def distinct_levels(series: pl.Series, label: str) -> tuple[Ints, list[str]]:
     """Return each row's index into the distinct values, and their names. None is missing."""
-    if isinstance(values, pl.Series) and is_text(values.dtype):
-        distinct = values.unique().cast(pl.String)
-        if len(distinct) > limits.FACTOR_LEVELS:
-            raise too_many_levels(label)
-        codes = values.cast(pl.Enum(distinct)).to_physical().to_numpy()
-        return codes.astype(np.int64), distinct.to_list()
-    series = pl.Series(values)
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
         raise BetahatError(f"{label!r} must hold numbers, text or dates, not {series.dtype}.")
-    distinct = series.unique().sort()
-    if len(distinct) > limits.FACTOR_LEVELS:
-        raise too_many_levels(label)
+    distinct = series.unique()
+    check_level_count(label, len(distinct))
+    if is_text(series.dtype):
+        distinct = distinct.cast(pl.String)
+        codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        return codes.astype(np.int64), distinct.to_list()
+    distinct = distinct.sort()
     codes = np.searchsorted(distinct.to_physical().to_numpy(), series.to_physical().to_numpy())
+    if series.dtype == pl.Float32:  # by the digits that it prints: 0.2, not 0.20000000298
+        distinct = distinct.cast(pl.String).cast(pl.Float64)
     return codes, [level_name(value) for value in distinct.to_list()]

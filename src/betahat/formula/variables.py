@@ -1,44 +1,135 @@
-"""What a term multiplies: a number, a polynomial basis or a factor."""
+"""What a term multiplies: a number, a factor, or what a transform makes of a number."""
 
 import math
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 from betahat import limits
-from betahat.errors import BetahatError
-from betahat.formula import arithmetic
+from betahat.array_types import Floats
+from betahat.errors import BetahatError, suggestion
 from betahat.formula.syntax import Node
 
+Constants = tuple[float, ...]
+
 _TRUTH = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
+_SYNONYMS = {"reference": "ref", "base": "ref", "contrasts": "ref"}
 
 
 @dataclass(frozen=True)
 class Variable:
+    """A number used as it is, and the base class of the transforms in `transforms.TRANSFORMS`.
+
+    A transform overrides what it needs of these steps:
+
+    - learn: `learn` summarises the values of one batch;
+    - merge: summaries add with `+`, and `conclude` makes constants of their total;
+    - apply: `apply` makes columns from values and constants;
+    - name: `parts` and `column_name`;
+    - save: the model file holds the `constant_count` constants, and `could_have_learnt` checks
+      them when it is read.
+    """
+
     node: Node  # as written
-    expression: Node  # what is computed from the columns
-    kind: str = "number"  # or "factor", "poly" (orthogonal) or "powers" (raw)
-    degree: int = 1
-    levels: tuple[str, ...] = ()  # those seen in training, in order
-    declared: tuple[str, ...] = ()  # the order that the column's type or `levels=` gives
-    reference: str | None = None
+    expression: Node  # what is computed from the columns, and then transformed
+    kind: ClassVar[Literal["number", "basis", "factor"]] = "number"
+
+    @classmethod
+    def read(cls, node: Node) -> Self:
+        """Interpret the arguments of a call."""
+        return cls(node, Arguments(node, ["x"], f"{node.value}(x)")["x"])
 
     @property
     def label(self) -> str:
         return self.node.label
 
-    def with_levels(self, levels: Iterable[str], declared: tuple[str, ...]) -> "Variable":
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        """The arguments that are computed from the data."""
+        return (self.expression,)
+
+    @property
+    def constant_count(self) -> int:
+        return 0
+
+    def learn(self, x: Floats, earlier: Any) -> Any:
+        """Summarise a batch, which may hold NaN. `earlier` is the last pass's total, or None."""
+        raise NotImplementedError
+
+    def conclude(self, total: Any) -> Constants | None:
+        """Return the constants, or None to ask for another pass."""
+        raise NotImplementedError
+
+    def could_have_learnt(self, constants: Constants) -> bool:
+        return True
+
+    def apply(self, x: Any, constants: Constants) -> Any:
+        """Return a number's column, a basis's columns, or a factor's value in each row."""
+        return x
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """What tells the variable's columns apart."""
+        return ("",)
+
+    def column_name(self, part: str, contrasted: bool) -> str:
+        if self.kind == "number":
+            return self.label
+        return f"{self.label}[T.{part}]" if contrasted else f"{self.label}[{part}]"
+
+
+@dataclass(frozen=True)
+class Factor(Variable):
+    """C(x), or a variable that holds text. Its levels are learnt by the fit's own first pass."""
+
+    levels: tuple[str, ...] = ()  # those seen in training, in order
+    declared: tuple[str, ...] = ()  # the order that the column's type or `levels=` gives
+    reference: str | None = None
+    kind = "factor"
+    FUNCTIONS = ("C", "factor", "as.factor", "relevel")
+
+    @classmethod
+    def read(cls, node: Node) -> Self:
+        usage = "C(x), C(x, ref='a') or C(x, levels=['a', 'b']); contrasts are treatment contrasts"
+        given = Arguments(node, ["x", "ref", "levels"], usage)
+        x, reference = given["x"], given.get("ref")
+        factor = replace(cls.read(x), node=node) if x.is_call(*cls.FUNCTIONS) else cls(node, x)
+        if reference and reference.is_call("Treatment", "contr.treatment", "treatment"):
+            reference = Arguments(reference, ["ref"], usage)["ref"] if reference.children else None
+        if reference and reference.text not in ("Treatment", "contr.treatment"):
+            factor = replace(factor, reference=given.level(reference))
+        if "levels" in given:
+            declared = dict.fromkeys(map(given.level, given.several("levels")))
+            factor = replace(factor, declared=tuple(declared))
+        return factor
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return self.levels
+
+    @property
+    def baseline(self) -> str:
+        return self.levels[0] if self.reference is None else self.reference
+
+    def with_levels(self, levels: Iterable[str], declared: tuple[str, ...]) -> Self:
         """Order the levels as declared, or else by value if all are numbers, or else as text."""
         present = set(levels)
-        if len(present) > limits.FACTOR_LEVELS:
-            raise too_many_levels(self.label)
+        check_level_count(self.label, len(present))
         if present <= set(declared):
             ordered = [level for level in declared if level in present]
         else:
             ordered, declared = sorted(present), ()
             if all(map(is_number, ordered)):
                 ordered.sort(key=float)
-        return replace(self, kind="factor", levels=tuple(ordered), declared=declared)
+        return replace(self, levels=tuple(ordered), declared=declared)
+
+    def check_reference(self) -> None:
+        if self.reference is not None and self.reference not in self.levels:
+            raise BetahatError(
+                f"{self.label!r} names the reference level {self.reference!r}, which no "
+                f"row that is used has. {suggestion(self.reference, self.levels)}"
+            )
 
     def twin_levels(self) -> tuple[str, str] | None:
         """Return two levels that differ only in letter case or width, spaces or a final point."""
@@ -49,16 +140,54 @@ class Variable:
                 return twin, level
         return None
 
-    @property
-    def baseline(self) -> str:
-        return self.levels[0] if self.reference is None else self.reference
+
+class Arguments(dict[str, Node]):
+    """A call's arguments, matched by position or keyword to `names`. The first is required."""
+
+    def __init__(self, call: Node, names: list[str], usage: str) -> None:
+        self.misuse = BetahatError(f"Cannot read {call.text[:60]!r}. Write it as {usage}.")
+        for position, child in enumerate(call.children):
+            if child.kind == "keyword":
+                name, value = _SYNONYMS.get(child.value, child.value), child.children[0]
+            else:
+                name, value = names[min(position, len(names) - 1)], child
+            if name not in names or name in self:
+                raise self.misuse
+            self[name] = value
+        if names[0] not in self:
+            raise self.misuse
+
+    def flag(self, name: str, default: bool) -> bool:
+        if name in self and self[name].text not in _TRUTH:
+            raise self.misuse
+        return _TRUTH[self[name].text] if name in self else default
+
+    def whole_number(self, name: str, default: int, allowed: range) -> int:
+        if name in self and self[name].value not in allowed:
+            raise self.misuse
+        return int(self[name].value) if name in self else default
+
+    def several(self, name: str) -> tuple[Node, ...]:
+        """Return the items of [a, b] or c(a, b), or a lone value."""
+        node = self[name]
+        return node.children if node.kind == "series" or node.is_call("c") else (node,)
+
+    def level(self, literal: Node) -> str:
+        if literal.text in _TRUTH:
+            return str(_TRUTH[literal.text])
+        if literal.kind in ("text", "number"):
+            return level_name(literal.value)
+        if literal.kind == "sign" and is_number(literal.text):
+            return level_name(float(literal.text))
+        raise self.misuse
 
 
-def too_many_levels(label: str) -> BetahatError:
-    return BetahatError(
-        f"{label!r} has more than the limit of {limits.FACTOR_LEVELS:,} levels. "
-        "Leave it out, or group its rare levels."
-    )
+def check_level_count(label: str, count: int) -> None:
+    if count > limits.FACTOR_LEVELS:
+        raise BetahatError(
+            f"{label!r} has more than the limit of {limits.FACTOR_LEVELS:,} levels. "
+            "Leave it out, or group its rare levels."
+        )
 
 
 def is_number(text: str) -> bool:
@@ -73,76 +202,3 @@ def level_name(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
         return str(int(value))
     return str(value)
-
-
-def read_variable(node: Node) -> Variable:
-    """Interpret a variable's text. A bare column is a number until its type says otherwise."""
-    if node.kind == "call" and node.value == "poly":
-        variable = _polynomial(node)
-    elif node.kind == "call" and node.value in arithmetic.WHOLE_TERMS:
-        variable = _factor(node)
-    else:
-        variable = Variable(node, node)
-    arithmetic.check(variable.expression)
-    if not arithmetic.columns_in(variable.expression):
-        raise BetahatError(f"{node.text[:60]!r} uses no column of the data.")
-    return variable
-
-
-def _arguments(node: Node, names: list[str], usage: str) -> dict[str, Node]:
-    """Match a call's arguments, by position or keyword, to `names`; the first is required."""
-    found: dict[str, Node] = {}
-    for position, child in enumerate(node.children):
-        by_keyword = child.kind == "keyword"
-        name = child.value if by_keyword else names[min(position, len(names) - 1)]
-        name = "ref" if name in ("reference", "base", "contrasts") else name
-        if name not in names or name in found:
-            raise _misused(node, usage)
-        found[name] = child.children[0] if by_keyword else child
-    if names[0] not in found:
-        raise _misused(node, usage)
-    return found
-
-
-def _misused(node: Node, usage: str) -> BetahatError:
-    return BetahatError(f"Cannot read {node.text[:60]!r}. Write it as {usage}.")
-
-
-def _polynomial(node: Node) -> Variable:
-    usage = f"poly(x, 3) or poly(x, 3, raw=True), with a degree from 1 to {limits.POLY_DEGREE}"
-    given = _arguments(node, ["x", "degree", "raw"], usage)
-    degree = given["degree"].value if "degree" in given else 1
-    raw = _TRUTH.get(given["raw"].text) if "raw" in given else False
-    if degree not in range(1, limits.POLY_DEGREE + 1) or raw is None:
-        raise _misused(node, usage)
-    return Variable(node, given["x"], "powers" if raw else "poly", int(degree))
-
-
-def _factor(node: Node) -> Variable:
-    usage = "C(x), C(x, ref='level') or C(x, levels=['a', 'b']); contrasts are treatment contrasts"
-    given = _arguments(node, ["x", "ref", "levels"], usage)
-    inner = given["x"]
-    nested = inner.kind == "call" and inner.value in arithmetic.WHOLE_TERMS[:-1]
-    variable = replace(_factor(inner), node=node) if nested else Variable(node, inner, "factor")
-    reference = given.get("ref")
-    if reference and reference.kind == "call" and reference.value.lower().endswith("treatment"):
-        reference = _arguments(reference, ["ref"], usage)["ref"] if reference.children else None
-    if reference and reference.text not in ("Treatment", "contr.treatment"):
-        variable = replace(variable, reference=_literal(reference, node, usage))
-    if "levels" in given:
-        levels = given["levels"]
-        if levels.kind != "series" and (levels.kind, levels.value) != ("call", "c"):
-            raise _misused(node, usage)
-        declared = dict.fromkeys(_literal(each, node, usage) for each in levels.children)
-        variable = replace(variable, declared=tuple(declared))
-    return variable
-
-
-def _literal(literal: Node, node: Node, usage: str) -> str:
-    if literal.kind in ("text", "number"):
-        return level_name(literal.value)
-    if literal.kind == "sign" and is_number(literal.text):
-        return level_name(float(literal.text))
-    if literal.text in _TRUTH:
-        return str(_TRUTH[literal.text])
-    raise _misused(node, usage)

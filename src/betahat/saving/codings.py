@@ -9,6 +9,15 @@ from betahat.formula.design import Coding, PlainCoding
 from betahat.saving.record import Record, require
 from betahat.sources.block import Tally
 
+_FORMAT_1_DEFAULTS: dict[str, Any] = {
+    "language": 1,
+    "other_responses": [],
+    "absorbed": [],
+    "endogenous": [],
+    "instruments": [],
+    "zones": {},
+}
+
 
 def write_rows(rows: TrainingRows) -> dict[str, Any]:
     return {
@@ -28,7 +37,7 @@ def read_rows(record: Record) -> TrainingRows:
 
 
 def _write_coding(coding: Any) -> dict[str, Any]:
-    if isinstance(coding, PlainCoding):
+    if coding.formula is None:
         return {
             "width": coding.width,
             "names": coding.given_names,
@@ -37,9 +46,15 @@ def _write_coding(coding: Any) -> dict[str, Any]:
         }
     return {
         "formula": coding.formula,
+        "language": coding.language,
+        "columns": [*coding.response_inputs, *coding.inputs],
         "response": coding.response.text,
+        "other_responses": [node.text for node in coding.responses[1:]],
         "intercept": coding.intercept,
         "terms": coding.terms,
+        "absorbed": coding.absorbed,
+        "endogenous": coding.endogenous,
+        "instruments": coding.instruments,
         "style": coding.style,
         "factors": {
             text: {"levels": factor.levels, "declared": factor.declared}
@@ -47,6 +62,7 @@ def _write_coding(coding: Any) -> dict[str, Any]:
         },
         "constants": coding.learnt,
         "units": coding.units,
+        "zones": coding.zones,
     }
 
 
@@ -60,33 +76,68 @@ def _read_coding(record: Record) -> Coding:
 
 
 def _read_formula_coding(record: Record) -> Coding:
+    from betahat.formula.arithmetic import NUMPY_CONSTANTS, read_variable
     from betahat.formula.coding import FormulaCoding
-    from betahat.formula.learning import constants_needed
     from betahat.formula.syntax import parse_expression
-    from betahat.formula.variables import read_variable
+    from betahat.formula.transforms import columns_in, transforms_to_learn
+    from betahat.formula.variables import Factor
 
-    terms = tuple(Record({"terms": term}).texts("terms") for term in record.items("terms"))
-    require(all(0 < len(term) == len(set(term)) for term in terms), "terms")
-    require(len(set(map(frozenset, terms))) == len(terms) <= limits.FORMULA_TERMS, "terms")
-    require(sorted(terms, key=len) == list(terms), "terms")
+    record = Record(_FORMAT_1_DEFAULTS | record.fields)
+    terms, endogenous, instruments = (
+        _read_terms(record, key) for key in ("terms", "endogenous", "instruments")
+    )
+    response_texts = (record.text("response"), *record.texts("other_responses"))
+    texts = dict.fromkeys(text for term in terms + endogenous + instruments for text in term)
+    nodes = {text: parse_expression(text) for text in (*response_texts, *texts)}
+    if record.has("columns"):
+        columns = set(record.texts("columns"))
+    else:
+        columns = set(columns_in(*nodes.values())) - NUMPY_CONSTANTS.keys()
+    responses = [read_variable(nodes[text], columns) for text in response_texts]
+    require(all(each.kind == "number" for each in responses), "response")
+
+    # The file says which variables are factors, whatever today's rules would make of them.
     factors, variables = record.part("factors"), {}
-    for text in dict.fromkeys(text for term in terms for text in term):
-        variable = read_variable(parse_expression(text))
-        if factors.has(text) or variable.kind == "factor":
+    for text in texts:
+        variable = read_variable(nodes[text], columns)
+        if factors.has(text) and not isinstance(variable, Factor):
+            require(variable.kind == "number", "factors")
+            variable = Factor(variable.node, variable.node)
+        if isinstance(variable, Factor):
             levels, declared = (factors.part(text).texts(key) for key in ("levels", "declared"))
             require(0 < len(levels) == len(set(levels)), "levels")
-            variable = replace(variable, kind="factor", levels=levels, declared=declared)
+            variable = replace(variable, levels=levels, declared=declared)
         variables[text] = variable
-    response = read_variable(parse_expression(record.text("response")))
-    require(response.kind == "number", "response")
-    style, units = record.text("style", "all", "levels", "contrasts"), record.part("units")
-    coding = FormulaCoding(
-        record.text("formula"), response.node, terms, variables, record.flag("intercept"), style
+
+    constants, learnt = record.part("constants"), {}
+    used = (each.node for each in (*responses, *variables.values()))
+    for text, transform in transforms_to_learn(*used).items():
+        learnt[text] = tuple(constants.array(text, (transform.constant_count,)).tolist())
+        require(transform.could_have_learnt(learnt[text]), "constants")
+    return FormulaCoding(
+        record.text("formula"),
+        tuple(each.node for each in responses),
+        terms,
+        variables,
+        record.flag("intercept"),
+        record.text("style", "all", "levels", "contrasts"),
+        absorbed=_read_terms(record, "absorbed"),
+        endogenous=endogenous,
+        instruments=instruments,
+        learnt=learnt,
+        units=_texts_by_name(record.part("units")),
+        zones=_texts_by_name(record.part("zones")),
+        language=record.count("language", FormulaCoding.language),
     )
-    constants = record.part("constants")
-    learnt = {
-        text: tuple(constants.array(text, (count,)).tolist())
-        for text, count in constants_needed(coding).items()
-    }
-    require(all(values[0] > 0 for values in learnt.values() if len(values) > 2), "constants")
-    return replace(coding, learnt=learnt, units={name: units.text(name) for name in units.fields})
+
+
+def _read_terms(record: Record, key: str) -> tuple[tuple[str, ...], ...]:
+    terms = tuple(Record({key: term}).texts(key) for term in record.items(key))
+    require(all(0 < len(term) == len(set(term)) for term in terms), key)
+    require(len(set(map(frozenset, terms))) == len(terms) <= limits.FORMULA_TERMS, key)
+    require(sorted(terms, key=len) == list(terms), key)
+    return terms
+
+
+def _texts_by_name(record: Record) -> dict[str, str]:
+    return {name: record.text(name) for name in record.fields}

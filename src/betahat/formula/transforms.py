@@ -1,0 +1,38 @@
+"""The table of transforms. A new one is a subclass of `Variable` and an entry here."""
+
+from betahat.formula.polynomials import Center, Polynomial, Scale
+from betahat.formula.syntax import Node
+from betahat.formula.variables import Factor, Variable
+
+TRANSFORMS: dict[str, type[Variable]] = {
+    **dict.fromkeys(Factor.FUNCTIONS, Factor),
+    "center": Center,
+    "scale": Scale,
+    "poly": Polynomial,
+}
+
+
+def transform_of(node: Node) -> Variable | None:
+    """Return the transform that `node` calls, if it calls one."""
+    if node.kind == "call" and node.value in TRANSFORMS:
+        return TRANSFORMS[node.value].read(node)
+    return None
+
+
+def walk(node: Node) -> list[Node]:
+    """Return a node and all that it is computed from, inner ones first, without options."""
+    transform = transform_of(node)
+    operands = transform.operands if transform else node.children
+    return [*(inner for operand in operands for inner in walk(operand)), node]
+
+
+def columns_in(*nodes: Node) -> list[str]:
+    """Return the columns of the data that the nodes use, each once."""
+    names = (each.value for node in nodes for each in walk(node) if each.kind == "name")
+    return list(dict.fromkeys(names))
+
+
+def transforms_to_learn(*nodes: Node) -> dict[str, Variable]:
+    """Return, by their text, the transforms that have constants, however deep they lie."""
+    found = (transform_of(each) for node in nodes for each in walk(node))
+    return {each.node.text: each for each in found if each and each.constant_count}
