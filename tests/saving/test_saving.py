@@ -125,7 +125,7 @@ def test_a_failed_write_leaves_the_old_file_whole(survey, tmp_path, monkeypatch,
     [
         (lambda text: text[:-40], "damaged"),
         (lambda text: text.replace('"df":7', '"df":8'), "changed since it was saved"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer betahat"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "newer betahat"),
         (lambda text: "a,b\n1,2\n", "not a betahat model"),
         (lambda text: '{"a":' * 100_000, "damaged"),
     ],

@@ -81,7 +81,7 @@ def file_with_predictions(
     if isinstance(weights, str) and weights not in columns:
         columns.append(weights)
     check_columns(columns, file.names)
-    labels = getattr(coding, "label_columns", ())
+    labels = coding.label_columns
     batches = file.verbatim_batches(columns or file.names[:1], labels if columns else file.names)
     for used, written in tracked(batches, "rows", None, lambda pair: len(pair[0])):
         if kind is None:

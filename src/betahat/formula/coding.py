@@ -73,10 +73,6 @@ class FormulaCoding:
         return [*self.responses, *(variable.node for variable in self.variables.values())]
 
     @property
-    def response(self) -> Node:
-        return self.responses[0]
-
-    @property
     def response_name(self) -> str:
         return ", ".join(node.label for node in self.responses)
 
@@ -194,7 +190,7 @@ class FormulaCoding:
     def pooled(self, other: object) -> "FormulaCoding":
         if other is self:
             return self
-        if not isinstance(other, FormulaCoding) or self._outline() != other._outline():
+        if not isinstance(other, FormulaCoding) or self.outline != other.outline:
             raise BetahatError(
                 "These moments come from different formulas or column types, so they cannot add."
             )
@@ -227,7 +223,8 @@ class FormulaCoding:
             positions.append(np.maximum(position, -1))
         return np.concatenate([*positions, other.width + np.arange(len(self.responses))])
 
-    def _outline(self) -> object:
+    @property
+    def outline(self) -> object:
         """What two codings must share for their moments to add."""
         responses = [node.text for node in self.responses]
         parts = responses, self.terms, self.absorbed, self.endogenous, self.instruments

@@ -143,7 +143,10 @@ def distinct_levels(series: pl.Series, label: str) -> tuple[Ints, list[str]]:
         codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy()
         return codes.astype(np.int64), distinct.to_list()
     distinct = distinct.sort()
-    codes = np.searchsorted(distinct.to_physical().to_numpy(), series.to_physical().to_numpy())
+    if series.dtype == pl.Int128:  # which NumPy lacks
+        codes = distinct.search_sorted(series).to_numpy().astype(np.int64)
+    else:
+        codes = np.searchsorted(distinct.to_physical().to_numpy(), series.to_physical().to_numpy())
     if series.dtype == pl.Float32:  # by the digits that it prints: 0.2, not 0.20000000298
         distinct = distinct.cast(pl.String).cast(pl.Float64)
     return codes, [level_name(value) for value in distinct.to_list()]

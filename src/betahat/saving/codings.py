@@ -48,7 +48,7 @@ def _write_coding(coding: Any) -> dict[str, Any]:
         "formula": coding.formula,
         "language": coding.language,
         "columns": [*coding.response_inputs, *coding.inputs],
-        "response": coding.response.text,
+        "response": coding.responses[0].text,
         "other_responses": [node.text for node in coding.responses[1:]],
         "intercept": coding.intercept,
         "terms": coding.terms,

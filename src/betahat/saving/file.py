@@ -11,7 +11,7 @@ from betahat.runtime.writing import check_destination, write_document
 from betahat.saving.models import Model, read_model, write_model
 from betahat.saving.record import Record, plain
 
-VERSION = 1
+VERSION = 2
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
@@ -42,9 +42,8 @@ def load(path: str | os.PathLike[str]) -> Model:
         )
     try:
         stated = content.pop("checksum", None)
-        if version != VERSION or stated != _checksum(
-            {k: _canonical(v) for k, v in content.items()}
-        ):
+        checksum = _checksum({key: _canonical(value) for key, value in content.items()})
+        if version not in range(1, VERSION + 1) or stated != checksum:
             raise ValueError("it has changed since it was saved")
         return read_model(Record(content))
     except (ValueError, OverflowError, RecursionError) as error:

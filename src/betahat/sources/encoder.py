@@ -10,7 +10,6 @@ import polars as pl
 from betahat.array_types import Ints
 from betahat.errors import BetahatError
 from betahat.formula import matrix
-from betahat.formula.arithmetic import columns_in
 from betahat.formula.coding import FormulaCoding
 from betahat.formula.values import BatchValues
 from betahat.runtime.caching import cached_property
@@ -32,7 +31,7 @@ class Encoder:
 
     @cached_property
     def columns(self) -> list[str]:
-        response = [] if self.purpose == "predict" else columns_in(self.coding.response)
+        response = () if self.purpose == "predict" else self.coding.response_inputs
         named = [each for each in (self.weights, *self.groups.values()) if isinstance(each, str)]
         return list(dict.fromkeys([*response, *self.coding.inputs, *named]))
 
@@ -40,7 +39,7 @@ class Encoder:
     def labels(self) -> frozenset[str]:
         """The columns that a file should not try to read as numbers."""
         groups = {each for each in self.groups.values() if isinstance(each, str)}
-        numbers = {*self.coding.inputs, *columns_in(self.coding.response)}
+        numbers = {*self.coding.inputs, *self.coding.response_inputs}
         weights = {self.weights} if isinstance(self.weights, str) else set()
         return (self.coding.label_columns | (groups - numbers)) - weights
 
@@ -69,7 +68,7 @@ class Encoder:
         X = matrix.design_matrix(coding, values, codes, strict)
         y = None
         if self.purpose != "predict":
-            y = matrix.computed(coding.response, values, coding, strict)
+            y = matrix.responses(coding, values, strict)
         w = w if w is None or values.kept is None else w[values.kept]
         return Block(coding, X, y, w, start, tally, values.kept, groups)
 

@@ -7,7 +7,6 @@ import numpy as np
 from betahat.array_types import Floats
 from betahat.estimation import prediction
 from betahat.estimation.ols_record import OlsRecord
-from betahat.formula.design import PlainCoding
 from betahat.report.charts import GREY, PALE, RED, Axis, Band, Line, Mark, Panel, Points, Segments
 from betahat.views.plots.data import NoPlotError, PlotData
 
@@ -23,20 +22,20 @@ class _Predictor(NamedTuple):
 
 
 def line(data: PlotData) -> list[Panel]:
-    coding: Any = data.coding
+    coding = data.coding
     if len(coding.inputs) != 1:
         raise NoPlotError(
             f"A line needs one predictor, and this fit has {len(coding.inputs):,}. "
             'Try "observed" or "added_variable".'
         )
-    if isinstance(coding, PlainCoding):
+    if coding.formula is None:
         x = data.sample["x"]
         grid = np.linspace(x.min(), x.max(), _STEPS)
         return [_curve(data, _Predictor(x, grid, grid[:, None]))]
     values = _sampled_values(data, coding.inputs[0])
     if coding.label_columns:
         return [_levels(data, values)]
-    return [_curve(data, _along(values, steps=bool(coding.factors)))]
+    return [_curve(data, _along(values, steps=bool(coding.levels)))]
 
 
 def _curve(data: PlotData, predictor: _Predictor) -> Panel:
@@ -66,8 +65,8 @@ def _levels(data: PlotData, values: Any) -> Panel:
     """A factor has no line: each level has its rows, and their mean."""
     from betahat.formula.values import distinct_levels
 
-    coding: Any = data.coding
-    order = next(iter(coding.factors.values())).levels
+    coding = data.coding
+    order = next(iter(coding.levels.values()))
     if len(order) > _MOST_LEVELS:
         raise NoPlotError(f'{len(order):,} levels are too many to show. Try "coefficients".')
     codes, names = distinct_levels(values, values.name)
