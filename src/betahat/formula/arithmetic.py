@@ -212,9 +212,9 @@ class Evaluator:
 
     def _chain(self, node: Node) -> Any:
         if node.operator in _COMPARISONS:
-            result, *operands = self._stepwise()._in_one_unit(node.children)
+            result, *operands = self._stepwise().in_one_unit(node.children)
         elif node.operator in ("+", "-"):
-            result, *operands = self._in_one_unit(node.children)
+            result, *operands = self.in_one_unit(node.children)
         else:
             result, *operands = map(self.numbers, node.children)
         for operator, operand in zip(node.value, operands, strict=True):
@@ -229,13 +229,13 @@ class Evaluator:
             result = function(self._stepwise().numbers(node.children[0]))
             return result if self.keeps_float32 else np.asarray(result, np.float64)
         if function in _KEEPING_UNITS:
-            return _weakly_typed(function(*self._in_one_unit(node.children)))
+            return _weakly_typed(function(*self.in_one_unit(node.children)))
         operands = [self.numbers(child) for child in node.children]
         if function is np.log and len(operands) == 2:
             return _weakly_typed(np.log(operands[0]) / np.log(operands[1]))
         return _weakly_typed(function(*operands))
 
-    def _in_one_unit(self, nodes: Sequence[Node]) -> list[Any]:
+    def in_one_unit(self, nodes: Sequence[Node]) -> list[Any]:
         """Return operands that are added or compared: in days if any is, quoted dates too."""
         units = self.values.units
         times = _shared_time_columns(nodes, units)
