@@ -65,7 +65,8 @@ def _limit(libraries: Iterable[Any]) -> Settings:
 def _apply(settings: Settings) -> None:
     for library, count in settings:
         library.set_num_threads(count)
-        if library.internal_api == "openblas":  # or threadpoolctl would ignore all other threads
+        # From 3.8 on, threadpoolctl would otherwise ignore all other threads' settings of OpenBLAS.
+        if hasattr(library, "clear_controlling_thread"):
             library.clear_controlling_thread()
 
 
