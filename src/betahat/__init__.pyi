@@ -24,8 +24,8 @@ from .inference.residual_checks import Outcome as Outcome
 from .report.page import Finding as Finding
 from .report.shown import Summary as Summary
 from .simulation.population import Population as Population
-from .simulation.repeats import simulate as simulate
 from .simulation.study import Study as Study
+from .simulation.study import simulate as simulate
 from .tuning.curve import Curve as Curve
 
 __version__: str

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import betahat as bh
 
@@ -89,3 +90,12 @@ def test_more_columns_than_rows_and_seeds():
 def test_a_wrong_sampler_is_named(sample_x, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.simulate(bh.Population(np.sin, sample_x), n=10)
+
+
+def test_the_bias_of_ridge_is_that_at_this_sample_size():
+    """With one normal predictor, Σ(x − x̄)² is χ² on n − 1, which gives the bias by an integral."""
+    n, lam, world = 5, 0.5, bh.Population.linear(0, [2], 3)
+    study = bh.simulate(world, n=n, repeats=2000, method="ridge", lams=[lam], standardize=False)
+    expected = stats.chi2(n - 1).expect(lambda squares: -2 * lam / (squares / n + lam))
+    slope = study.coefficients().row(1, named=True)
+    assert slope["theory_bias"] == pytest.approx(expected, abs=0.025)  # the limit is 0.23 away

@@ -1,46 +1,47 @@
 """A world to draw samples from, whose regression function is known."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from betahat import arguments
-from betahat.api.ols import ols
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.report.document import Document, Lines
 from betahat.report.shown import Shown
 from betahat.runtime.caching import cached_property
-from betahat.sources.vectors import one_a_row, real_array, real_matrix
-
-_REFERENCE_VALUES = 2_000_000
-
-
-@dataclass(frozen=True)
-class Projection:
-    """The linear function nearest to m(x), which is what least squares estimates."""
-
-    coef: Floats  # (p + 1,), the intercept first
-    whitener: Floats  # T such that z = [1, x]·T has E[zzᵀ] = I
-    misfit: float = 0.0  # the mean of a², where a = m(x) less the projection
-    misfit_spread: Floats | float = 0.0  # E[a²zzᵀ]
-    rows: float = np.inf  # how many draws these figures come from
-    misfit_se: float = 0.0
+from betahat.simulation.sampling import LinearSampler, NormalRows, Sampler
+from betahat.sources.vectors import real_array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Population(Shown):
-    """Y = mean(X) + ε, with ε normal of SD `noise_sd` and independent of X.
+    """A world in which Y = m(X) + ε, with ε normal and independent of X.
 
-    `sample_x(rng, n)` draws n rows with a NumPy generator: a vector, or an n × p array.
-    `mean(x)` takes what it returns and gives m(x) = E[Y | X = x] for each row.
+    `simulate` draws many samples from it. `Population.linear` builds the textbook case.
+
+    Args:
+        mean: The function m. It takes what `sample_x` returns, and gives E[Y | X] for each row.
+        sample_x: `sample_x(rng, n)` draws n rows with a NumPy generator, as a vector or an
+            n × p array.
+        noise_sd: The SD of ε.
+
+    Raises:
+        BetahatError: If `mean` or `sample_x` is no function, or `noise_sd` is negative.
+
+    Example:
+        >>> import betahat as bh
+        >>> curved = bh.Population(lambda x: x**2, lambda rng, n: rng.uniform(0, 3, n), 0.3)
+        >>> X, y = curved.sample(50)
+        >>> X.shape
+        (50, 1)
     """
 
-    mean: Callable[[Any], Any]
-    sample_x: Callable[..., Any]
+    mean: Callable[[Floats], ArrayLike]
+    sample_x: Callable[[np.random.Generator, int], ArrayLike]
     noise_sd: float = 1.0
 
     def __post_init__(self) -> None:
@@ -50,114 +51,64 @@ class Population(Shown):
 
     @staticmethod
     def linear(
-        intercept: float = 2.0, coef: Any = (3.0,), noise_sd: float = 2.0, correlation: float = 0.0
-    ) -> "LinearPopulation":
-        """Y = intercept + X·coef + ε, with standard normal columns and one correlation for all."""
+        intercept: float = 2.0,
+        coef: ArrayLike = (3.0,),
+        noise_sd: float = 2.0,
+        correlation: float = 0.0,
+    ) -> "Population":
+        """Return the population Y = intercept + X·coef + ε, with standard normal predictors.
+
+        Args:
+            intercept: The mean of Y where every predictor is 0.
+            coef: The slopes, one for each predictor.
+            noise_sd: The SD of ε.
+            correlation: That of every pair of predictors, at least 0 and below 1.
+
+        Raises:
+            BetahatError: If a number is not finite, or is out of its range.
+
+        Example:
+            >>> import betahat as bh
+            >>> print(bh.Population.linear(1, [2, -0.5], noise_sd=3))
+            Population: Y = 1 + 2 X1 - 0.5 X2 + ε
+            <BLANKLINE>
+            ε has SD 3.
+        """
         slopes = np.array(real_array(coef, "coef"), np.float64, ndmin=1)
         beta = np.append(real_array(intercept, "intercept"), slopes)
         if not slopes.size or len(beta) != len(slopes) + 1 or not np.isfinite(beta).all():
             raise BetahatError("intercept must be a finite number, and coef a list of them.")
         correlation = arguments.real_number("correlation", correlation, 0, 0.999999)
         root = np.linalg.cholesky(correlation + (1 - correlation) * np.eye(len(slopes)))
-        draw = _NormalRows(root.astype(np.float64), beta)
-        return LinearPopulation(draw.mean, draw, noise_sd)
+        rows = NormalRows(root.astype(np.float64), beta)
+        return Population(rows.mean, rows, noise_sd)
 
-    def sample(self, n: int, seed: Any = 0) -> tuple[Floats, Floats]:
-        """Return X, which is n × p, and y."""
-        rng = np.random.default_rng(seed)
-        X, mean = self._draw(rng, arguments.whole_number("n", n, 1))
-        return X, mean + self.noise_sd * rng.standard_normal(n)
+    def sample(self, n: int, seed: int | np.random.Generator = 0) -> tuple[Floats, Floats]:
+        """Draw one sample.
 
-    def _draw(self, rng: np.random.Generator, n: int) -> tuple[Floats, Floats]:
-        x = self.sample_x(n, rng) if self._takes_size_first else self.sample_x(rng, n)
-        X = np.asarray(real_matrix(x, "What sample_x returns"), np.float64)
-        mean = real_array(self.mean(x), "What mean returns")
-        if len(X) != n:
-            raise BetahatError(f"sample_x was asked for {n:,} rows, but returned {len(X):,}.")
-        mean = np.full(n, mean) if mean.ndim == 0 else one_a_row(mean, "what mean returns", n)
-        if not (np.isfinite(X).all() and np.isfinite(mean).all()):
-            raise BetahatError("sample_x or mean returned a NaN or an infinity.")
-        return X, mean
+        Args:
+            n: The number of rows.
+            seed: The same number gives the same sample.
 
-    def _stack(self, rng: np.random.Generator, count: int, n: int) -> Floats:
-        """Return (count, p + 2, n): for each sample, z and then y less the projection."""
-        projection, stack = self._projection, []
-        for _ in range(count):
-            X, y = self.sample(n, rng)
-            Z = X @ projection.whitener[1:] + projection.whitener[0]
-            stack.append(np.vstack((Z.T, y - projection.coef[0] - X @ projection.coef[1:])))
-        return np.array(stack)
+        Returns:
+            X, which is n × p, and y.
+
+        Raises:
+            BetahatError: If `sample_x` or `mean` returns another number of rows, or a NaN.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols(*bh.Population.linear(2, [3]).sample(10_000)).coef.round(1)
+            array([3.])
+        """
+        return self.sampler.sample(np.random.default_rng(seed), arguments.whole_number("n", n, 1))
 
     @cached_property
-    def _takes_size_first(self) -> bool:
-        names = list(inspect.signature(self.sample_x).parameters)
-        if len(names) < 2:
-            raise BetahatError("sample_x must take a generator and a count: sample_x(rng, n).")
-        return names[0] in ("n", "size") or names[1] == "rng"
-
-    @cached_property
-    def _projection(self) -> Projection:
-        rng = np.random.default_rng(0)
-        p = self._draw(rng, 10)[0].shape[1]
-        rows = max(_REFERENCE_VALUES // (p + 1), 20 * p)
-        X, mean = self._draw(rng, rows)
-        fit = ols(X, mean, vcov="HC0")
-        if fit.aliased:
-            raise BetahatError(
-                f"The column {fit.aliased[0]} of sample_x is a combination of others."
-            )
-        squares = (mean - fit.predict(X)) ** 2 * (fit.sigma > 0)
-        spread = np.asarray(fit.record.covariance.inner) * fit.sigma**2
-        whitener = fit.record.solution.whitener * np.sqrt(rows)
-        return Projection(
-            fit.record.beta, whitener, squares.mean(), spread, rows, squares.std() / rows**0.5
-        )
-
-    def _equation(self) -> str:
-        return "Y = m(X) + ε"
+    def sampler(self) -> Any:
+        """The object that `simulate` draws from. Its members may change between versions."""
+        is_linear = isinstance(self.sample_x, NormalRows) and self.mean == self.sample_x.mean
+        return (LinearSampler if is_linear else Sampler)(self.mean, self.sample_x, self.noise_sd)
 
     def _document(self) -> Document:
-        return Document(
-            f"Population: {self._equation()}", (Lines([f"ε has SD {self.noise_sd:g}."]),)
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _NormalRows:
-    root: Floats  # of the correlation matrix
-    beta: Floats
-
-    def __call__(self, rng: np.random.Generator, n: int) -> Floats:
-        return rng.standard_normal((n, len(self.root))) @ self.root.T
-
-    def mean(self, x: Any) -> Any:
-        return self.beta[0] + np.reshape(x, (-1, len(self.root))) @ self.beta[1:]
-
-
-class LinearPopulation(Population):
-    """Its projection is known exactly, and its samples are drawn many at a time."""
-
-    sample_x: _NormalRows
-
-    def _stack(self, rng: np.random.Generator, count: int, n: int) -> Floats:
-        stack = np.empty((len(self.sample_x.beta) + 1, count, n))
-        stack[0] = 1.0
-        rng.standard_normal(out=stack[1:])
-        stack[-1] *= self.noise_sd
-        return stack.swapaxes(0, 1)
-
-    @cached_property
-    def _projection(self) -> Projection:
-        whitener = np.eye(len(self.sample_x.beta))
-        whitener[1:, 1:] = np.linalg.inv(self.sample_x.root).T
-        return Projection(self.sample_x.beta, whitener)
-
-    def _equation(self) -> str:
-        intercept, *slopes = self.sample_x.beta
-        names = ["X"] if len(slopes) == 1 else [f"X{j + 1}" for j in range(len(slopes))]
-        terms = [
-            f" {'-' if b < 0 else '+'} {abs(b):g} {x}"
-            for b, x in zip(slopes, names, strict=True)
-            if b
-        ]
-        return f"Y = {intercept:g}{''.join(terms[:6])}{' + …' * (len(terms) > 6)} + ε"
+        noise = Lines([f"ε has SD {self.noise_sd:g}."])
+        return Document(f"Population: {self.sampler.equation}", [noise])

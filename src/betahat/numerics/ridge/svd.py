@@ -72,6 +72,6 @@ def _staircase(A: Floats, size: Floats) -> tuple[Floats, Floats]:
         new = A[used:, band] / size[band]
         U, s, _ = interruptible(len(new), np.linalg.svd, new, len(band) < len(new))
         A[used:], basis[:, used:] = U.T @ A[used:], basis[:, used:] @ U
-        used += np.count_nonzero(s > _ROUNDING * np.sqrt(len(band)))
+        used += int(np.count_nonzero(s > _ROUNDING * np.sqrt(len(band))))
         A[used:, band] = 0.0
     return basis, A

@@ -1,0 +1,211 @@
+"""Repeated samples and their fits: each estimate's distribution, and the parts of the risk."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy import special
+
+from betahat.array_types import Floats
+from betahat.estimation.fit import INTERCEPT
+from betahat.estimation.route import simulation_route
+from betahat.estimation.sample import solve_rows
+from betahat.inference.resampling import CHUNK_VALUES, repeated
+from betahat.inference.wald import Table, critical_value
+from betahat.numerics.penalty import Penalty
+from betahat.numerics.solver import Solver
+from betahat.numerics.stacked import solve_stack
+from betahat.runtime.caching import cached_property
+from betahat.simulation.sampling import LinearSampler, Sampler
+
+Method = Literal["ols", "ridge", "lasso"]
+
+_GRID_STEP = 4  # of the 100 values of a fit's own grid
+_LARGEST_CHUNK = 250  # samples that are drawn at once
+_RISK_COLUMNS = (
+    "noise",
+    "squared_bias",
+    "squared_bias_se",
+    "variance",
+    "variance_se",
+    "risk",
+    "risk_se",
+)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What to draw and how to fit it."""
+
+    sampler: Sampler
+    n: int
+    repeats: int
+    method: Method
+    standardize: bool
+    seed: int
+
+    def run(self, lams: Floats | None) -> "StudyRecord":
+        """Fit at `lams`, or on the grid of a first sample, and by least squares if n allows."""
+        sampler, n, projection = self.sampler, self.n, self.sampler.projection
+        size, to_x = len(projection.coef), np.linalg.inv(projection.whitener)
+        route, l1_ratio = simulation_route(n, size - 1), float(self.method == "lasso")
+        solver = Solver(Penalty(l1_ratio, np.ones(size - 1), self.standardize, intercept=True))
+        if self.method == "ols":
+            lams = np.empty(0)
+        elif lams is None:
+            first = sampler.sample(np.random.default_rng(self.seed), n)
+            lams = solve_rows(solver.grid, *first, None, route)[::_GRID_STEP]
+
+        def penalised(sample: Floats) -> Floats:
+            ones_and_x = sample[:-1].T @ to_x
+            X, y = (
+                np.ascontiguousarray(ones_and_x[:, 1:]),
+                sample[-1] + ones_and_x @ projection.coef,
+            )
+            path = solve_rows(lambda data: solver.path(data, lams), X, y, None, route)
+            return np.column_stack((path.intercept, path.coef))
+
+        def fit_chunk(rng: np.random.Generator, count: int) -> tuple[Floats, ...]:
+            stack, paths = sampler.stack(rng, count, n), np.empty((count, 0, size))
+            if len(lams):
+                paths = np.array([penalised(each) for each in stack])
+            if n <= size:
+                return paths, np.empty((0, size)), np.empty((0, size))
+            change, variance, residual = solve_stack(stack @ stack.mT / n, projection.whitener)
+            std_errors = np.sqrt(variance * (residual / (n - size))[:, None])
+            return paths, projection.coef + change, std_errors
+
+        chunk = min(max(2 * CHUNK_VALUES // (n * (size + 1)), 1), _LARGEST_CHUNK)
+        threads = isinstance(sampler, LinearSampler)  # a user's functions need not be safe on them
+        chunks = repeated(fit_chunk, self.repeats, chunk, self.seed, threads)
+        paths, estimates, std_errors = map(np.concatenate, zip(*chunks, strict=True))
+        return StudyRecord(self, lams, paths, estimates, std_errors)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyRecord:
+    experiment: Experiment
+    lams: Floats  # (L,), empty for least squares
+    paths: Floats  # (repeats, L, p + 1)
+    ols: Floats  # (repeats, p + 1), or no rows if n is too small
+    ols_se: Floats
+
+    @property
+    def sampler(self) -> Sampler:
+        return self.experiment.sampler
+
+    @property
+    def terms(self) -> list[str]:
+        return [INTERCEPT, *(f"x{j}" for j in range(1, self.paths.shape[2]))]
+
+    @property
+    def best(self) -> int:
+        """Where in `lams` the risk is least."""
+        return int(np.argmin(np.nan_to_num(self.risk["risk"][-len(self.lams) :], nan=np.inf)))
+
+    def coefficients(self, level: float) -> Table:
+        if self.experiment.method == "ols":
+            return self.ols_coefficients(level)
+        tables = [
+            {
+                "lam": np.full(len(self.terms), lam),
+                **self.described(self.paths[:, i]),
+                "theory_bias": self._ridge_bias[i],
+                "selected": (self.paths[:, i] != 0).mean(axis=0),
+            }
+            for i, lam in enumerate(self.lams)
+        ]
+        joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+        return joined | {"term": self.terms * len(tables)}
+
+    def ols_coefficients(self, level: float) -> Table:
+        truth = self.sampler.projection.coef
+        margin = critical_value(self.experiment.n - len(truth), level) * self.ols_se
+        covered = np.abs(self.ols - truth) <= margin
+        sd, coverage = self.ols_theory(level)
+        return self.described(self.ols) | {
+            "theory_sd": sd,
+            "coverage": covered.sum(axis=0) / np.isfinite(self.ols).sum(axis=0),
+            "theory_coverage": coverage,
+        }
+
+    def described(self, estimates: Floats) -> Table:
+        truth = self.sampler.projection.coef
+        found = np.ma.masked_invalid(estimates)
+        mean, sd = found.mean(axis=0).filled(np.nan), found.std(axis=0, ddof=1).filled(np.nan)
+        return {
+            "term": self.terms,
+            "truth": truth,
+            "mean": mean,
+            "bias": mean - truth,
+            "bias_se": sd / np.sqrt(np.maximum(found.count(axis=0), 1)),
+            "sd": sd,
+        }
+
+    def ols_theory(self, level: float) -> tuple[Floats, Floats]:
+        """Exact for normal X and a linear m; otherwise the sandwich formula for large n."""
+        projection, noise = self.sampler.projection, self.sampler.noise_sd**2
+        T, n = projection.whitener, self.experiment.n
+        sizes = np.einsum("ij,ij->i", T, T)
+        if isinstance(self.sampler, LinearSampler):
+            room = n - len(T) - 1
+            variance = noise * sizes / room if room > 0 else np.full(len(T), np.inf)
+            variance[0] *= (n - 2) / n
+            return np.sqrt(variance), np.full(len(T), level)
+        variance = noise * sizes + np.einsum("ij,ij->i", T @ projection.misfit_spread, T)
+        with np.errstate(invalid="ignore"):
+            believed = np.sqrt((noise + projection.misfit) * sizes / variance)
+        coverage = 2 * special.ndtr(special.ndtri(0.5 + level / 2) * believed) - 1
+        return np.sqrt(variance / n), coverage
+
+    @cached_property
+    def _ridge_bias(self) -> Floats:
+        """Ridge is linear in y, so its fit to m(X) without noise is its exact mean given X."""
+        if self.experiment.method != "ridge":
+            return np.full(self.paths.shape[1:], np.nan)
+        noiseless = replace(self.experiment, sampler=replace(self.sampler, noise_sd=0.0)).run(
+            self.lams
+        )
+        return noiseless.paths.mean(axis=0) - self.sampler.projection.coef
+
+    @cached_property
+    def risk(self) -> Table:
+        """A row for least squares if it was fitted, and then one for each λ."""
+        methods, lams = [self.experiment.method] * len(self.lams), self.lams
+        fits = list(self.paths.swapaxes(0, 1))
+        if len(self.ols):
+            methods, lams, fits = ["ols", *methods], np.append(np.nan, lams), [self.ols, *fits]
+        to_z = np.linalg.inv(self.sampler.projection.whitener).T
+        rows = [self._split_risk((b - self.sampler.projection.coef) @ to_z) for b in fits]
+        parts = {name: np.array([row[name] for row in rows]) for name in _RISK_COLUMNS}
+        return {"method": methods, "lam": lams, **parts}
+
+    def _split_risk(self, errors: Floats) -> dict[str, Any]:
+        """In whitened coordinates, a fit's mean squared distance from the projection is ‖e‖²."""
+        projection, noise = self.sampler.projection, self.sampler.noise_sd**2
+        errors = errors[np.isfinite(errors).all(axis=1)]
+        count = len(errors)
+        if count < 2:
+            return dict.fromkeys(_RISK_COLUMNS, np.nan)
+        mean = errors.mean(axis=0)
+        deviations = errors - mean
+        spread = np.einsum("ij,ij->i", deviations, deviations) * count / (count - 1)
+        variance, cross = spread.mean(), 2 * deviations @ mean
+        # The mean of a finite number of fits is itself off by variance/count.
+        bias = projection.misfit + max(mean @ mean - variance / count, 0.0)
+        of_mean = np.sqrt(2) * np.linalg.norm(deviations.T @ deviations) / count**2
+        reference = np.sqrt(2 / projection.rows)
+
+        def se(influence: Floats, *others: float) -> float:
+            return float(np.hypot.reduce([influence.std() / np.sqrt(count), *others]))
+
+        values = (
+            noise,
+            bias,
+            se(cross, of_mean, projection.misfit_se, reference * (mean @ mean)),
+            variance,
+            se(spread, reference * variance),
+            noise + bias + variance,
+            se(spread + cross, projection.misfit_se, reference * (variance + mean @ mean)),
+        )
+        return dict(zip(_RISK_COLUMNS, values, strict=True))
