@@ -88,7 +88,8 @@ def test_tables_tests_and_intervals_use_the_chosen_covariance(
     joint = fit.test(f"2*{first} = {second} + 0.5, {second}")
     assert_allclose([joint.statistic, joint.p_value], [F, stats.f.sf(F, 2, df)], rtol=1e-6)
 
-    margin = stats.t.ppf(0.95, df) * np.sqrt(np.diag(plain.X @ cov @ plain.X.T).clip(0))
+    variance = np.diag(plain.X @ cov @ plain.X.T)  # two ways, it can be negative
+    margin = stats.t.ppf(0.95, df) * np.sqrt(np.where(variance > 0, variance, np.nan))
     band = fit.interval(survey, "confidence", 0.9)
     assert_allclose(band["high"] - band["fit"], margin, rtol=1e-7, atol=1e-7)
 

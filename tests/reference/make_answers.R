@@ -122,9 +122,10 @@ models <- list(
 )
 
 # Type II tests where they are hard: aliased columns, and covariances that are not classical.
-type_2 <- function(formula, options = NULL, covariance = NULL) {
+type_2 <- function(formula, options = NULL, covariance = NULL, ...) {
   fit <- lm(as.formula(formula), farms, weights = if (!is.null(options$weights)) plots)
-  table <- suppressMessages(Anova(fit, vcov. = if (!is.null(covariance)) covariance(fit)))
+  table <- suppressMessages(Anova(fit, vcov. = if (!is.null(covariance)) covariance(fit), ...))
+  table["Residuals", "Df"] <- fit$df.residual  # car shows `error.df` there
   c(list(data = "farms.csv", formula = formula, options = options), anova_answers(table))
 }
 anovas <- list(
@@ -142,7 +143,8 @@ anovas <- list(
   hc0_weighted = type_2("yield ~ soil * area + rain", list(vcov = "HC0", weights = "plots"),
                         function(fit) vcovHC(fit, "HC0")),
   clustered = type_2("yield ~ soil * sun", list(cluster = "village"),
-                     function(fit) vcovCL(fit, farms$village, type = "HC1"))
+                     function(fit) vcovCL(fit, farms$village, type = "HC1"),
+                     error.df = length(unique(farms$village)) - 1)
 )
 store(list(models = models, anovas = anovas), "lm.json", c("car", "lmtest", "sandwich"))
 

@@ -7,7 +7,7 @@ import pytest
 import betahat as bh
 from tests import shared
 from tests.exact import std_errors
-from tests.reference.answers import agree, cases
+from tests.reference.answers import agree, cases, stored
 
 
 @pytest.fixture(params=cases("lm.json", "models"))
@@ -65,11 +65,28 @@ def test_rows(case):
         agree(rows[column], expected[key])
 
 
-@pytest.mark.parametrize("kind", [1, 2])
-def test_anova(case, kind):
-    found, expected = fitted(case).anova(type=kind), case[f"anova{kind}"]
+def check_anova(found, expected):
     for column, key in {"df": "df", "sum_sq": "sum_sq", "statistic": "F", "p_value": "p"}.items():
-        agree(found[column], expected[key])
+        if key in expected:  # car gives no sums of squares with a robust covariance
+            agree(found[column], expected[key])
+
+
+def test_anova(case):
+    fit = fitted(case)
+    check_anova(fit.anova(), case["anova1"])
+    for name in fit.aliased:  # the published type II table is that of the model without them
+        fit = bh.ols(f"{case['formula']} - {name}", case["data"])
+    check_anova(fit.anova(type=2), case["anova2"])
+
+
+@pytest.mark.parametrize("name", stored("lm.json", "anovas"))
+def test_type_2_anova_with_aliased_terms_and_robust_covariances(name):
+    case = stored("lm.json", "anovas")[name]
+    found = bh.ols(case["formula"], case["data"], **case["options"] or {}).anova(type=2)
+    assert found["term"].str.replace_all(" ", "").to_list() == [
+        x.replace(" ", "") for x in case["term"]
+    ]
+    check_anova(found, case)
 
 
 def test_diagnostics(case):

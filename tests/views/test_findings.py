@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import betahat as bh
-from betahat.inference.curvature import curvature
+from betahat.inference.diagnostics import curvature
 from tests import shared
 
 

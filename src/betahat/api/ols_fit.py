@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Literal
 
 from betahat.api.fit import Fit
@@ -12,7 +13,7 @@ from betahat.array_types import Floats
 from betahat.estimation.hypothesis import WaldRecord, wald_test
 from betahat.estimation.nested import compare_nested
 from betahat.estimation.ols_record import OlsRecord
-from betahat.inference.residual_checks import Outcome
+from betahat.inference.diagnostics import Outcome
 from betahat.inference.wald import check_level
 from betahat.report.document import Document
 from betahat.report.frames import as_frame
@@ -47,6 +48,20 @@ class OlsFit(Fit):
     def df_resid(self) -> int:
         """The residuals' degrees of freedom."""
         return self.record.df_resid
+
+    @property
+    def unidentified(self) -> list[str]:
+        """The terms whose estimates depend on which aliased columns were left out.
+
+        The summary marks them and shows no test. `table()` gives R's numbers for them, which hold
+        if the aliased coefficients are 0.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols("price ~ area + age + rooms + I(area + age)", "homes.csv").unidentified
+            ['area', 'age']
+        """
+        return list(compress(self.record.terms, self.record.unidentified))
 
     @property
     def vcov(self) -> str:
@@ -86,12 +101,12 @@ class OlsFit(Fit):
     @property
     def f_statistic(self) -> float:
         """The statistic of the test that all slopes are 0."""
-        return self.record.f_statistic
+        return self.record.f_test.statistic
 
     @property
     def f_p_value(self) -> float:
         """The p-value of the test that all slopes are 0."""
-        return self.record.f_p_value
+        return self.record.f_test.p_value
 
     @property
     def log_likelihood(self) -> float:
@@ -120,8 +135,8 @@ class OlsFit(Fit):
             A `Test`.
 
         Raises:
-            BetahatError: If a hypothesis involves an aliased term or contradicts the others, or if
-                there are more of them than the clusters can test.
+            BetahatError: If a hypothesis needs the coefficient of an aliased term or contradicts
+                the others, or if there are more of them than the clusters can test.
 
         Example:
             >>> import betahat as bh
@@ -135,7 +150,8 @@ class OlsFit(Fit):
 
         Args:
             other: A larger or smaller fit to the same rows.
-            type: 1 tests each term after those before it, and 2 after all that do not contain it.
+            type: 1 tests each term after those before it, and 2 after all that do not contain it,
+                as car::Anova does. There a term that the others determine has a `df` of 0.
 
         Returns:
             A row for each `term`, with `df`, `sum_sq`, `mean_sq`, `statistic` and `p_value`; or,
@@ -218,22 +234,22 @@ class Test(Shown):
     @property
     def statistic(self) -> float:
         """F. For one hypothesis, it is the square of the t in `table()`."""
-        return self._record.statistic
+        return self._record.joint.statistic
 
     @property
     def df1(self) -> int:
         """The number of independent restrictions."""
-        return self._record.df1
+        return self._record.joint.df1
 
     @property
-    def df2(self) -> int:
+    def df2(self) -> float:
         """The degrees of freedom of the covariance."""
-        return self._record.df2
+        return self._record.joint.df2
 
     @property
     def p_value(self) -> float:
         """The p-value of all the hypotheses together."""
-        return self._record.p_value
+        return self._record.joint.p_value
 
     @property
     def estimate(self) -> float | Floats:

@@ -9,16 +9,16 @@ import numpy as np
 from scipy import special
 
 from betahat import arguments
-from betahat.array_types import Floats
+from betahat.array_types import Bools, Floats
 from betahat.errors import BetahatError, check_choice
 from betahat.estimation.fit import FitRecord, weighted_norm
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.sample import solve_rows
 from betahat.inference import wald
-from betahat.inference.covariance import CLUSTER_ROLES
-from betahat.inference.resampling import CHUNK_VALUES, KINDS, Scheme, ols_changes, repeated
-from betahat.inference.tiles import check_residuals
+from betahat.inference.cluster_sums import CLUSTER_ROLES
+from betahat.inference.resampling import CHUNK_VALUES, SCHEMES, Scheme, ols_changes, repeated
+from betahat.inference.whitening import check_residuals
 from betahat.numerics.grouping import number_keys
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
@@ -40,6 +40,8 @@ class BootstrapRecord:
     df: int
     penalised: bool
     selects: bool  # whether a coefficient can be exactly 0
+    frozen: Bools  # the terms whose samples differ only by rounding error
+    unidentified: Bools
 
     @cached_property
     def se(self) -> Floats:
@@ -66,12 +68,13 @@ class BootstrapRecord:
 
     @cached_property
     def _determined(self) -> list[Floats]:
-        return [column[~np.isnan(column)] for column in self.samples.T]
+        usable = ~np.isnan(self.samples) & ~self.frozen
+        return [self.samples[usable[:, j], j] for j in range(len(self.terms))]
 
 
 def bootstrap(fit: FitRecord, repeats: Any, kind: str, cluster: Any, seed: Any) -> BootstrapRecord:
     repeats, seed = arguments.whole_number("repeats", repeats, 2), check_seed(seed)
-    check_choice("kind", kind, KINDS)
+    check_choice("kind", kind, SCHEMES)
     arguments.check_size(repeats * len(fit.beta), "repeats")
     source = fit.rows.needed_for("The bootstrap")
     if cluster is not None:
@@ -96,7 +99,20 @@ def bootstrap(fit: FitRecord, repeats: Any, kind: str, cluster: Any, seed: Any) 
     df = df if scheme.cluster is None else scheme.units - 1
     penalised = isinstance(fit, PenalisedRecord)
     selects = isinstance(fit, PenalisedRecord) and fit.objective.l1_ratio > 0
-    return BootstrapRecord(fit.terms, fit.estimates, samples, scheme, df, penalised, selects)
+    frozen = unidentified = np.zeros(len(fit.terms), np.bool_)
+    if isinstance(fit, OlsRecord):
+        frozen, unidentified = _frozen(fit, samples), fit.unidentified
+    return BootstrapRecord(
+        fit.terms, fit.estimates, samples, scheme, df, penalised, selects, frozen, unidentified
+    )
+
+
+def _frozen(fit: OlsRecord, samples: Floats) -> Bools:
+    """Mark the terms that no resample moves, as none moves a cluster's own mean."""
+    moved = np.fmax.reduce(np.abs(samples - fit.estimates))
+    classical = fit.padded(fit.solution.std_errors(1.0))[fit.first_term :]
+    rounding = max(1e-9 * fit.sigma, min(fit.solution.rounding_norm, 0.01 * fit.sigma))
+    return np.asarray(moved <= rounding * classical)
 
 
 def _scheme(kind: str, block: Block, n: int) -> Scheme:

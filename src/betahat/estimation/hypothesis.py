@@ -3,53 +3,83 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from betahat.errors import BetahatError, listing
+from betahat.array_types import Bools
+from betahat.errors import BetahatError, listing, warn
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference import wald
 from betahat.inference.covariance import Covariance
 from betahat.inference.hypotheses import Restrictions, read_hypotheses
+from betahat.inference.identification import is_identified
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WaldRecord:
     """Wald's F test of some hypotheses together, and each one's own t test."""
 
-    statistic: float
-    df1: int
-    df2: int
-    p_value: float
+    joint: wald.FTest
     table: wald.Table
     level: float
     covariance: Covariance
+    unidentified: Bools  # the hypotheses that depend on which aliased columns were left out
+    warnings: list[str]
 
 
 def wald_test(fit: OlsRecord, hypotheses: str | Sequence[str], level: float) -> WaldRecord:
-    terms, covariance = fit.terms, fit.covariance
-    stated = read_hypotheses(hypotheses, terms)
-    unknown = stated.rows.any(axis=0) & np.isnan(fit.estimates)
-    if unknown.any():
+    covariance, stated = fit.covariance, read_hypotheses(hypotheses, fit.terms)
+    own = _independent(stated)
+    L = np.pad(stated.rows, [(0, 0), (fit.first_term, 0)])
+    unidentified = ~is_identified(fit.solution, L) | L[:, len(fit.solution.coef) :].any(axis=1)
+    aliased = stated.rows[unidentified].any(axis=0) & np.isnan(fit.estimates)
+    if aliased.any():
         raise BetahatError(
-            f"The hypothesis involves {listing([terms[j] for j in np.flatnonzero(unknown)])}, "
+            f"The hypothesis involves {listing(list(compress(fit.terms, aliased)))}, "
             "which is aliased and has no estimate. Test the other terms."
         )
-    directions = stated.rows @ fit.padded(fit.solution.whitener)[fit.first_term :]
-    estimate = stated.rows @ fit.beta[fit.first_term :]
-    se = covariance.norms(directions) * fit.sigma
-    table = wald.t_table(stated.labels, estimate, se, covariance.df, level, stated.values)
-    own = _independent(stated)
-    Q, R = np.linalg.qr(directions[own].T)
-    distance = np.linalg.solve(R.T, (estimate - stated.values)[own])
-    F = wald.f_statistic(Q, distance, covariance, fit.sigma)
-    if math.isnan(F) and covariance.kind == "cluster" and len(own) > covariance.df:
+    found = wald.combine(fit.regression, covariance, L)
+    Q, R = np.linalg.qr(found.directions[own].T)
+    distance = np.linalg.solve(R.T, (found.estimate - stated.values)[own])
+    joint = wald.f_test(Q, distance, covariance, fit.sigma)
+    if math.isnan(joint.statistic) and covariance.clusters and len(own) > covariance.df:
         raise BetahatError(
             f"{min(covariance.clusters)} clusters cannot test {len(own)} restrictions at once. "
             "Test fewer of them."
         )
-    p_value = float(wald.f_p_value(F, len(own), covariance.df))
-    return WaldRecord(F, len(own), covariance.df, p_value, table, level, covariance)
+    warnings = _doubts(fit, stated.labels, found, joint, unidentified)
+    for message in warnings:
+        warn(message)
+    table = wald.t_table(
+        stated.labels, found.estimate, found.std_error, found.df, level, stated.values
+    )
+    return WaldRecord(joint, table, level, covariance, unidentified, warnings)
+
+
+def _doubts(
+    fit: OlsRecord,
+    labels: list[str],
+    found: wald.Combinations,
+    joint: wald.FTest,
+    unidentified: Bools,
+) -> list[str]:
+    doubts, lacking = [], np.isnan(found.std_error)
+    if unidentified.any():
+        doubts.append(
+            f"{listing(list(compress(labels, unidentified)))} is not identified: the result holds "
+            f"only if the coefficient of {listing(fit.aliased_names)}, which is aliased, is 0."
+        )
+    if math.isnan(joint.statistic) and fit.covariance.inner is not None and fit.sigma:
+        if lacking.any():
+            names = list(compress(labels, lacking))
+            doubts += fit.covariance.why_undefined(names, found.directions[lacking])
+        else:
+            doubts.append(
+                "There is no joint test, since some combination of the hypotheses gets a variance "
+                "of 0. Test fewer of them."
+            )
+    return doubts
 
 
 def _independent(stated: Restrictions) -> list[int]:

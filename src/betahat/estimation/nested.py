@@ -9,7 +9,7 @@ from betahat.errors import BetahatError
 from betahat.estimation.fit import FitRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference import wald
-from betahat.inference.tiles import tiles
+from betahat.inference.whitening import tiles
 from betahat.sources.block import Block
 
 
@@ -28,15 +28,15 @@ def compare_nested(first: OlsRecord, second: FitRecord) -> wald.Table:
     Q = _added_directions(small, large)
     effects = large.solution.all_effects
     distance = _distance_by_rows(small, large, df) if Q is None else effects @ Q
-    statistic = wald.f_statistic(Q, distance, large.covariance, large.sigma)
+    test = wald.f_test(Q, distance, large.covariance, large.sigma)
     return {
         "model": [fit.rows.coding.formula or f"rank {fit.rank}" for fit in (small, large)],
         "df_resid": np.array([small.df_resid, large.df_resid]),
         "rss": np.array([small.rss, large.rss]),
         "df": np.array([np.nan, df]),
         "sum_sq": np.array([np.nan, distance @ distance]),
-        "statistic": np.array([np.nan, statistic]),
-        "p_value": np.array([np.nan, wald.f_p_value(statistic, df, large.covariance.df)]),
+        "statistic": np.array([np.nan, test.statistic]),
+        "p_value": np.array([np.nan, test.p_value]),
     }
 
 

@@ -18,6 +18,7 @@ from betahat.estimation.sample import (
     take_moments,
 )
 from betahat.estimation.standard_errors import CLASSICAL, CovarianceOptions
+from betahat.inference.regression import Regression
 from betahat.numerics.elimination import ALIASED
 from betahat.numerics.least_squares import LeastSquares, solve
 from betahat.numerics.penalty import ImpreciseError
@@ -44,7 +45,8 @@ def record_of(
 ) -> OlsRecord:
     if solution.overflows:
         raise coefficient_overflow()
-    return OlsRecord(rows, solution, errors.estimate(rows, solution), _doubts(rows, solution))
+    regression = Regression(solution)
+    return OlsRecord(rows, regression, errors.estimate(rows, regression), _doubts(rows, solution))
 
 
 def solve_accurately(sample: Sample) -> LeastSquares:

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.array_types import Bools, Floats, Ints
-from betahat.errors import BetahatError, check_choice, listing
+from betahat.errors import BetahatError, check_choice
 from betahat.estimation.fit import FitRecord
-from betahat.inference import anova, influence, residual_checks, wald
+from betahat.inference import anova, diagnostics, wald
 from betahat.inference.covariance import Covariance
-from betahat.inference.residual_checks import Outcome
-from betahat.inference.row_algebra import quadratic_forms
-from betahat.inference.tiles import check_residuals, tiles
-from betahat.inference.whitening import Whitening, whitening_for
+from betahat.inference.diagnostics import Influence, Outcome
+from betahat.inference.identification import is_identified
+from betahat.inference.regression import Regression
+from betahat.inference.whitening import Whitening, check_residuals, tiles, whitening_for
 from betahat.matrices import Mixed, leading_columns
 from betahat.numerics.least_squares import LeastSquares
 from betahat.runtime.caching import cached_property
@@ -27,9 +27,14 @@ _RELATION_SLACK = 1e-12  # ten times the rank rule, so that no training row is f
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OlsRecord(FitRecord):
-    solution: LeastSquares  # on the wide route, of the leading columns only
+    regression: Regression
     covariance: Covariance
     doubts: tuple[str, ...] = ()
+
+    @property
+    def solution(self) -> LeastSquares:
+        """On the wide route, it is of the leading columns only."""
+        return self.regression.solution
 
     @cached_property
     def beta(self) -> Floats:
@@ -44,22 +49,28 @@ class OlsRecord(FitRecord):
     def aliased(self) -> Bools:
         return ~self.estimated[1:]
 
+    @cached_property
+    def unidentified(self) -> Bools:
+        """For each of `terms`: is it estimated only because an aliased column was left out?"""
+        return self.padded(self.solution.estimated & ~is_identified(self.solution))[
+            self.first_term :
+        ]
+
     @property
     def rank(self) -> int:
         return self.solution.rank
 
     @property
     def df_resid(self) -> int:
-        return self.n - self.rank
+        return self.regression.df_resid
 
     @property
     def rss(self) -> float:
-        return self.solution.residual_norm * self.solution.residual_norm
+        return self.regression.residual_norm * self.regression.residual_norm
 
-    @cached_property
+    @property
     def sigma(self) -> float:
-        df = self.df_resid
-        return self.solution.residual_norm / math.sqrt(df) if df > 0 else math.nan
+        return self.regression.sigma
 
     @property
     def r2(self) -> float:
@@ -98,23 +109,15 @@ class OlsRecord(FitRecord):
         return (cov / 2 + cov.T / 2)[self.first_term :, self.first_term :]
 
     @cached_property
-    def f_statistic(self) -> float:
+    def f_test(self) -> wald.FTest:
+        """The test that all slopes are 0."""
         solution, covariance = self.solution, self.covariance
         slopes = None if covariance.inner is None else np.eye(self.rank)[:, solution.intercept :]
-        effects = solution.effects[solution.kept[:-1]]
-        return wald.f_statistic(slopes, effects, covariance, self.sigma)
-
-    @property
-    def f_df(self) -> tuple[int, int]:
-        return self.rank - self.solution.intercept, self.covariance.df
-
-    @property
-    def f_p_value(self) -> float:
-        return float(wald.f_p_value(self.f_statistic, *self.f_df))
+        return wald.f_test(slopes, solution.effects[solution.kept[:-1]], covariance, self.sigma)
 
     @property
     def log_likelihood(self) -> float:
-        n, norm = self.n, self.solution.residual_norm
+        n, norm = self.n, self.regression.residual_norm
         if not norm:
             return math.inf
         constant = self.solution.moments.log_weight - n * (math.log(2 * math.pi / n) + 1)
@@ -131,16 +134,15 @@ class OlsRecord(FitRecord):
     @property
     def warnings(self) -> tuple[str, ...]:
         """What the user is warned of at the fit, and reminded of in its summary."""
-        covariance = self.covariance
-        if not covariance.undefined_rows:
+        if self.covariance.inner is None or not self.sigma:
             return self.doubts
-        lacking = (np.isnan(self.std_errors) & self.estimated)[self.first_term :]
-        terms = [term for term, lacks in zip(self.terms, lacking, strict=True) if lacks]
+        lacking = np.flatnonzero(np.isnan(self.std_errors) & self.estimated)
+        if not len(lacking):
+            return self.doubts
+        terms = [self.terms[j - self.first_term] for j in lacking]
         return (
             *self.doubts,
-            f"Leverage is 1 in row {listing([row + 1 for row in covariance.undefined_rows])}, so "
-            f"{covariance.kind} gives no standard error for {listing(terms)}. Drop the row, or "
-            "merge its level with another.",
+            *self.covariance.why_undefined(terms, self.solution.whitener[lacking]),
         )
 
     def table(self, level: float) -> wald.Table:
@@ -151,18 +153,18 @@ class OlsRecord(FitRecord):
         kind = {"I": 1, "II": 2}.get(kind, kind) if isinstance(kind, str) else kind
         check_choice("type", kind, (1, 2))
         terms = self.rows.coding.term_columns
-        return anova.anova(self.solution, terms, self.covariance, self.sigma, kind)
+        return anova.anova(self.regression, terms, self.covariance, kind)
 
     def vif(self) -> wald.Table:
         return anova.variance_inflation(self.solution, self.rows.coding.term_columns)
 
     def breusch_pagan(self, studentize: bool = True) -> Outcome:
         source = self._source_with_residuals("The Breusch-Pagan test")
-        return residual_checks.breusch_pagan(source, self.whitening(source), studentize)
+        return diagnostics.breusch_pagan(source, self.whitening(source), studentize)
 
     def durbin_watson(self) -> Outcome:
         source = self._source_with_residuals("The Durbin-Watson test")
-        return residual_checks.durbin_watson(source, self.whitening(source))
+        return diagnostics.durbin_watson(source, self.whitening(source))
 
     def padded(self, values: NDArray[Any]) -> NDArray[Any]:
         """Add rows of zeros for the columns that the wide route never looked at."""
@@ -172,34 +174,26 @@ class OlsRecord(FitRecord):
         return np.concatenate((values, np.zeros((missing, *values.shape[1:]), values.dtype)))
 
     def whitening(self, source: Source) -> Whitening:
-        return whitening_for(self.solution, source.layout)
+        return whitening_for(self.regression, source.layout)
 
     def row_statistics(self, source: Source) -> Callable[[Block], dict[str, Floats]]:
         whitening = self.whitening(source)
 
         def statistics(block: Block) -> dict[str, Floats]:
-            parts = [influence.influence(tile, whitening) for tile in tiles(block, whitening)]
-            return dict(zip(influence.COLUMNS, np.hstack(parts), strict=True))
+            parts = [diagnostics.influence(tile, whitening) for tile in tiles(block, whitening)]
+            return dict(zip(Influence._fields, np.hstack(parts), strict=True))
 
         return statistics
 
     def check_residuals(self, n: int, norm: float) -> None:
-        whitening = Whitening(self.solution)
+        whitening = Whitening(self.regression)
         check_residuals(whitening, n, (norm / whitening.unit) ** 2)
 
     def margins(self, source: Source, kind: str, level: float) -> Callable[[Block], Floats]:
-        whitening, covariance = self.whitening(source), self.covariance
-        inner, undefined = (
-            None if each is None else whitening.from_orthonormal(each)
-            for each in (covariance.inner, covariance.undefined)
-        )
-        scale = wald.critical_value(covariance.df, level) * self.sigma
-
-        def variances(Z: Any) -> Floats:
-            found = whitening.leverage(Z) if inner is None else quadratic_forms(Z, inner)
-            if undefined is not None:
-                found[quadratic_forms(Z, undefined) > 1e-12 * whitening.leverage(Z)] = np.nan
-            return found
+        # New rows hold the regressors themselves, and no instruments.
+        whitening = whitening_for(replace(self.regression, first_stage=None), source.layout)
+        variances = self.covariance.row_variances(whitening)
+        scale = wald.critical_value(self.covariance.df, level) * self.sigma
 
         def margins(block: Block) -> Floats:
             with np.errstate(all="ignore"):  # a row may be missing
@@ -225,6 +219,6 @@ class OlsRecord(FitRecord):
         return np.compress(beyond.any(axis=1), suspects)
 
     def _source_with_residuals(self, what: str) -> Source:
-        if not self.solution.residual_norm:
+        if not self.regression.residual_norm:
             raise BetahatError(f"{what} needs residuals, but this fit is perfect.")
         return self.rows.needed_for(what)

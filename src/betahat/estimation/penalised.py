@@ -13,6 +13,7 @@ from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.route import penalised_route
 from betahat.estimation.sample import Sample, take_columns, take_moments
 from betahat.estimation.standard_errors import CLASSICAL
+from betahat.inference.regression import Regression
 from betahat.numerics import ridge
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Solutions
@@ -91,7 +92,8 @@ def warn_if_uncertified(solutions: Solutions, objective: Objective) -> None:
 
 def _unpenalised(sample: Sample, objective: Objective) -> PenalisedRecord:
     solved = solve_accurately(sample)
-    plain = OlsRecord(sample.rows, solved, CLASSICAL.estimate(sample.rows, solved))
+    regression = Regression(solved)
+    plain = OlsRecord(sample.rows, regression, CLASSICAL.estimate(sample.rows, regression))
     solution = Solutions(
         lams=np.zeros(1),
         intercept=solved.coef[:1],

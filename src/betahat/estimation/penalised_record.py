@@ -15,8 +15,8 @@ from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.rows import TrainingRows
 from betahat.estimation.sample import Sample
 from betahat.inference.held_out import ResidualSizes
-from betahat.inference.tiles import check_unchanged
 from betahat.inference.wald import Table
+from betahat.inference.whitening import check_unchanged
 from betahat.numerics.penalty import Solutions
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source

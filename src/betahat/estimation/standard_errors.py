@@ -1,16 +1,17 @@
 """Read which covariance a user asks of least squares, and compute it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from betahat import arguments
 from betahat.errors import BetahatError, check_choice
 from betahat.estimation.rows import TrainingRows
-from betahat.inference import covariance as covariances
-from betahat.inference.covariance import CLUSTER_ROLES, HETEROSKEDASTIC, Covariance
+from betahat.inference.cluster_sums import CLUSTER_ROLES
+from betahat.inference.covariance import Covariance
+from betahat.inference.regression import Regression
+from betahat.inference.sandwich import KINDS
 from betahat.inference.whitening import whitening_for
-from betahat.numerics.least_squares import LeastSquares
 from betahat.sources.vectors import is_table
 
 
@@ -25,17 +26,14 @@ class CovarianceOptions:
         groups = _cluster_groups(cluster)
         return cls(_kind(vcov, bool(groups), lags), groups, lags)
 
-    def estimate(self, rows: TrainingRows, solution: LeastSquares) -> Covariance:
-        df = rows.n - solution.rank
-        if self.kind == "classical" or not df:
-            return Covariance("classical", df)
-        source = rows.needed_for("A robust covariance")
-        whitening = whitening_for(solution, source.layout)
-        if self.kind == "cluster":
-            return covariances.clustered(source, whitening, len(self.groups))
-        if self.kind == "HAC":
-            return covariances.newey_west(source, whitening, self.lags, df)
-        return covariances.heteroskedastic(source, whitening, self.kind, df)
+    def estimate(self, rows: TrainingRows, regression: Regression) -> Covariance:
+        if self.kind == "classical" or regression.df_resid <= 0:
+            return Covariance("classical", regression.df_resid)
+        source, kind = rows.needed_for("A robust covariance"), KINDS[self.kind]
+        options = {"lags": self.lags} if kind.takes_lags else {}
+        covariance = kind.estimate(source, whitening_for(regression, source.layout), **options)
+        names = tuple(_name_of(labels) for labels in self.groups.values())
+        return replace(covariance, label_names=names) if names and all(names) else covariance
 
 
 CLASSICAL = CovarianceOptions()
@@ -56,6 +54,12 @@ def _cluster_groups(cluster: Any) -> dict[str, Any]:
     return dict(zip(CLUSTER_ROLES, ways, strict=False))
 
 
+def _name_of(labels: Any) -> str:
+    """Return the name of a column, or of a series, or else an empty text."""
+    name = getattr(labels, "name", labels)
+    return name if isinstance(name, str) else ""
+
+
 def _are_labels(values: Any) -> bool:
     return not all(hasattr(each, "__len__") for each in values)
 
@@ -70,7 +74,7 @@ def _kind(vcov: Any, clustered: bool, lags: Any) -> str:
         raise BetahatError(
             "For clustered errors, give each row's cluster with cluster= (--cluster)."
         )
-    check_choice("vcov", kind, (*HETEROSKEDASTIC, "HAC", None))
+    check_choice("vcov", kind, (*(name for name in KINDS if name != "cluster"), None))
     if clustered:
         raise BetahatError(
             "Give either cluster or vcov and lags: clustering is itself a covariance."

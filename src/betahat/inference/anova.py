@@ -1,83 +1,116 @@
 """Analysis of variance and variance inflation, from the triangular factor alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import null_space
 
 from betahat.array_types import Floats, Ints
 from betahat.formula.design import TermColumns
 from betahat.inference.covariance import Covariance
-from betahat.inference.wald import Table, f_p_value, f_statistic
+from betahat.inference.identification import exact_relations
+from betahat.inference.regression import Regression
+from betahat.inference.wald import FTest, Table, f_test
 from betahat.numerics.least_squares import LeastSquares
 
 
+class _Addition(NamedTuple):
+    """What a term adds to a model, as orthonormal columns in the fit's coordinates."""
+
+    label: str
+    own: Floats
+    containing: Floats  # what the terms that contain it add afterwards
+
+
 def anova(
-    solution: LeastSquares,
-    terms: Sequence[TermColumns],
-    covariance: Covariance,
-    sigma: float,
-    kind: int,
+    regression: Regression, terms: Sequence[TermColumns], covariance: Covariance, kind: int
 ) -> Table:
     """Test each term after those before it (1), or after all that do not contain it (2)."""
-    estimated = _estimated(solution, terms)
+    solution = regression.solution
     effects = solution.all_effects.copy()
     effects[: solution.intercept] = 0.0  # no term involves the mean, which may dwarf the rest
-    position = np.cumsum(solution.estimated)[1:] - 1
-    rows = []
-    for term, own in estimated:
-        if kind == 1:
-            Q = np.zeros((len(effects), len(own)))
-            Q[position[own], np.arange(len(own))] = 1.0
-        else:
-            containing = [
-                columns for other, columns in estimated if other.variables > term.variables
-            ]
-            directions = solution.whitener[1 + np.concatenate((*containing, own))]
-            Q = np.linalg.qr(directions.T).Q[:, -len(own) :]
-        distance = effects @ Q
-        norm = math.hypot(*distance)
-        rows.append(
-            (term.label, len(own), norm * norm, f_statistic(Q, distance, covariance, sigma))
-        )
-    residual_df, norm = solution.moments.n - solution.rank, solution.residual_norm
-    labels, df, squares, statistic = zip(
-        *rows, ("Residuals", residual_df, norm * norm, math.nan), strict=True
-    )
+    additions = list(_in_order(solution, terms) if kind == 1 else _after_others(solution, terms))
+    tests = [_test(each, effects, covariance, regression.sigma) for each in additions]
+    norms = [math.hypot(*(effects @ each.own)) if each.own.size else math.nan for each in additions]
+    df = np.array([*(test.df1 for test in tests), regression.df_resid])
+    squares = np.array([norm * norm for norm in (*norms, regression.residual_norm)])
     return {
-        "term": list(labels),
-        "df": np.array(df),
-        "sum_sq": np.array(squares),
-        "mean_sq": np.array(squares) / np.where(df, df, np.nan),
-        "statistic": np.array(statistic),
-        "p_value": f_p_value(np.array(statistic), np.array(df), covariance.df),
+        "term": [*(each.label for each in additions), "Residuals"],
+        "df": df,
+        "sum_sq": squares,
+        "mean_sq": squares / np.where(df, df, np.nan),
+        "statistic": np.array([*(test.statistic for test in tests), math.nan]),
+        "p_value": np.array([*(test.p_value for test in tests), math.nan]),
     }
 
 
+def _in_order(solution: LeastSquares, terms: Sequence[TermColumns]) -> Iterator[_Addition]:
+    """As in R, a term whose columns are all aliased has no row."""
+    axes, position = np.eye(solution.rank), np.cumsum(solution.estimated) - 1
+    for term in terms:
+        own = _estimated(solution, term)
+        if len(own):
+            yield _Addition(term.label, axes[:, position[own]], axes[:, :0])
+
+
+def _after_others(solution: LeastSquares, terms: Sequence[TermColumns]) -> Iterator[_Addition]:
+    """As in car, a term that the others determine has a row, with 0 degrees of freedom."""
+    T, norms = solution.whitener, solution.column_norms
+    norms = np.where(norms, norms, 1.0)
+    relations = exact_relations(solution) * norms[:, None]
+
+    def added_last(some: Sequence[TermColumns]) -> Floats:
+        """Return the directions of these terms' identified contrasts."""
+        at = np.array([1 + j for term in some for j in term.columns if 1 + j < len(T)], np.int64)
+        involved = relations[at][:, relations[at].any(axis=0)]
+        if not involved.size:
+            return T[at].T
+        contrasts = null_space((involved / np.abs(involved).max(axis=0)).T, rcond=1e-9)
+        return np.asarray((T[at].T * norms[at]) @ contrasts)
+
+    for term in terms:
+        larger = [other for other in terms if other.variables > term.variables]
+        containing = np.linalg.qr(added_last(larger)).Q
+        both = np.linalg.qr(added_last([*larger, term])).Q
+        # `containing` lies within `both`, whose remaining directions are the term's.
+        turn = np.linalg.qr(both.T @ containing, mode="complete").Q
+        yield _Addition(term.label, both @ turn[:, containing.shape[1] :], containing)
+
+
+def _test(addition: _Addition, effects: Floats, covariance: Covariance, sigma: float) -> FTest:
+    """As in car::Anova, test the contrasts that are uncorrelated with the containing terms'."""
+    Q, containing = addition.own, addition.containing
+    if covariance.inner is not None and containing.size:
+        within = covariance.within(containing)
+        if within is None:
+            return FTest(math.nan, Q.shape[1], covariance.df)
+        shared = np.linalg.solve(within, containing.T @ covariance.inner @ Q)
+        Q = np.linalg.qr(Q - containing @ shared).Q
+    return f_test(Q, effects @ Q, covariance, sigma)
+
+
 def variance_inflation(solution: LeastSquares, terms: Sequence[TermColumns]) -> Table:
-    """Return Fox and Monette's (1992) generalised VIF, which for one column is 1/(1 − R²ⱼ)."""
-    estimated = _estimated(solution, terms)
-    df = np.array([len(own) for _, own in estimated], np.int64)
+    """Return Fox and Monette's (1992) generalised VIF, which for one column is 1/(1 − R²ⱼ).
+
+    Aliased columns count as absent, and so does a term that has no others.
+    """
+    columns = {term.label: own for term in terms if len(own := _estimated(solution, term))}
+    df = np.array([len(own) for own in columns.values()], np.int64)
     logs = np.array(
         [
-            _log_volume(solution.coordinates[:, own]) + _log_volume(solution.whitener[1 + own].T)
-            for _, own in estimated
+            _log_volume(solution.coordinates[:, own - 1]) + _log_volume(solution.whitener[own].T)
+            for own in columns.values()
         ]
     )
-    labels = [term.label for term, _ in estimated]
-    return {"term": labels, "vif": np.exp(2 * logs), "df": df, "adjusted": np.exp(logs / df)}
+    return {"term": list(columns), "vif": np.exp(2 * logs), "df": df, "adjusted": np.exp(logs / df)}
 
 
-def _estimated(
-    solution: LeastSquares, terms: Sequence[TermColumns]
-) -> list[tuple[TermColumns, Ints]]:
-    """Aliased columns count as absent, and so does a term that has no others."""
-    found = []
-    for term in terms:
-        own = np.flatnonzero(solution.kept[:-1][term.columns.start : term.columns.stop])
-        if len(own):
-            found.append((term, term.columns.start + own))
-    return found
+def _estimated(solution: LeastSquares, term: TermColumns) -> Ints:
+    """Return where the term's estimated coefficients stand, the intercept being 0."""
+    start, stop = 1 + term.columns.start, 1 + term.columns.stop
+    return start + np.flatnonzero(solution.estimated[start:stop])
 
 
 def _log_volume(columns: Floats) -> float:

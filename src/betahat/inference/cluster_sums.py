@@ -1,48 +1,53 @@
 """Sums of rows by cluster, in pieces that merge."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from betahat.array_types import Ints
-from betahat.inference.row_algebra import stacked
+from betahat.errors import BetahatError
+from betahat.inference.row_algebra import PlainRows, stacked
 from betahat.numerics.grouping import number_keys, sums_by_code
+
+CLUSTER_ROLES = ("cluster", "second cluster")
+
+
+class Piece(NamedTuple):
+    keys: Ints  # distinct, in the order in which they first appear
+    sums: PlainRows  # a row for each key
 
 
 @dataclass(frozen=True)
 class ClusterSums:
     """Pieces are pooled only once they outweigh the first, which keeps the total cost linear."""
 
-    pieces: tuple[tuple[Ints, Any], ...]  # distinct keys, and a row of sums for each
+    pieces: tuple[Piece, ...]
     pending: int = 0  # rows in the pieces after the first
 
     @classmethod
-    def of(cls, keys: Ints, *rows: Any) -> "ClusterSums":
+    def of(cls, keys: Ints, *rows: PlainRows) -> "ClusterSums":
         """Sum the rows of these matrices, which stand one above another."""
         codes, distinct, _ = number_keys(keys)
         if isinstance(rows[0], np.ndarray):
-            return cls(((distinct, sums_by_code(rows, codes, len(distinct))),))
+            return cls((Piece(distinct, sums_by_code(rows, codes, len(distinct))),))
         from scipy.sparse import csc_array
 
         n = len(codes)
         members = csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(len(distinct), n))
-        return cls(((distinct, members.tocsr() @ stacked(list(rows))),))
+        return cls((Piece(distinct, members.tocsr() @ stacked(list(rows))),))
 
     def __add__(self, other: "ClusterSums") -> "ClusterSums":
-        pending = self.pending + len(other.pieces[0][0]) + other.pending
+        pending = self.pending + len(other.pieces[0].keys) + other.pending
         joined = ClusterSums(self.pieces + other.pieces, pending)
-        return joined._pooled() if pending > 3 * len(self.pieces[0][0]) else joined
+        return ClusterSums((joined.pooled(),)) if pending > 3 * len(self.pieces[0].keys) else joined
 
-    def sums(self) -> Any:
-        """Return a row for each cluster."""
-        return self._pooled().pieces[0][1]
-
-    def _pooled(self) -> "ClusterSums":
+    def pooled(self) -> Piece:
+        """Return every cluster's key and sum."""
         if len(self.pieces) == 1:
-            return self
-        keys, sums = zip(*self.pieces, strict=True)
-        return ClusterSums.of(np.concatenate(keys), *sums)
+            return self.pieces[0]
+        keys = np.concatenate([piece.keys for piece in self.pieces])
+        return ClusterSums.of(keys, *(piece.sums for piece in self.pieces)).pieces[0]
 
 
 def crossed(first: Ints, second: Ints) -> Ints:
@@ -51,3 +56,8 @@ def crossed(first: Ints, second: Ints) -> Ints:
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
         mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(factor)
     return mixed.view(np.int64) ^ (mixed >> np.uint64(29)).view(np.int64) ^ second
+
+
+def check_cluster_count(count: int) -> None:
+    if count < 2:
+        raise BetahatError("All the rows are in one cluster, but at least 2 are needed.")

@@ -1,115 +1,124 @@
-"""The covariance of least-squares estimates: classical, robust, clustered or Newey-West."""
+"""The covariance of least-squares estimates, and the directions in which it is undefined.
 
-import operator
+A direction d is a row of numbers in the fit's orthonormal coordinates: the combination Lb of the
+coefficients has d = L·T, where T is the whitener.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
 
 import numpy as np
 
-from betahat.array_types import Floats
-from betahat.errors import BetahatError
-from betahat.inference.cluster_sums import ClusterSums, crossed
-from betahat.inference.row_algebra import gram, plain, rows_times, scaled_norms
-from betahat.inference.serial import Filtered
-from betahat.inference.tiles import Tile, reduce_tiles
+from betahat.array_types import Bools, Floats
+from betahat.errors import listing
+from betahat.inference.row_algebra import Rows, quadratic_forms, scaled_norms
 from betahat.inference.whitening import Whitening
-from betahat.sources.block import Source
 
-HETEROSKEDASTIC = ("HC0", "HC1", "HC2", "HC3")
-CLUSTER_ROLES = ("cluster", "second cluster")
 FULL_LEVERAGE = 1e-10  # 1 − h below this is rounding error
+_RESTING = 1e-6  # a direction rests on some rows if this share of its norm is theirs
 
 
 @dataclass(frozen=True)
 class Covariance:
-    """Cov(b) = σ²·T·inner·Tᵀ, where T is the fit's whitener."""
+    """Cov(b) = σ²·T·inner·Tᵀ."""
 
-    kind: str  # "classical", "HC0" to "HC3", "cluster" or "HAC"
+    kind: str  # "classical", or a key of `sandwich.KINDS`
     df: int  # of the t and F tests
     inner: Floats | None = None  # None for the identity
-    clusters: tuple[int, ...] = ()
+    # For each coordinate, the variance that rounding errors alone could give to `inner`.
+    noise: Floats | None = None
+    clusters: tuple[int, ...] = ()  # how many there are, each way
     lags: int | None = None
-    # Under HC2 and HC3, rows of leverage 1 leave the variance along Σzzᵀ of those rows undefined.
+    # A correction for leverage divides by 0 along Σzzᵀ of the rows of leverage 1.
     undefined: Floats | None = None
     undefined_rows: tuple[int, ...] = ()
     repaired: bool = False  # negative eigenvalues of a two-way estimate were set to zero
+    label_names: tuple[str, ...] = ()  # of the columns that hold the clusters, if they have names
 
     def norms(self, directions: Floats) -> Floats:
-        """Return the standard error, over σ, of the estimate along each row of `directions`."""
+        """Return the standard error over σ along each direction, or NaN if it is undefined."""
         norms = scaled_norms(directions, self.inner)
+        if self.noise is not None:
+            norms[norms <= scaled_norms(directions * np.sqrt(self.noise), None)] = np.nan
         if self.undefined is not None:
-            along = scaled_norms(directions, self.undefined)
-            norms[along > 1e-6 * scaled_norms(directions, None)] = np.nan
+            norms[self.has_full_leverage(directions)] = np.nan
         return norms
 
+    def has_full_leverage(self, directions: Floats) -> Bools:
+        """Mark the directions that rest on a row which the fit must pass through."""
+        if self.undefined is None:
+            return np.zeros(len(directions), np.bool_)
+        return scaled_norms(directions, self.undefined) > _RESTING * scaled_norms(directions, None)
 
-def heteroskedastic(source: Source, whitening: Whitening, kind: str, df: int) -> Covariance:
-    """White's estimator, with the corrections of MacKinnon and White (1985)."""
-
-    def visit(tile: Tile) -> tuple[Any, ...]:
-        if kind in ("HC0", "HC1"):
-            return gram(tile.Z, tile.residual**2), 0.0, ()
-        room = 1 - whitening.leverage(tile.Z)
-        undefined: Any = 0.0
-        rows = []
-        if room.min(initial=1) < FULL_LEVERAGE:
-            full = np.flatnonzero(room < FULL_LEVERAGE)
-            undefined, rows, room[full] = (
-                gram(tile.Z[full]),
-                tile.row_numbers()[full].tolist(),
-                np.inf,
+    def why_undefined(self, names: Sequence[str], directions: Floats) -> list[str]:
+        """Explain why these estimates, which lie along these directions, have no standard error."""
+        resting, reasons = self.has_full_leverage(directions), []
+        on_one, vanishing = list(compress(names, resting)), list(compress(names, ~resting))
+        if on_one:
+            reasons.append(
+                f"Leverage is 1 in row {listing([row + 1 for row in self.undefined_rows])}, so "
+                f"{self.kind} gives no standard error for {listing(on_one)}. Drop the row, or "
+                "merge its level with another."
             )
-        adjusted = tile.residual**2 / (room if kind == "HC2" else room * room)
-        return gram(tile.Z, adjusted), undefined, tuple(rows)
+        if vanishing:
+            cause = "every residual that bears on it is 0, as in a level of one row"
+            if self.clusters:
+                cause = (
+                    "the residuals that bear on it cancel within every cluster, as they do for a "
+                    "cluster's own mean or for a comparison of only two clusters"
+                )
+            if len(self.clusters) > 1:
+                cause += "; a two-way estimate can also fall to 0 or below by chance"
+            reasons.append(
+                f"There is no standard error for {listing(vanishing)}. Such an estimate gets a "
+                f"variance of 0 whatever its true one, since {cause}."
+            )
+        return reasons
 
-    meat, undefined, rows = reduce_tiles(source, whitening, visit, _add_each)
-    inner = whitening.to_orthonormal(meat) * (whitening.solution.moments.n if kind == "HC1" else df)
-    undefined = whitening.to_orthonormal(undefined) if rows else None
-    return Covariance(kind, df, inner, undefined=undefined, undefined_rows=rows)
+    def within(self, Q: Floats) -> Floats | None:
+        """Return Qᵀ·inner·Q for orthonormal columns Q, or None if it is undefined or singular."""
+        if self.inner is None or self.noise is None:
+            return np.eye(Q.shape[1])
+        inner: Floats = Q.T @ self.inner @ Q
+        try:
+            np.linalg.cholesky(inner - (Q.T * self.noise) @ Q)
+        except np.linalg.LinAlgError:
+            return None
+        return None if self.has_full_leverage(Q.T).any() else inner
 
+    def row_variances(self, whitening: Whitening) -> Callable[[Rows], Floats]:
+        """Return a function like `norms` squared, for directions that are whitened rows."""
+        if self.inner is None or self.noise is None:
+            return whitening.leverage
+        inner = whitening.from_orthonormal(self.inner)
+        noise = whitening.from_orthonormal(np.diag(self.noise))
+        undefined = None if self.undefined is None else whitening.from_orthonormal(self.undefined)
 
-def clustered(source: Source, whitening: Whitening, ways: int) -> Covariance:
-    """Liang and Zeger's estimator; two ways as in Cameron, Gelbach and Miller (2011)."""
+        def variances(Z: Rows) -> Floats:
+            found = quadratic_forms(Z, inner)
+            found[found < quadratic_forms(Z, noise)] = np.nan
+            if undefined is not None:
+                found[quadratic_forms(Z, undefined) > _RESTING**2 * whitening.leverage(Z)] = np.nan
+            return found
 
-    def visit(tile: Tile) -> tuple[ClusterSums, ...]:
-        keys = [tile.keys(role) for role in CLUSTER_ROLES[:ways]]
-        scores = plain(rows_times(tile.Z, tile.residual))
-        if ways == 2:
-            keys.append(crossed(*keys))
-        return tuple(ClusterSums.of(each, scores) for each in keys)
-
-    sums = [each.sums() for each in reduce_tiles(source, whitening, visit, _add_each)]
-    counts = tuple(each.shape[0] for each in sums[:ways])
-    if min(counts) < 2:
-        raise BetahatError("All the rows are in one cluster. Clustered errors need at least 2.")
-    parts = [gram(each) * (each.shape[0] / (each.shape[0] - 1)) for each in sums]
-    meat = parts[0] if ways == 1 else parts[0] + parts[1] - parts[2]
-    inner = whitening.to_orthonormal(meat) * (whitening.solution.moments.n - 1)
-    repaired = False
-    if ways == 2:
-        T = whitening.solution.whitener
-        units = T / np.maximum(np.abs(T).max(axis=1, initial=0), 1e-300)[:, None]
-        if repaired := bool((np.einsum("ij,ij->i", units @ inner, units) < 0).any()):
-            values, vectors = np.linalg.eigh(inner)
-            inner = (vectors * np.maximum(values, 0.0)) @ vectors.T
-    return Covariance("cluster", min(counts) - 1, inner, counts, repaired=repaired)
-
-
-def newey_west(source: Source, whitening: Whitening, lags: int | None, df: int) -> Covariance:
-    """Bartlett's weights 1 − l/(L + 1) are the overlaps of moving sums of L + 1 rows."""
-    n = whitening.solution.moments.n
-    if lags is None:
-        lags = min(int(4 * (n / 100) ** (2 / 9)), n - 1)
-    if lags >= n:
-        raise BetahatError(f"lags must be less than the {n:,} rows that are fitted, not {lags:,}.")
-    taps = (1.0,) * (lags + 1)
-
-    def visit(tile: Tile) -> Filtered:
-        return Filtered.of(plain(rows_times(tile.Z, tile.residual)), taps)
-
-    meat = reduce_tiles(source, whitening, visit, operator.add).products / (lags + 1)
-    return Covariance("HAC", df, whitening.to_orthonormal(meat) * df, lags=lags)
+        return variances
 
 
-def _add_each(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map(operator.add, a, b))
+def rounding_noise(whitening: Whitening, sizes: Floats) -> Floats:
+    """Return `Covariance.noise`, given the diagonal of `inner` before any of it cancelled.
+
+    A variance that is 0 in exact arithmetic, as that of a cluster's own mean is, comes out as the
+    sum of three errors: of adding up squares, of the whitened rows, and of the residuals.
+    """
+    regression = whitening.regression
+    if not regression.residual_norm:  # a perfect fit has nothing but rounding errors
+        return sizes + 1.0
+    solution = regression.solution
+    of_rows = (1e-15 / solution.independence().min(initial=1)) ** 2
+    if whitening.inflation > 1:
+        of_rows += 1e-14 * whitening.inflation
+    # The bound on the residuals is generous, and must not swamp a fit that is nearly perfect.
+    of_residuals = min(solution.rounding_norm / regression.sigma, 0.01) ** 2
+    noise: Floats = 1e-13 * sizes + (of_rows * sizes.max(initial=1) + of_residuals)
+    return noise

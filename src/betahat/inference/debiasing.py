@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from betahat.array_types import Bools, Floats, Ints
+from betahat.inference.regression import Regression
 from betahat.numerics import lasso, least_squares
 from betahat.numerics.columns import Columns
 from betahat.numerics.penalty import Penalty
@@ -72,6 +73,5 @@ def _select(columns: Columns, penalty: Penalty, by_chance: float) -> Ints:
 
 def _noise(columns: Columns, support: Ints, intercept: bool) -> tuple[float, int]:
     """Return σ and its degrees of freedom, from least squares on these columns."""
-    fit = least_squares.solve(columns.moments(support, True), intercept)
-    df = columns.n - fit.rank
-    return fit.residual_norm / math.sqrt(df) if df else math.nan, df
+    fit = Regression(least_squares.solve(columns.moments(support, True), intercept))
+    return fit.sigma, fit.df_resid

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from betahat.array_types import Floats, Ints
+from betahat.inference.covariance import FULL_LEVERAGE
 from betahat.inference.row_algebra import Rows, gram, plain
 from betahat.inference.whitening import Whitening
 from betahat.matrices import Mixed
@@ -16,7 +17,7 @@ from betahat.runtime.progress import tracked
 
 Result = TypeVar("Result")
 
-KINDS = ("pairs", "residual", "wild")
+SCHEMES = ("pairs", "residual", "wild")
 CHUNK_VALUES = 2**17
 _MOST_PRODUCTS = 2**24
 
@@ -57,32 +58,32 @@ def repeated(
     """Yield `draw(rng, count)` for chunks that each have a stream of their own, in order."""
     counts = [min(chunk, repeats - start) for start in range(0, repeats, chunk)]
 
-    def run(job: tuple[int, int]) -> tuple[Result, int]:
-        stream = np.random.SeedSequence(seed, spawn_key=(job[0],))
-        return draw(np.random.Generator(np.random.SFC64(stream)), job[1]), job[1]
+    def run(index: int) -> Result:
+        stream = np.random.SeedSequence(seed, spawn_key=(index,))
+        return draw(np.random.Generator(np.random.SFC64(stream)), counts[index])
 
-    results = map_in_order(run, enumerate(counts)) if threads else map(run, enumerate(counts))
-    return (result for result, _ in tracked(results, "fits", repeats, lambda done: done[1]))
+    each = map_in_order if threads else map
+    sizes = iter(counts)
+    return iter(tracked(each(run, range(len(counts))), "fits", repeats, lambda _: next(sizes)))
 
 
 def ols_changes(
     scheme: Scheme, whitening: Whitening, Z: Rows, residual: Floats
 ) -> Callable[[np.random.Generator, int], Floats]:
     """Return a function that draws changes to the (p + 1,) coefficients, over `whitening.unit`."""
-    solution, n = whitening.solution, scheme.n
+    regression, solution = whitening.regression, whitening.solution
     if scheme.kind == "pairs":
         products = _resampled_products(whitening, Z, residual)
         return lambda rng, count: solve_stack(
             products(scheme.counts(rng, count)), solution.whitener
         )[0]
     if scheme.cluster is not None:
-        residual = residual * np.sqrt(
-            scheme.units / (scheme.units - 1) * (n - 1) / (n - solution.rank)
-        )
+        count = scheme.units
+        residual = residual * np.sqrt(count / (count - 1) * regression.cluster_correction)
     elif scheme.kind == "wild":  # as HC2 does, since a residual varies less than its error
-        residual = residual / np.sqrt(np.maximum(1 - whitening.leverage(Z), 1e-10))
+        residual = residual / np.sqrt(np.maximum(1 - whitening.leverage(Z), FULL_LEVERAGE))
     else:
-        residual = residual * np.sqrt(n / (n - solution.rank))
+        residual = residual * np.sqrt(regression.n / regression.df_resid)
     rows, onward = plain(Z), whitening.finish_times(solution.whitener.T)
     return lambda rng, count: (scheme.errors(rng, count, residual) @ rows) @ onward
 

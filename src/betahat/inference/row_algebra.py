@@ -12,6 +12,7 @@ from betahat.numerics.kernel import IndicesIn, MatrixIn, StridedMatrixIn, Vector
 from betahat.numerics.products.narrow import NARROW, narrow_sums
 
 Rows = Floats | Mixed  # when Mixed, its dense columns come first
+PlainRows = Any  # a NumPy or SciPy matrix; SciPy has no type annotations
 
 
 def rows_times(Z: Rows, factor: Floats) -> Rows:
@@ -23,12 +24,15 @@ def rows_times(Z: Rows, factor: Floats) -> Rows:
     return replace(Z, dense=Z.dense * factor[:, None], sparse=sparse)
 
 
-def plain(Z: Rows) -> Any:
-    """Return a NumPy or SciPy matrix."""
+def plain(Z: Rows) -> PlainRows:
     return Z.to_sparse() if isinstance(Z, Mixed) else Z
 
 
-def gram(Z: Any, w: Floats | None = None) -> Floats:
+def dense(rows: PlainRows) -> Floats:
+    return rows if isinstance(rows, np.ndarray) else np.asarray(rows.toarray())
+
+
+def gram(Z: Rows | PlainRows, w: Floats | None = None) -> Floats:
     """Return Σ wᵢzᵢzᵢᵀ for `Rows` or, without weights, for a SciPy sparse matrix."""
     if isinstance(Z, np.ndarray) and Z.shape[1] < NARROW:
         return narrow_sums(Z, Z[:, :0], w, None, np.zeros(1 + Z.shape[1]))[1:, 1:]
@@ -37,11 +41,10 @@ def gram(Z: Any, w: Floats | None = None) -> Floats:
     if isinstance(Z, Mixed):
         across = Z.sparse.T @ Z.dense
         return np.block([[gram(Z.dense), across.T], [across, gram(Z.sparse)]])
-    product: Floats = Z.T @ Z if isinstance(Z, np.ndarray) else (Z.T @ Z).toarray()
-    return product
+    return dense(Z.T @ Z)
 
 
-def stacked(parts: list[Any]) -> Any:
+def stacked(parts: list[PlainRows]) -> PlainRows:
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
     from scipy import sparse

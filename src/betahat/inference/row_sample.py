@@ -24,7 +24,7 @@ class RowSample:
 
     @classmethod
     def of(cls, rows: Ints, columns: dict[str, Floats]) -> "RowSample":
-        return cls(len(rows), rows, columns)._thinned()
+        return _thinned(cls(len(rows), rows, columns))
 
     def __getitem__(self, name: str) -> Floats:
         return self.columns[name]
@@ -32,7 +32,7 @@ class RowSample:
     def __add__(self, other: "RowSample") -> "RowSample":
         columns = {name: np.concatenate((own, other[name])) for name, own in self.columns.items()}
         rows = np.concatenate((self.rows, other.rows))
-        return RowSample(self.n + other.n, rows, columns)._thinned()
+        return _thinned(RowSample(self.n + other.n, rows, columns))
 
     @property
     def uniform(self) -> Bools:
@@ -56,17 +56,19 @@ class RowSample:
             ranks = np.concatenate((tail, between, n - tail[::-1]))
         return order, special.ndtri(ranks / max(n, 1))
 
-    def _thinned(self) -> "RowSample":
-        if len(self.rows) <= UNIFORM:
-            return self
-        keep = self.uniform
-        for name, values in self.columns.items():
-            count = EXTREME if name == TAILS else _FEW
-            keep |= _least(-values, count)
-            if name not in _SIZES:
-                keep |= _least(values, count)
-        at = np.flatnonzero(keep)
-        return RowSample(self.n, self.rows[at], {k: v[at] for k, v in self.columns.items()})
+
+def _thinned(sample: RowSample) -> RowSample:
+    if len(sample.rows) <= UNIFORM:
+        return sample
+    keep = sample.uniform
+    for name, values in sample.columns.items():
+        count = EXTREME if name == TAILS else _FEW
+        keep |= _least(-values, count)
+        if name not in _SIZES:
+            keep |= _least(values, count)
+    at = np.flatnonzero(keep)
+    columns = {name: values[at] for name, values in sample.columns.items()}
+    return RowSample(sample.n, sample.rows[at], columns)
 
 
 def _least(values: Floats, count: int) -> Bools:

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from betahat.array_types import Floats
-from betahat.inference.row_algebra import gram, stacked
+from betahat.inference.row_algebra import PlainRows, gram, stacked
 
 
 @dataclass(frozen=True)
@@ -19,11 +18,11 @@ class Filtered:
 
     taps: Sequence[float]
     products: Floats
-    head: Any
-    tail: Any
+    head: PlainRows
+    tail: PlainRows
 
     @classmethod
-    def of(cls, series: Any, taps: Sequence[float]) -> "Filtered":
+    def of(cls, series: PlainRows, taps: Sequence[float]) -> "Filtered":
         return cls(taps, _filtered_gram(series, taps), *_ends(series, series, taps))
 
     def __add__(self, other: "Filtered") -> "Filtered":
@@ -34,12 +33,12 @@ class Filtered:
         return Filtered(taps, self.products + other.products + across, *ends)
 
 
-def _ends(start: Any, end: Any, taps: Sequence[float]) -> tuple[Any, Any]:
+def _ends(start: PlainRows, end: PlainRows, taps: Sequence[float]) -> tuple[PlainRows, PlainRows]:
     reach = len(taps) - 1
     return start[:reach].copy(), end[max(end.shape[0] - reach, 0) :].copy()
 
 
-def _filtered_gram(series: Any, taps: Sequence[float]) -> Floats:
+def _filtered_gram(series: PlainRows, taps: Sequence[float]) -> Floats:
     n, reach = series.shape[0], len(taps) - 1
     if n == 0:
         return gram(series)

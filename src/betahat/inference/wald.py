@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,6 +11,7 @@ from scipy import special
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.inference.covariance import Covariance
+from betahat.inference.regression import Regression
 
 Table = dict[str, Any]
 
@@ -43,23 +44,51 @@ def t_table(
     }
 
 
-def f_statistic(Q: Floats | None, distance: Floats, covariance: Covariance, sigma: float) -> float:
+class Combinations(NamedTuple):
+    """The estimates of some linear combinations of the coefficients."""
+
+    estimate: Floats
+    std_error: Floats  # NaN where it is undefined
+    df: int | Floats  # of their t tests
+    directions: Floats  # in the fit's orthonormal coordinates
+
+
+def combine(regression: Regression, covariance: Covariance, L: Floats) -> Combinations:
+    """Estimate Lb. L has p + 1 columns, the intercept's first; aliased coefficients count as 0."""
+    solution = regression.solution
+    L = L[:, : len(solution.coef)]  # a wide fit never looked at the later columns
+    directions = L @ solution.whitener
+    se = covariance.norms(directions) * regression.sigma
+    return Combinations(L @ solution.coef, se, covariance.df, directions)
+
+
+class FTest(NamedTuple):
+    statistic: float
+    df1: int
+    df2: float
+
+    @property
+    def p_value(self) -> float:
+        if not self.df1 or not self.df2 > 0:
+            return math.nan
+        return float(special.fdtrc(self.df1, self.df2, self.statistic))
+
+
+def f_test(Q: Floats | None, distance: Floats, covariance: Covariance, sigma: float) -> FTest:
     """Return Wald's F for a `distance` from the null along the orthonormal columns Q.
 
-    It is NaN when the covariance is singular along Q, as with more restrictions than clusters.
+    It is NaN if the covariance is singular along Q, as with more restrictions than clusters. A
+    classical covariance needs no Q.
     """
-    if not len(distance) or math.isnan(sigma):
-        return math.nan
-    if sigma == 0:
-        return math.inf if distance.any() else math.nan
-    distance = distance / sigma
+    count, df = len(distance), covariance.df
+    if not count or math.isnan(sigma):
+        return FTest(math.nan, count, df)
     if covariance.inner is None or Q is None:
-        return float(distance @ distance) / len(distance)
-    values, vectors = np.linalg.eigh(Q.T @ covariance.inner @ Q)
-    if values[0] <= 1e-12 * values[-1] or np.isnan(covariance.norms(Q.T)).any():
-        return math.nan
-    return float((distance @ vectors) ** 2 @ (1 / values)) / len(distance)
-
-
-def f_p_value(statistic: Any, df1: Any, df2: int) -> Any:
-    return special.fdtrc(np.where(df1, df1, np.nan), df2 or math.nan, statistic)
+        with np.errstate(all="ignore"):  # a perfect fit has σ = 0
+            ratio = float(np.divide(math.hypot(*distance), sigma))
+        return FTest(ratio * ratio / count, count, df)
+    inner = covariance.within(Q)
+    if inner is None:
+        return FTest(math.nan, count, df)
+    distance = distance / sigma
+    return FTest(float(distance @ np.linalg.solve(inner, distance)) / count, count, df)

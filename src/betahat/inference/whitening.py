@@ -1,22 +1,29 @@
-"""Rows in coordinates where the design is orthonormal.
+"""The pass over whitened rows, which every later statistic of least squares is written on.
 
-With T the fit's whitener, a row x of weight w becomes z = √w·[1, x]·T. Its leverage is ‖z‖², and
-a sandwich covariance is T·(Σ rᵢ²zᵢzᵢᵀ)·Tᵀ. Errors grow like κ(X), where XᵀX would square it.
+With T the fit's whitener, a row x of weight w becomes z = √w·[1, x]·T, in which coordinates the
+design is orthonormal. Its leverage is ‖z‖², and a sandwich covariance is T·(Σ rᵢ²zᵢzᵢᵀ)·Tᵀ. Errors
+grow like κ(X), where XᵀX would square it.
 """
 
+import functools
 import math
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from betahat.array_types import Floats, Ints
+from betahat.errors import BetahatError
+from betahat.inference.regression import Regression
 from betahat.inference.row_algebra import Rows, quadratic_forms, rows_times
-from betahat.matrices import Mixed
+from betahat.matrices import Mixed, leading_columns
 from betahat.numerics.kernel import Matrix, StridedMatrixIn, VectorIn, kernel
-from betahat.numerics.least_squares import LeastSquares
 from betahat.numerics.products.gathering import centre_and_transpose
 from betahat.runtime.caching import cached_property
+from betahat.sources.block import Block, Result, Source
 
 _TILE_VALUES = 2**16
 # Sparse columns skip the whitening, which squares their share of κ; past this they are not spared.
@@ -26,10 +33,13 @@ _SPARSE_INFLATION = 1e6
 class Whitening:
     """Turns rows into z, and into √w times their residuals over `unit`."""
 
-    def __init__(self, solution: LeastSquares) -> None:
-        self.solution = solution
-        self.unit = solution.residual_norm or 1.0
-        self._mean, self._mean_low = solution.moments.mean_parts
+    inflation = 1.0  # by how much `to_orthonormal` multiplies rounding errors
+
+    def __init__(self, regression: Regression) -> None:
+        self.regression, self.solution = regression, regression.solution
+        self.unit = regression.residual_norm or 1.0
+        self._mean, self._mean_low = (regression.first_stage or self.solution.moments).mean_parts
+        self.width = len(self._mean) - 1  # the leading columns of a block that it reads
 
     @property
     def tile_rows(self) -> int:
@@ -59,7 +69,10 @@ class Whitening:
 
     @cached_property
     def _product(self) -> Floats:
-        return self._product_of(slice(len(self._mean) - 1), self.solution.whitener[1:])
+        slopes, coef = self.solution.whitener[1:], self.solution.coef[1:]
+        if stage := self.regression.first_stage:
+            slopes, coef = stage.to_fitted @ slopes, np.eye(self.width)[:, stage.regressors] @ coef
+        return self._product_of(slopes, coef, self._mean_low)
 
     def _centred(self, X: Floats, mean: Floats, y: Floats | None) -> Floats:
         centred = np.empty((len(mean) + 2, len(X)))
@@ -68,13 +81,11 @@ class Whitening:
         np.subtract(self._mean[-1] if y is None else y, self._mean[-1], out=centred[-1])
         return centred
 
-    def _product_of(self, columns: Any, slopes: Floats) -> Floats:
+    def _product_of(self, slopes: Floats, coef: Floats, mean_low: Floats) -> Floats:
         """Return what turns centred [1, columns, y] into coordinates, then the residual."""
-        solution, low = self.solution, self._mean_low
         product = np.zeros((slopes.shape[1] + 1, len(slopes) + 2))
-        of_ones = solution.intercept / math.sqrt(solution.moments.weight)
-        coef = solution.coef[1:][columns]
-        _fill_product(slopes, coef, low[columns], low[-1], of_ones, self.unit, product)
+        of_ones = self.solution.intercept / math.sqrt(self.solution.moments.weight)
+        _fill_product(slopes, coef, mean_low, self._mean_low[-1], of_ones, self.unit, product)
         return product
 
 
@@ -84,8 +95,9 @@ class SparseWhitening(Whitening):
     Its rows stay sparse, and one p × p matrix, `finish`, takes sums of them the rest of the way.
     """
 
-    def __init__(self, solution: LeastSquares, dense_at: Ints, sparse_at: Ints) -> None:
-        super().__init__(solution)
+    def __init__(self, regression: Regression, dense_at: Ints, sparse_at: Ints) -> None:
+        super().__init__(regression)
+        solution = regression.solution
         T, kept, first = solution.whitener[1:], solution.kept[:-1], int(solution.intercept)
         self._dense_at = dense_at
         self._sparse_kept = np.flatnonzero(kept[sparse_at])
@@ -96,7 +108,9 @@ class SparseWhitening(Whitening):
         R = np.linalg.qr(solution.coordinates[first:, dense], mode="r")
         slopes = np.zeros((len(dense_at), first + len(dense)))
         slopes[kept[dense_at], first:] = solve_triangular(R, np.eye(len(R)))
-        self._product = self._product_of(dense_at, slopes)
+        self._product = self._product_of(
+            slopes, solution.coef[1 + dense_at], self._mean_low[dense_at]
+        )
         self._product[-1, 0] += self._mean[sparse_at] @ self._sparse_coef
 
         of_ones = -(self._mean[sparse] @ T[sparse]) * math.sqrt(solution.moments.weight)
@@ -157,11 +171,97 @@ def _fill_product(
         product[last, 0] -= y_low / unit
 
 
-def whitening_for(solution: LeastSquares, layout: tuple[Ints, Ints] | None) -> Whitening:
+def whitening_for(regression: Regression, layout: tuple[Ints, Ints] | None) -> Whitening:
     """`layout` is where the dense and the sparse columns stand, or None if all are dense."""
-    if layout is not None:
-        p = len(solution.kept) - 1
-        sparse = SparseWhitening(solution, *(at[at < p] for at in layout))
-        if sparse.inflation <= _SPARSE_INFLATION:
-            return sparse
-    return Whitening(solution)
+    dense = Whitening(regression)
+    if layout is None or regression.first_stage:
+        return dense
+    sparse = SparseWhitening(regression, *(at[at < dense.width] for at in layout))
+    return sparse if sparse.inflation <= _SPARSE_INFLATION else dense
+
+
+class Tile(NamedTuple):
+    """Some consecutive rows of a block, as `Whitening.rows` gives them."""
+
+    block: Block
+    span: slice
+    Z: Rows
+    residual: Floats
+
+    @property
+    def w(self) -> Floats | None:
+        return None if self.block.w is None else self.block.w[self.span]
+
+    def keys(self, role: str) -> Ints:
+        kept = self.block.kept
+        return self.block.groups[role][self.span if kept is None else kept[self.span]]
+
+    def row_numbers(self) -> Ints:
+        return self.block.row_numbers()[self.span]
+
+    def leverage(self, whitening: Whitening) -> Floats:
+        """Return the diagonal of the hat matrix; NaN if absorbed effects' part is not known."""
+        own, absorbed = whitening.leverage(self.Z), whitening.regression.absorbed
+        if not absorbed.df:
+            return own
+        return own + (absorbed.leverage(self.block, self.span) if absorbed.leverage else np.nan)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Base class for what a pass finds in a tile. Two of them add field by field."""
+
+    def __add__(self, other: Self) -> Self:
+        names = [field.name for field in fields(self)]
+        return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
+
+
+def tiles(block: Block, whitening: Whitening) -> Iterator[Tile]:
+    """Yield at least one tile, each small enough to stay in the cache."""
+    block = block.on_host()
+    n, X = block.n, leading_columns(block.X, whitening.width)
+    count = max(math.ceil(n / whitening.tile_rows), 1)
+    for i in range(count):
+        span = slice(n * i // count, n * (i + 1) // count)
+        y = None if block.y is None else block.y[span]
+        w = None if block.w is None else block.w[span]
+        yield Tile(block, span, *whitening.rows(X if count == 1 else X[span], y, w))
+
+
+def sum_tiles(source: Source, whitening: Whitening, function: Callable[[Tile], Result]) -> Result:
+    """Add up `function` of every tile, in row order."""
+
+    def of_tile(tile: Tile) -> _Checked:
+        return _Checked(function(tile), len(tile.residual), float(tile.residual.dot(tile.residual)))
+
+    def of_block(block: Block) -> _Checked:
+        with np.errstate(all="ignore"):  # data that has changed may hold anything
+            return functools.reduce(operator.add, map(of_tile, tiles(block, whitening)))
+
+    found = source.reduce(of_block, operator.add)
+    check_residuals(whitening, found.n, found.squares)
+    result: Result = found.result
+    return result
+
+
+@dataclass(frozen=True)
+class _Checked(Totals):
+    result: Any
+    n: int
+    squares: float
+
+
+def check_residuals(whitening: Whitening, n: int, squares: float) -> None:
+    """Check a pass that saw `n` rows, whose tiles' residuals had this sum of squares."""
+    expected = whitening.regression.n, whitening.regression.residual_norm
+    slack = 0.0 if abs(squares - 1) < 1e-9 else whitening.solution.rounding_norm
+    check_unchanged((n, math.sqrt(squares) * whitening.unit), expected, slack)
+
+
+def check_unchanged(found: tuple[int, float], expected: tuple[int, float], slack: float) -> None:
+    """Compare a later pass's count of rows and √RSS with the fit's."""
+    if found[0] != expected[0] or not abs(found[1] - expected[1]) <= 1e-9 * expected[1] + slack:
+        raise BetahatError(
+            "The data has changed since the fit: its rows no longer give the same residual sum of "
+            "squares. Fit again, or fit a copy of data that will change."
+        )

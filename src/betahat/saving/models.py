@@ -12,8 +12,11 @@ from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PathRecord, PenalisedRecord, Postponed
 from betahat.estimation.rows import TrainingRows
 from betahat.estimation.sample import Sample
-from betahat.inference.covariance import HETEROSKEDASTIC, Covariance
+from betahat.inference.covariance import Covariance, rounding_noise
 from betahat.inference.held_out import ResidualSizes
+from betahat.inference.regression import Regression
+from betahat.inference.sandwich import KINDS
+from betahat.inference.whitening import Whitening
 from betahat.numerics.least_squares import LeastSquares
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
@@ -45,7 +48,7 @@ def read_model(record: Record) -> Model:
     kind, rows = record.text("kind", "moments", "ols", "ridge", "lasso"), read_rows(record)
     if kind == "moments":
         moments = _read_moments(record.part("moments"), rows)
-        require(moments.exact and getattr(rows.coding, "style", "all") == "all", "moments")
+        require(moments.exact and rows.coding.style == "all", "moments")
         return Sample(rows, moments)
     return _read_ols(record, rows) if kind == "ols" else _read_penalised(record, rows, kind)
 
@@ -91,11 +94,13 @@ def _write_ols(fit: OlsRecord) -> Fields:
             "kind": covariance.kind,
             "df": covariance.df,
             "inner": covariance.inner,
+            "noise": covariance.noise,
             "clusters": covariance.clusters,
             "lags": covariance.lags,
             "undefined": covariance.undefined,
             "undefined_rows": covariance.undefined_rows,
             "repaired": covariance.repaired,
+            "label_names": covariance.label_names,
         },
         "doubts": fit.doubts,
     }
@@ -111,12 +116,13 @@ def _read_ols(record: Record, rows: TrainingRows) -> OlsRecord:
     kept = root.diagonal() > 0
     solution = LeastSquares(moments, rows.coding.intercept, basis, root, kept, factor.flag("exact"))
     require(solution.rank <= rows.n and root[-1, -1] >= 0, "root")
-    covariance = _read_covariance(record.part("covariance"), solution.rank)
-    return OlsRecord(rows, solution, covariance, record.texts("doubts"))
+    regression = Regression(solution)
+    covariance = _read_covariance(record.part("covariance"), regression)
+    return OlsRecord(rows, regression, covariance, record.texts("doubts"))
 
 
-def _read_covariance(record: Record, rank: int) -> Covariance:
-    kind = record.text("kind", "classical", *HETEROSKEDASTIC, "cluster", "HAC")
+def _read_covariance(record: Record, regression: Regression) -> Covariance:
+    kind, rank = record.text("kind", "classical", *KINDS), regression.solution.rank
     inner, undefined = (
         record.array(key, (rank, rank)) if record.has(key) else None
         for key in ("inner", "undefined")
@@ -125,12 +131,27 @@ def _read_covariance(record: Record, rank: int) -> Covariance:
         tuple(map(int, record.array(key, (len(record.items(key)),))))
         for key in ("clusters", "undefined_rows")
     )
-    require(
-        (inner is None) == (kind == "classical") and bool(clusters) == (kind == "cluster"), "inner"
-    )
-    lags = record.count("lags") if kind == "HAC" else None
+    require((inner is None) == (kind == "classical"), "inner")
+    if inner is None:
+        return Covariance(kind, record.count("df"))
+    require(bool(clusters) == bool(KINDS[kind].roles), "clusters")
+    if record.has("noise"):
+        noise = record.array("noise", (rank,))
+    else:  # format 1
+        with np.errstate(all="ignore"):
+            noise = rounding_noise(Whitening(regression), np.abs(inner.diagonal()))
+    require(bool((noise >= 0).all()), "noise")
     return Covariance(
-        kind, record.count("df"), inner, clusters, lags, undefined, rows, record.flag("repaired")
+        kind,
+        record.count("df"),
+        inner,
+        noise,
+        clusters,
+        lags=record.count("lags") if KINDS[kind].takes_lags else None,
+        undefined=undefined,
+        undefined_rows=rows,
+        repaired=record.flag("repaired"),
+        label_names=record.texts("label_names") if record.has("label_names") else (),
     )
 
 

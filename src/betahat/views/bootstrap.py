@@ -1,15 +1,27 @@
 """What a bootstrap says in a summary."""
 
+from itertools import compress
+
 import numpy as np
 
+from betahat.errors import listing
 from betahat.estimation.bootstrap import BootstrapRecord
 from betahat.report.document import Document, Notes
 from betahat.report.numbers import grid
+from betahat.views.least_squares import UNIDENTIFIED, marked_unidentified
 from betahat.views.wording import headings, shortened
 
 
 def describe_bootstrap(bootstrap: BootstrapRecord) -> Document:
-    table, notes = shortened(bootstrap.table(0.95))
+    table, notes = shortened(marked_unidentified(bootstrap.table(0.95), bootstrap.unidentified))
+    if bootstrap.unidentified.any():
+        notes.append(UNIDENTIFIED)
+    if bootstrap.frozen.any():
+        notes.append(
+            f"Every resample gives the same estimate of "
+            f"{listing(list(compress(bootstrap.terms, bootstrap.frozen)))}, as it does for a "
+            "cluster's own mean, so the bootstrap cannot tell how uncertain that is."
+        )
     estimated = bootstrap.samples[:, ~np.isnan(bootstrap.estimates)]
     lacking = np.isnan(estimated).any(axis=1).sum()
     if lacking:

@@ -15,9 +15,9 @@ from betahat.array_types import Floats, Ints
 from betahat.errors import listing
 from betahat.estimation.ols import fit_source
 from betahat.estimation.ols_record import OlsRecord
-from betahat.formula.design import PlainCoding, TermColumns
+from betahat.formula.design import TermColumns
 from betahat.inference.anova import variance_inflation
-from betahat.inference.curvature import curvature
+from betahat.inference.diagnostics import curvature
 from betahat.report.charts import RED, Axis, Panel, Points, Rule, Segments
 from betahat.report.numbers import counted, number, p_is
 from betahat.report.page import Finding
@@ -175,7 +175,7 @@ def _unusual_rows(data: PlotData, tested: OlsRecord) -> Iterator[Finding]:
             yield Finding("Influential rows", evidence, step, *residuals.leverage(data))
     sizes = np.where(pulling, 0, np.nan_to_num(np.abs(sample["std_residual"])))
     # The square of a standardised residual over its degrees of freedom has a beta distribution.
-    df = fit.n - tested.rank
+    df = tested.df_resid + fit.n - tested.n
     limit = np.sqrt(df * special.betainccinv(0.5, (df - 1) / 2, _CHANCE / fit.n))
     if sizes.max() > limit:
         missed = _rows_in_words(sample.rows, np.where(sizes > limit, sizes, 0))
@@ -215,18 +215,9 @@ def _rows_in_words(rows: Ints, sizes: Floats) -> str:
 
 def _lone_terms(fit: OlsRecord) -> list[TermColumns]:
     """Return the terms that share no column of the data with another."""
-    coding: Any = fit.rows.coding
-    if isinstance(coding, PlainCoding):
-        return coding.term_columns
-    from betahat.formula.arithmetic import columns_in
-
-    used = [
-        {name for text in term.variables for name in columns_in(coding.variables[text].expression)}
-        for term in coding.term_columns
-    ]
-    uses = Counter(name for names in used for name in names)
-    terms = zip(coding.term_columns, used, strict=True)
-    return [term for term, names in terms if all(uses[name] == 1 for name in names)]
+    terms = fit.rows.coding.term_columns
+    uses = Counter(name for term in terms for name in term.inputs)
+    return [term for term in terms if all(uses[name] == 1 for name in term.inputs)]
 
 
 def _lone_numbers(fit: OlsRecord) -> Ints:

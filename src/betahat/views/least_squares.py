@@ -1,14 +1,17 @@
 """What least squares, and the tests that follow it, say in a summary."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Bools
 from betahat.estimation.hypothesis import WaldRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.rows import TrainingRows
 from betahat.inference.covariance import Covariance
+from betahat.inference.identification import NearRelation, near_relations
+from betahat.inference.sandwich import KINDS
+from betahat.inference.wald import FTest, Table
 from betahat.report.document import Document, Lines, Notes
 from betahat.report.numbers import counted, grid, number, p_is, statistic
 from betahat.views.wording import (
@@ -24,6 +27,11 @@ from betahat.views.wording import (
 )
 
 _SHORT_EQUATION = 3  # with so few slopes, the summary also states the equation
+_MOST_RELATIONS = 3
+UNIDENTIFIED = (
+    "† Not identified: this estimate depends on which of the dependent columns was left out, so it "
+    "has no test or interval here. table() has the numbers that hold if the aliased ones are 0."
+)
 
 
 def describe_ols(fit: OlsRecord) -> Document:
@@ -32,31 +40,47 @@ def describe_ols(fit: OlsRecord) -> Document:
     opening = [f"Minimises {loss_name(rows)} over {counted(fit.n, 'row')}."]
     if np.count_nonzero(~fit.aliased) <= _SHORT_EQUATION:
         opening.append(" ".join(equation(fit)))
-    table, more = shortened(fit.table(0.95))
+    table, more = shortened(marked_unidentified(fit.table(0.95), fit.unidentified))
     notes = [*row_notes(rows), *_ols_notes(fit), *_baseline_notes(rows), *more]
     parts = Lines(opening), grid(table, headings(0.95)), Lines(_ols_figures(fit)), Notes(notes)
     return Document(titled(title, rows), parts)
 
 
 def describe_test(test: WaldRecord) -> Document:
-    lines = [
-        f"F({test.df1}, {test.df2}) = {statistic(test.statistic)}, {p_is(test.p_value)}.",
-        f"Standard errors are {covariance_name(test.covariance)}.",
-    ]
+    lines = [f"Standard errors are {covariance_name(test.covariance)}."]
+    if not (test.unidentified.any() or math.isnan(test.joint.statistic)):
+        lines.insert(0, _f_sentence(test.joint))
     title = "Joint test" if len(test.table["term"]) > 1 else "Test"
-    table = grid(test.table, headings(test.level) | {"term": "hypothesis"})
-    return Document(title, (table, Lines(lines)))
+    table = marked_unidentified(test.table, test.unidentified)
+    shown = grid(table, headings(test.level) | {"term": "hypothesis"})
+    return Document(title, (shown, Lines(lines), Notes(test.warnings)))
+
+
+def marked_unidentified(table: Table, unidentified: Bools) -> Table:
+    """Put † after these terms, and blank out what would pass for inference about them."""
+    if not unidentified.any():
+        return table
+    marked = dict(table)
+    terms = zip(table["term"], unidentified, strict=True)
+    marked["term"] = [f"{term} †" if mark else term for term, mark in terms]
+    for column in table.keys() & {"statistic", "p_value", "conf_low", "conf_high"}:
+        marked[column] = np.where(unidentified, np.nan, table[column])
+    return marked
 
 
 def covariance_name(covariance: Covariance) -> str:
-    if covariance.kind == "cluster":
-        counts = " and ".join(f"{count:,}" for count in covariance.clusters)
-        return f"clustered, with {counts} clusters; tests use {covariance.df:,} degrees of freedom"
-    if covariance.kind == "HAC":
-        return f"Newey-West (HAC), with {counted(covariance.lags or 0, 'lag')}"
     if covariance.kind == "classical":
         return "classical"
-    return f"robust to unequal variance ({covariance.kind})"
+    return KINDS[covariance.kind].description.format(
+        by=f" by {' and '.join(covariance.label_names)}" if covariance.label_names else "",
+        clusters=" and ".join(f"{count:,}" for count in covariance.clusters),
+        lags=counted(covariance.lags or 0, "lag"),
+        df=counted(covariance.df, "degree"),
+    )
+
+
+def _f_sentence(test: FTest) -> str:
+    return f"F({test.df1}, {test.df2}) = {statistic(test.statistic)}, {p_is(test.p_value)}."
 
 
 def _ols_figures(fit: OlsRecord) -> list[str]:
@@ -67,9 +91,8 @@ def _ols_figures(fit: OlsRecord) -> list[str]:
         f"Residual SD {number(fit.sigma)} on {counted(fit.df_resid, 'degree')} of freedom.",
         f"{r2_phrase(fit)}{adjusted}.",
     ]
-    if math.isfinite(fit.f_statistic):
-        df1, df2 = fit.f_df
-        lines[1] += f" F({df1}, {df2}) = {statistic(fit.f_statistic)}, {p_is(fit.f_p_value)}."
+    if math.isfinite(fit.f_test.statistic):
+        lines[1] += f" {_f_sentence(fit.f_test)}"
     if math.isfinite(fit.log_likelihood):
         lines.append(
             f"Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}."
@@ -80,7 +103,13 @@ def _ols_figures(fit: OlsRecord) -> list[str]:
 
 
 def _ols_notes(fit: OlsRecord) -> list[str]:
-    notes = [*aliasing_notes(fit), *fit.warnings]
+    notes = aliasing_notes(fit)
+    if fit.unidentified.any():
+        notes.append(UNIDENTIFIED)
+    notes += [
+        _near_relation_note(fit, each) for each in near_relations(fit.solution)[:_MOST_RELATIONS]
+    ]
+    notes += fit.warnings
     if not fit.df_resid:
         notes.append("No degrees of freedom are left for standard errors. Try ridge or the lasso.")
     elif not fit.sigma:
@@ -92,9 +121,24 @@ def _ols_notes(fit: OlsRecord) -> list[str]:
     return notes
 
 
+def _near_relation_note(fit: OlsRecord, relation: NearRelation) -> str:
+    names = ["", *fit.names]
+    *others, last = np.flatnonzero(relation.multipliers)
+    pieces = []
+    for j in others:
+        b = -relation.multipliers[j]
+        size = f"{abs(b):.4g}"
+        piece = names[j] if j and size == "1" else f"{size} {names[j]}".strip()
+        pieces.append(f"{'−' if b < 0 else '+'} {piece}")
+    right = " ".join(pieces if len(pieces) <= 8 else [*pieces[:8], "…"]).removeprefix("+ ")
+    return (
+        f"One relation is almost exact: {names[last]} = {right}, to about "
+        f"{number(relation.miss, 2)}. These coefficients rest on that small difference alone. If "
+        f"it is only rounding, leave out {names[last]}; if it is real, centre the columns or use "
+        "poly()."
+    )
+
+
 def _baseline_notes(rows: TrainingRows) -> list[str]:
-    coding: Any = rows.coding
-    contrasted = [text for each in getattr(coding, "stretches", ()) for text in each.contrasted]
-    factors = [x for text, x in getattr(coding, "factors", {}).items() if text in contrasted]
-    baselines = first_few([f"{factor.label} = {factor.baseline!r}" for factor in factors])
-    return [f"Levels marked T. are measured against {baselines}."] if factors else []
+    baselines = [f"{label} = {level!r}" for label, level in rows.coding.baselines.items()]
+    return [f"Levels marked T. are measured against {first_few(baselines)}."] if baselines else []

@@ -10,9 +10,9 @@ from betahat.errors import BetahatError
 from betahat.estimation.fit import FitRecord, weighted_norm
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
-from betahat.inference import influence
+from betahat.inference.diagnostics import Influence, influence
 from betahat.inference.row_sample import RowSample
-from betahat.inference.tiles import check_residuals, tiles
+from betahat.inference.whitening import check_residuals, tiles
 from betahat.report.charts import ORANGE, Cloud, Mark, Tags
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
@@ -88,10 +88,10 @@ def _ols_rows(fit: OlsRecord, source: Source, added: Ints) -> RowSample:
     def visit(block: Block) -> tuple[RowSample, float]:
         block, parts, squares = block.on_host(), [], 0.0
         for tile in tiles(block, whitening):
-            parts.append(np.vstack((influence.influence(tile, whitening), (tile.Z @ directions).T)))
+            parts.append(np.vstack((*influence(tile, whitening), (tile.Z @ directions).T)))
             squares += float(tile.residual @ tile.residual)
-        statistics, left = np.split(np.hstack(parts), [len(influence.COLUMNS)])
-        columns = dict(zip(influence.COLUMNS, statistics, strict=True))
+        statistics, left = np.split(np.hstack(parts), [len(Influence._fields)])
+        columns = dict(zip(Influence._fields, statistics, strict=True))
         del columns["student_residual"]
         if not fit.solution.residual_norm:
             columns["residual"][:] = 0.0  # not rounding error

@@ -1,0 +1,68 @@
+"""The one input of inference: regressors, residuals, the inverse cross-products and `df_resid`.
+
+Every covariance, test and diagnostic starts from a `Regression`. Absorbed effects and instruments
+each change one part of it, and so inherit them all.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from betahat.array_types import Floats, Ints
+from betahat.numerics.least_squares import LeastSquares
+from betahat.sources.block import Block
+
+
+@dataclass(frozen=True)
+class AbsorbedEffects:
+    """What inference must know of effects that were subtracted from the source's rows."""
+
+    df: int = 0  # the degrees of freedom that they use, the constant included
+    # Those that the clustered correction counts: the constant, and effects that cross clusters.
+    unnested_df: int = 0
+    # The effects' part of the leverage of some rows of a block, if it is known.
+    leverage: Callable[[Block, slice], Floats] | None = None
+
+
+@dataclass(frozen=True)
+class FirstStage:
+    """How the m columns of a block, instruments included, give two-stage least squares.
+
+    The scores use the fitted regressors X̂, and the residuals use the p regressors X themselves.
+    """
+
+    mean_parts: Floats  # (2, m + 1): the means of the columns and y; zeros without an intercept
+    to_fitted: Floats  # (m, p): the centred columns times this are the centred X̂
+    regressors: Ints  # (p,): where the columns of X stand in a block
+    residual_norm: float  # of √w·(y − Xb)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A solved regression. With a `first_stage`, `solution` is that of y on X̂."""
+
+    solution: LeastSquares
+    absorbed: AbsorbedEffects = AbsorbedEffects()
+    first_stage: FirstStage | None = None
+
+    @property
+    def n(self) -> int:
+        return self.solution.moments.n
+
+    @property
+    def df_resid(self) -> int:
+        return self.n - self.solution.rank - self.absorbed.df
+
+    @property
+    def cluster_correction(self) -> float:
+        """(n − 1)/(n − k), where k leaves out effects that are nested in the clusters."""
+        return (self.n - 1) / (self.n - self.solution.rank - self.absorbed.unnested_df)
+
+    @property
+    def residual_norm(self) -> float:
+        return (self.first_stage or self.solution).residual_norm
+
+    @property
+    def sigma(self) -> float:
+        df = self.df_resid
+        return self.residual_norm / math.sqrt(df) if df > 0 else math.nan
