@@ -11,11 +11,12 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from betahat.numerics.columns import columns_of
-from betahat.numerics.lasso import degrees_of_freedom, held_out_errors, lambda_max, solve_path
-from betahat.numerics.lasso.active_set import Candidates
-from betahat.numerics.lasso.certificate import certify
+from betahat.numerics.lasso import LassoFollower, degrees_of_freedom, lambda_max, solve_path
+from betahat.numerics.lasso.active_set import ActiveSet
+from betahat.numerics.lasso.certificate import Candidates, certify
+from betahat.numerics.lasso.descent import Descent
 from betahat.numerics.lasso.problems import problem_of
-from betahat.numerics.penalty import Penalty
+from betahat.numerics.penalty import ImpreciseError, Penalty
 from betahat.numerics.products import moments_of
 from betahat.runtime.parallel import check_cancelled, map_watched, worker_count
 from tests.optimality import Objective
@@ -196,10 +197,9 @@ def test_rounded_moments_ask_for_exact_ones_when_they_fall_short():
     X[:, 1] = X[:, 0] + 1e-6 * X[:, 1]
     rounded = moments_of(X, response(X, random))
     assert not rounded.exact
-    assert not solve_path(rounded, penalty_of(X), np.array([0.1])).needs_exact
-    solutions = solve_path(rounded, penalty_of(X), np.array([0.1, 0]))
-    assert solutions.needs_exact
-    assert_array_equal(solutions.certified, [True, False])
+    assert solve_path(rounded, penalty_of(X), np.array([0.1])).certified[0]
+    with pytest.raises(ImpreciseError):
+        solve_path(rounded, penalty_of(X), np.array([0.1, 0]))
 
 
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.5}, {"lower": -0.2, "upper": np.inf}])
@@ -210,13 +210,27 @@ def test_the_certificate_is_the_duality_gap(options):
     data = as_moments(X, y, None)
     wrong = solve_path(data, penalty, 1.3 * lams).coef
     problem = problem_of(data, penalty)
-    coef = wrong * problem.scaling.unit[:-1] / problem.scaling.unit[-1]
+    coef = wrong * problem.units.unit[:-1] / problem.units.unit[-1]
     gradient = problem.cross - coef @ problem.normal_equations(False)[0][0, :-1, :-1]
     found = Candidates(coef, gradient, np.zeros(1), np.zeros(1), np.ones(1, bool))
-    variables = problem.terms.variables(problem.working)
+    variables = problem.penalty.variables(problem.working, coef[0])
     certificate = certify(variables, problem.cross, problem.total, lams, found)
     assert_allclose(certificate.gap, Objective(X, y, **options).gap(0.1, wrong[0]), rtol=1e-9)
     assert not certificate.within(1e-9)[0]
+
+
+@pytest.fixture
+def methods(monkeypatch):
+    """The classes that have solved a batch of λ, in order."""
+    used = []
+    for method in (ActiveSet, Descent):
+
+        def solve(self, *arguments, original=method.solve):
+            used.append(type(self))
+            return original(self, *arguments)
+
+        monkeypatch.setattr(method, "solve", solve)
+    return used
 
 
 def large_sparse(random):
@@ -232,13 +246,16 @@ def large_sparse(random):
     [{}, {"l1_ratio": 0.3}, {"lower": 0, "upper": 1}, {"factor": np.arange(1500) > 2}],
     ids=["lasso", "elastic net", "bounded", "free columns"],
 )
-def test_descent_on_a_large_sparse_support_agrees_with_the_factored_solution(options):
+def test_descent_on_a_large_sparse_support_agrees_with_the_factored_solution(options, methods):
     random = np.random.default_rng(8)
     X, y = large_sparse(random)
     weights, penalty = random.integers(0, 9, 700) / 2, penalty_of(X, **options)
     data = as_sparse(X, y, weights)
     lams = lambda_max(data, penalty) * np.geomspace(1, 0.05, 20)
-    swept, factored = (solve_path(d, penalty, lams) for d in (data, columns_of(X, y, weights)))
+    swept = solve_path(data, penalty, lams)
+    assert methods[-1] is Descent
+    factored = solve_path(as_moments(X, y, weights), penalty, lams)
+    assert methods[-1] is ActiveSet
     objective = Objective(X, y, weights, **options)
     assert_optimal(swept, objective, accuracy=1e-9)
     assert objective.gap(lams[-1], swept.coef[-1]) <= 1e-9
@@ -258,10 +275,51 @@ def test_least_squares_on_many_indicators_reports_that_they_are_dependent():
     assert not solutions.unique[0]
 
 
-def test_descent_gives_way_to_factoring_where_it_crawls():
+def test_descent_gives_way_to_factoring_where_it_crawls(methods):
     X, y = large_sparse(np.random.default_rng(9))
     solutions = solve_path(as_sparse(X, y, None), penalty_of(X), np.array([1e-5]))
+    assert Descent in methods
+    assert methods[-1] is ActiveSet
     assert_optimal(solutions, Objective(X, y))
+
+
+def test_a_single_fit_by_descent_has_all_its_digits(methods):
+    X, y = large_sparse(np.random.default_rng(8))
+    penalty, lams = penalty_of(X), np.array([0.01])
+    swept = solve_path(as_sparse(X, y, None), penalty, lams)
+    assert methods[-1] is Descent
+    factored = solve_path(as_moments(X, y, None), penalty, lams)
+    assert_allclose(swept.coef, factored.coef, atol=1e-11)
+    assert_array_equal(swept.coef == 0, factored.coef == 0)
+
+
+@pytest.mark.parametrize("largest_gram", [8000, 0])
+def test_descent_notices_that_a_balanced_factor_has_many_solutions(
+    largest_gram, methods, monkeypatch
+):
+    monkeypatch.setattr("betahat.numerics.lasso.path.LARGEST_GRAM", largest_gram)
+    random, level = np.random.default_rng(13), np.arange(2400) % 600
+    X, y = np.eye(600)[level], (-1) ** level * (2 + random.random(600)[level])
+    solutions = solve_path(as_sparse(X, y, None), penalty_of(X), np.array([1e-3]))
+    assert Descent in methods
+    assert_optimal(solutions, Objective(X, y))
+    assert not solutions.unique[0]
+
+
+@pytest.mark.parametrize("design", ["tall", "wide", "duplicated", "large"])
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_path_may_be_advanced_in_segments_or_begun_again(route, design, restart):
+    random = np.random.default_rng(14)
+    X = large_sparse(random)[0][:300, :800] if design == "large" else DESIGNS[design](random)
+    y, penalty = response(X, random), penalty_of(X, 0.9, lower=-0.5, upper=np.inf)
+    data = route(X, y, None)
+    follower = LassoFollower(data, penalty, 1e-9, 1e6)
+    for lams in np.split(lambda_max(data, penalty) * np.geomspace(1, 0.03, 30), 3):
+        segment = follower.advance(lams)
+        objective = Objective(X, y, l1_ratio=0.9, lower=-0.5, upper=np.inf)
+        assert_optimal(segment.widened(X.shape[1]), objective, accuracy=1e-9)
+        if restart:
+            follower = LassoFollower(data, penalty, 1e-9, 1e6, segment)
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.5, 0.01])
@@ -277,24 +335,6 @@ def test_degrees_of_freedom_are_the_trace_of_the_hat_matrix(route, l1_ratio):
     ridge = np.diag(25 * 0.3 * (1 - l1_ratio) * factor[moving])
     expected = np.trace(Z @ np.linalg.solve(Z.T @ Z + ridge, Z.T))
     assert_allclose(degrees_of_freedom(data, penalty, lams, coef), expected, rtol=1e-9)
-
-
-@pytest.mark.parametrize("route", [columns_of, as_sparse])
-@pytest.mark.parametrize("explicit", [False, True])
-def test_held_out_errors_are_those_of_refits(route, explicit):
-    random = np.random.default_rng(11)
-    X = DESIGNS["wide"](random)
-    y, weights = response(X, random), random.integers(0, 5, 25) / 2
-    penalty, lams = penalty_of(X, 0.8), np.array([0.1, 2, 0.5])
-    tests = [np.arange(fold, 25, 3) for fold in range(3)]
-    trains = [np.setdiff1d(np.arange(4 * explicit, 25), test) for test in tests]
-    errors = held_out_errors(
-        route(X, y, weights), penalty, lams, tests, trains if explicit else None
-    )
-    for got, test, train in zip(errors, tests, trains, strict=True):
-        refit = solve_path(as_moments(X[train], y[train], weights[train]), penalty, lams)
-        residuals = y[test] - refit.intercept[:, None] - refit.coef @ X[test].T
-        assert_allclose(got, np.average(residuals**2, axis=1, weights=weights[test]), rtol=1e-10)
 
 
 @pytest.mark.skipif(worker_count() < 2, reason="needs two threads")

@@ -40,6 +40,11 @@ class Columns:
     def sparse(self) -> bool:
         return not isinstance(self.X, np.ndarray)
 
+    @property
+    def nbytes(self) -> int:
+        X = self.X
+        return int(X.data.nbytes + X.indices.nbytes if self.sparse else X.nbytes)
+
     def reweighted(self, weights: Floats | None) -> "Columns":
         return _described(self.X, self.y, weights)
 

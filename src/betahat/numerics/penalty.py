@@ -5,9 +5,12 @@
 The intercept is free. sⱼ is column j's weighted SD about its mean (divisor Σw), or 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Protocol
 
-from betahat.array_types import Bools, Floats
+import numpy as np
+
+from betahat.array_types import Bools, Floats, Ints
 
 
 class ImpreciseError(ArithmeticError):
@@ -38,4 +41,41 @@ class Solutions:
     gap: Floats  # (L,), the duality gap over the null loss
     certified: Bools  # (L,), whether the gap and the KKT residuals are within the tolerance
     unique: Bools  # (L,), False where other coefficients give the same minimum
-    needs_exact: bool = False  # float64 moments were too coarse: solve again from exact ones
+
+
+class PathSegment(NamedTuple):
+    """Solutions whose `coef` holds only some columns. All others' coefficients are 0."""
+
+    columns: Ints
+    solutions: Solutions
+
+    def widened(self, p: int) -> Solutions:
+        """Return the solutions with a coefficient for each of p columns."""
+        coef = np.zeros((len(self.solutions.lams), p))
+        coef[:, self.columns] = self.solutions.coef
+        return replace(self.solutions, coef=coef)
+
+    def ending(self) -> "PathSegment":
+        """Return the solutions at the four smallest λ, falling: enough to go on with the path."""
+        rows = np.argsort(-self.solutions.lams)[-4:]
+        parts = (getattr(self.solutions, field.name)[rows] for field in fields(Solutions))
+        return PathSegment(self.columns, Solutions(*parts))
+
+    def overwritten(self, rows: Bools, better: "PathSegment") -> "PathSegment":
+        """Return this segment with the solutions of `better` in these rows."""
+        p = 1 + max(self.columns.max(initial=-1), better.columns.max(initial=-1))
+        solutions, new = self.widened(p), better.widened(p)
+        for field in fields(Solutions):
+            getattr(solutions, field.name)[rows] = getattr(new, field.name)
+        return PathSegment(np.arange(p), solutions)
+
+
+class PathFollower(Protocol):
+    """A path on one set of data, solved some values of λ at a time."""
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it keeps between calls."""
+
+    def advance(self, lams: Floats) -> PathSegment:
+        """Solve at `lams`, which costs least when they go on down from the last ones."""

@@ -9,7 +9,7 @@ from betahat.errors import coefficient_overflow
 from betahat.numerics import ridge
 from betahat.numerics.columns import Columns
 from betahat.numerics.moments import Moments
-from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
+from betahat.numerics.penalty import PathFollower, PathSegment, Penalty, Solutions
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION
 
 Data = Moments | Columns
@@ -40,10 +40,15 @@ class Solver:
         from betahat.numerics import lasso
 
         lams = self.grid(data) if lams is None else lams
-        solutions = lasso.solve_path(data, self.penalty, lams, self.tol)
-        if solutions.needs_exact:
-            raise ImpreciseError
-        return _in_range(solutions)
+        return _in_range(lasso.solve_path(data, self.penalty, lams, self.tol))
+
+    def follow(self, data: Data, start: PathSegment | None = None) -> PathFollower:
+        """Begin a path that only has to choose λ, from the empty model or from `start`."""
+        if self.in_closed_form(data):
+            return _RidgeFollower(data, self.penalty)
+        from betahat.numerics import lasso
+
+        return lasso.LassoFollower(data, self.penalty, self.tol, TUNING_CONDITION, start)
 
     def at(self, data: Data, lam: float) -> Solutions:
         if self.in_closed_form(data):
@@ -72,6 +77,22 @@ class Solver:
             sd = data.sd[: len(self.penalty.factor)]
             depth *= min(1.0, 10 * sd[sd > 0].min(initial=np.inf) / (sd.max(initial=0) or 1.0))
         return top * np.geomspace(1, depth, _GRID_POINTS)
+
+
+@dataclass(frozen=True)
+class _RidgeFollower:
+    """One decomposition serves any number of λ, so they are best given all at once."""
+
+    data: Data
+    penalty: Penalty
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.cross.nbytes if isinstance(self.data, Moments) else 0
+
+    def advance(self, lams: Floats) -> PathSegment:
+        solutions = _in_range(ridge.solve_path(self.data, self.penalty, lams, TUNING_CONDITION))
+        return PathSegment(np.arange(solutions.coef.shape[1]), solutions)
 
 
 def is_tall(data: Data) -> bool:

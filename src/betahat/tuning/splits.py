@@ -1,8 +1,11 @@
-"""Data cut into folds, as moments or as rows: fit on all folds but one, and score on that one."""
+"""Data cut into training and test sets, as moments or as rows.
+
+Each test set is a fold, and its training set is all the other folds, unless `trains` are given.
+"""
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +15,9 @@ from betahat.array_types import Floats, Ints
 from betahat.numerics import least_squares
 from betahat.numerics.columns import Columns
 from betahat.numerics.moments import Moments
-from betahat.numerics.solver import TUNING_CONDITION, Solver
 from betahat.runtime.caching import cached_property
-from betahat.runtime.parallel import map_in_order
 
-# Below this many columns a fold is solved sooner than it is handed to a thread.
-_THREADED_COLUMNS = 48
+_CANCELLED = 1e-7  # a sum of squares this small beside its terms has lost too many digits
 
 
 @dataclass(frozen=True)
@@ -40,47 +40,52 @@ class FoldMoments:
 
 @dataclass(frozen=True)
 class MomentSplits:
+    """`parts` are the test sets. With `trains` they may overlap, so `whole` is needed too."""
+
     keys: Sequence[int]
     parts: Sequence[Moments]
+    trains: Sequence[Moments] | None = None
+    whole: Moments | None = None
 
     @cached_property
     def data(self) -> Moments:
-        return _total(self.parts)
+        return self.whole or _total(self.parts)
 
     @property
     def weights(self) -> Floats:
         return np.array([part.weight for part in self.parts])
 
+    @property
+    def nbytes(self) -> int:
+        return sum(part.cross.nbytes for part in self.parts)
+
     def take(self, columns: Ints) -> "MomentSplits":
-        return MomentSplits(self.keys, [part.take(columns) for part in self.parts])
+        parts = [part.take(columns) for part in self.parts]
+        trains = self.trains and [train.take(columns) for train in self.trains]
+        return MomentSplits(self.keys, parts, trains, self.whole and self.whole.take(columns))
 
     def without(self, k: int) -> "MomentSplits":
+        """Return the other folds, as splits of fold k's training set."""
         return MomentSplits(_omit(self.keys, k), _omit(self.parts, k))
 
     def training_sets(self) -> Iterator[Moments]:
         """Sum the other folds by halves. Subtracting from the total would lose digits."""
-        return _all_but_each(self.parts, None)
+        return iter(self.trains) if self.trains else _all_but_each(self.parts, None)
 
-    def errors(self, solver: Solver, lams: Floats) -> Floats:
-        """Return (K, L): each fold's mean squared error when it is held out."""
+    def deferred_training_sets(self) -> Iterator[Callable[[], Moments]]:
+        return (functools.partial(_total, [training]) for training in self.training_sets())
 
-        def held_out(fold: tuple[int, Moments]) -> Floats:
-            solutions = solver.path(fold[1], lams, TUNING_CONDITION)
-            return self.score(fold[0], solutions.intercept, solutions.coef)
-
-        each = map_in_order if self.parts[0].width >= _THREADED_COLUMNS else map
-        return np.array(list(each(held_out, enumerate(self.training_sets()))))
-
-    def score(self, k: int, intercept: Floats, coef: Floats) -> Floats:
-        part = self.parts[k]
+    def score(self, k: int, intercept: Floats, coef: Floats, columns: Ints | None = None) -> Floats:
+        """Return test set k's mean squared error for each row of `coef`, which is of `columns`."""
+        part, nonzero = self.parts[k], np.flatnonzero(coef.any(axis=0))
+        used, coef = nonzero if columns is None else columns[nonzero], coef[:, nonzero]
+        if not np.array_equal(used, np.arange(part.width - 1)):
+            part = part.take(np.append(used, part.width - 1))
         mean, weight = part.mean, part.head[0, 0]
-        used = np.append(np.flatnonzero(coef.any(axis=0)), coef.shape[1])
-        if len(used) < part.width:
-            part = part.take(used)
-        steps = np.column_stack((coef[:, used[:-1]], np.full(len(coef), -1.0)))
+        steps = np.column_stack((coef, np.full(len(coef), -1.0)))
         steps = np.ldexp(steps, part.exponent[1:])
         spread = np.einsum("ij,ij->i", steps @ part.cross[0], steps)
-        if part.exact and (spread < 1e-7 * (steps**2 @ part.cross[0].diagonal())).any():
+        if part.exact and (spread < _CANCELLED * (steps**2 @ part.cross[0].diagonal())).any():
             # The quadratic form has cancelled; the triangular factor loses half as many digits.
             rotated = steps @ least_squares.solve(part, intercept=True).root.T
             spread = np.einsum("ij,ij->i", rotated, rotated)
@@ -108,47 +113,64 @@ def _all_but_each(parts: Sequence[Moments], outside: Moments | None) -> Iterator
 
 @dataclass(frozen=True)
 class RowSplits:
+    """A training set is the same X with other weights. A row counts as often as it is named."""
+
     data: Columns
     keys: Sequence[int]
     tests: Sequence[Ints]
+    trains: Sequence[Ints] | None = None
 
     @property
     def weights(self) -> Floats:
-        w = self._row_weights()
-        return np.array([w[rows].sum() for rows in self.tests])
+        return np.array([self._row_weights[rows].sum() for rows in self.tests])
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes
 
     def without(self, k: int) -> "RowSplits":
-        w = self._row_weights()
-        w[self.tests[k]] = 0.0
-        return RowSplits(self.data.reweighted(w), _omit(self.keys, k), _omit(self.tests, k))
+        """Return the other folds, as splits of fold k's training set."""
+        return RowSplits(self.training_set(k), _omit(self.keys, k), _omit(self.tests, k))
+
+    def training_set(self, k: int) -> Columns:
+        weights = self._row_weights.copy()
+        if self.trains is None:
+            weights[self.tests[k]] = 0.0
+        else:
+            weights *= np.bincount(self.trains[k], minlength=len(weights))
+        return self.data.reweighted(weights)
 
     def training_sets(self) -> Iterator[Columns]:
-        return (self.without(k).data for k in range(len(self.tests)))
+        return map(self.training_set, range(len(self.tests)))
 
-    def errors(self, solver: Solver, lams: Floats) -> Floats:
-        if not solver.in_closed_form(self.data):
-            from betahat.numerics import lasso
+    def deferred_training_sets(self) -> Iterator[Callable[[], Columns]]:
+        """Leave each one's pass over X to the thread that needs it."""
+        return (functools.partial(self.training_set, k) for k in range(len(self.tests)))
 
-            return lasso.held_out_errors(
-                self.data, solver.penalty, lams, self.tests, tol=solver.tol
-            )
-
-        def held_out(k: int) -> Floats:
-            solutions = solver.path(self.without(k).data, lams, TUNING_CONDITION)
-            return self.score(k, solutions.intercept, solutions.coef)
-
-        return np.array(list(map_in_order(held_out, range(len(self.tests)))))
-
-    def score(self, k: int, intercept: Floats, coef: Floats) -> Floats:
+    def score(self, k: int, intercept: Floats, coef: Floats, columns: Ints | None = None) -> Floats:
+        """Return test set k's mean squared error for each row of `coef`, which is of `columns`."""
         rows = self.tests[k]
-        w = self._row_weights()[rows]
-        residuals = self.data.X[rows] @ coef.T + intercept - self.data.y[rows, None]
-        errors: Floats = w @ residuals**2 / w.sum()
+        if self.data.sparse:
+            X = self._sparse_tests[k] if columns is None else self._sparse_tests[k][:, columns]
+        else:
+            X = self.data.X[rows] if columns is None else self.data.X[np.ix_(rows, columns)]
+        residuals = X @ coef.T
+        residuals += intercept
+        residuals -= self.data.y[rows, None]
+        residuals *= residuals
+        w = self._row_weights[rows]
+        errors: Floats = (w / w.sum()) @ residuals
         return errors
 
+    @cached_property
     def _row_weights(self) -> Floats:
         weights = self.data.weights
-        return np.ones(len(self.data.y)) if weights is None else np.array(weights)
+        return np.ones(len(self.data.y)) if weights is None else weights
+
+    @cached_property
+    def _sparse_tests(self) -> list[Any]:
+        by_rows = self.data.X.tocsr()
+        return [by_rows[rows] for rows in self.tests]
 
 
 Splits = MomentSplits | RowSplits

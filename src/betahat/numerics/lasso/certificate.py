@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.array_types import Bools, Floats
-from betahat.numerics.kernel import Matrix, MatrixIn, VectorIn, kernel, step
-from betahat.numerics.lasso.active_set import Candidates
+from betahat.numerics.kernel import MatrixIn, Vector, VectorIn, kernel, step
 from betahat.numerics.lasso.variables import (
     Variable,
     Variables,
@@ -26,6 +25,16 @@ from betahat.numerics.lasso.variables import (
     pull,
     set_lambda,
 )
+
+
+class Candidates(NamedTuple):
+    """Minimisers over a working set of m columns, at L values of λ."""
+
+    coef: Floats  # (L, m)
+    gradient: Floats  # (L, m)
+    noise: Floats  # (L,), the rounding error that the gradient may hold
+    inflation: Floats  # (L,), about the sum of the support's variance inflation factors
+    unique: Bools  # (L,)
 
 
 class Certificate(NamedTuple):
@@ -41,9 +50,9 @@ def certify(
     variables: Variables, cross: Floats, total: float, lams: Floats, found: Candidates
 ) -> Certificate:
     """Certify candidates on a working set, given its Zᵀy and yᵀy. Costs O(Lm)."""
-    out = np.empty((3, len(lams)))
-    _certify(joined(variables), cross, total, lams, found.coef, found.gradient, found.noise, out)
-    return Certificate(*out)
+    out = Certificate(np.empty(len(lams)), np.empty(len(lams)), np.empty(len(lams)))
+    _certify(joined(variables), cross, total, lams, found.coef, found.gradient, found.noise, *out)
+    return out
 
 
 @step()
@@ -67,7 +76,9 @@ def _certify(
     coef: MatrixIn,
     gradient: MatrixIn,
     noise: VectorIn,
-    out: Matrix,
+    gaps: Vector,
+    residuals: Vector,
+    squares: Vector,
 ) -> None:
     for at in range(len(lams)):
         rss, penalty, worst, shrink = total, 0.0, 0.0, 1.0
@@ -91,4 +102,4 @@ def _certify(
         for j in range(len(variables)):
             gap += _fenchel_gap(variables[j], shrink * variables[j].gradient)
         scale = larger_size(larger_size(1e-300, total), rss + 2 * penalty)
-        out[0, at], out[1, at], out[2, at] = 2 * gap / scale, worst / math.sqrt(scale), rss
+        gaps[at], residuals[at], squares[at] = 2 * gap / scale, worst / math.sqrt(scale), rss

@@ -8,7 +8,7 @@ from betahat.numerics.kernel import Matrix, Vector, step
 
 @step()
 def row_start(i: int) -> int:
-    return i * (i + 1) >> 1
+    return i * (i + 1) // 2
 
 
 @step(reorder=True)
@@ -45,9 +45,11 @@ def _finish_pair(
 def forward_four(factor: Vector, size: int, block: Matrix) -> None:
     """Apply L⁻¹ to four vectors in one reading of L, which is what a solve's time goes on."""
     a, b, c, d = block[0], block[1], block[2], block[3]
-    for lane in range(4 * (size & 1)):
-        block[lane, 0] /= factor[0]
-    for i in range(size & 1, size, 2):  # two rows at a time keep eight sums in flight
+    unpaired = size % 2
+    if unpaired:
+        for lane in range(4):
+            block[lane, 0] /= factor[0]
+    for i in range(unpaired, size, 2):  # two rows at a time keep eight sums in flight
         row, below = factor[row_start(i) :], factor[row_start(i + 1) :]
         a0 = b0 = c0 = d0 = a1 = b1 = c1 = d1 = 0.0
         for j in range(i):
@@ -71,9 +73,8 @@ def solve(factor: Vector, zeros: int, size: int, x: Vector) -> None:
 
 
 @step(reorder=True)
-def remove(factor: Vector, size: int, position: int, scratch: Matrix) -> None:
+def remove(factor: Vector, size: int, position: int, cosines: Vector, sines: Vector) -> None:
     """Take a row and column out of LLᵀ by Givens rotations, in O(size · (size − position))."""
-    cosines, sines = scratch[0], scratch[1]
     for i in range(size - 1 - position):
         old, new = factor[row_start(position + i + 1) :], factor[row_start(position + i) :]
         for j in range(position):
@@ -87,12 +88,18 @@ def remove(factor: Vector, size: int, position: int, scratch: Matrix) -> None:
 
 
 @step()
+def _pseudorandom(i: int) -> float:
+    """Hash i to one of 1021 evenly spaced values, of mean 0 and variance 1."""
+    return ((i * i * 2654435761 + 12345) % 1021 - 510) / 295.0
+
+
+@step()
 def inverse_trace(factor: Vector, known: int, size: int, probe: Vector) -> float:
     """Estimate the trace of (LLᵀ)⁻¹ as ‖L⁻¹z‖², with z of mean 0 and variance 1.
 
     `probe` holds L⁻¹z, of which the first `known` entries are left from last time.
     """
     for i in range(known, size):
-        probe[i] = ((i * i * 2654435761 + 12345) % 1021 - 510) / 295.0
+        probe[i] = _pseudorandom(i)
     forward(factor, known, size, probe)
     return dot(probe, probe, size)

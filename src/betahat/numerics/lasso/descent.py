@@ -1,180 +1,219 @@
-"""Coordinate descent with momentum, for supports too large to factor.
+"""Coordinate descent with momentum, for supports that are cheaper to sweep than to factor.
 
-A sweep costs the working set's nonzeros. Momentum is cut whenever it points uphill
-(after O'Donoghue and Candès 2015). The number of sweeps grows with the support's condition number.
+A sweep costs the working set's nonzeros, and serves a different λ in each lane of a register.
+Momentum is cut whenever it points uphill (after O'Donoghue and Candès 2015). The number of sweeps
+grows with the support's condition number.
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+import numba
 import numpy as np
 
-from betahat.array_types import Floats, Ints
-from betahat.numerics.kernel import (
-    Indices,
-    IndicesIn,
-    Matrix,
-    MatrixIn,
-    ShortIndicesIn,
-    Vector,
-    VectorIn,
-    kernel,
-    step,
+from betahat.array_types import Bools, Floats, Ints
+from betahat.numerics.kernel import ZERO, IndicesIn, Vector, VectorIn, kernel, step
+from betahat.numerics.lasso.blocks import (
+    Compressed,
+    CompressedIn,
+    centred,
+    column_times,
+    correlate,
+    find_residuals,
+    in_lanes,
+    products_with,
+    subtract_column,
 )
-from betahat.numerics.lasso.active_set import Candidates
-from betahat.numerics.lasso.certificate import certify
+from betahat.numerics.lasso.certificate import Candidates, certify
 from betahat.numerics.lasso.problems import ColumnProblem
-from betahat.numerics.lasso.sparse_block import compressed
-from betahat.numerics.lasso.twins import Twins, free_to_move
 from betahat.numerics.lasso.variables import (
+    FORGIVEN,
+    HUGE,
     ROUNDING,
+    VARIABLE,
     Variables,
     clip,
     joined,
-    larger_size,
-    set_lambda,
+)
+from betahat.numerics.products.gathering import aligned_matrix
+from betahat.numerics.products.lanes import (
+    LANES,
+    broadcast,
+    divided,
+    fused,
+    load,
+    maximum,
+    minimum,
+    minus,
+    plus,
+    store,
+    times,
+    total,
 )
 from betahat.runtime.parallel import check_cancelled, map_watched
 
 _ENTRIES_PER_CALL = 5e7  # then Python gets to see a Ctrl-C
 _MOST_MOMENTUM = 0.8  # a sweep is not symmetric, and more than this sets it oscillating
+_SAME = 1e-11  # twins' products with a random vector agree to this
+_NUDGE = 1e-3  # of the largest coefficient, to see whether descent comes back to a solution
 
 
-class _Packed(NamedTuple):
-    """The working set's columns, compressed."""
+class _Lanes(NamedTuple):
+    """The state of one run of sweeps. Each array has a column for each lane."""
 
-    starts: Ints
-    rows: ShortIndicesIn
-    values: Floats
-    sizes: Floats  # (2, m): the part of each column along the intercept's, and the rest's ‖·‖²
+    lams: Floats  # (1, LANES)
+    coef: Floats  # (m, LANES)
+    earlier_coef: Floats  # as the sweep before left them
+    # y − Zb, uncentred since the start. The last row is the multiple of the intercept's column
+    # that would centre it.
+    residual: Floats  # (n + 1, LANES)
+    earlier_residual: Floats
+
+
+_LanesArgument = Annotated[_Lanes, numba.typeof(_Lanes._make([np.zeros((2, 2))] * 5))]
 
 
 class Descent:
     """The solver's state, which carries over from one batch of λ to the next."""
 
-    def __init__(self, problem: ColumnProblem, variables: Variables, tol: float) -> None:
-        self._problem, self._twins = problem, Twins(problem)
-        self._chain = _Chain(problem, variables, tol)
+    def __init__(self, problem: ColumnProblem, tol: float) -> None:
+        self._problem, self._tol = problem, tol
+        self.variables: Variables = np.zeros(0, VARIABLE)
+        self._squares = np.zeros(0)  # each centred column's ‖z‖²
+        self._twin = np.zeros(0, np.int64)  # each column's earlier twin, or −1
+        self._lams, self._coef = np.zeros(1), np.zeros((1, 0))  # the last batch
+        self._goal = 0.1  # the step size, over tol · ‖y‖, that was last small enough
 
     @property
-    def variables(self) -> Variables:
-        return self._chain.variables
-
-    @property
-    def entries(self) -> int:
-        return int(self._problem.block.Zt.size)
+    def nbytes(self) -> int:
+        return self._coef.nbytes + self.variables.nbytes
 
     def extend(self, variables: Variables) -> None:
-        self._chain.variables = joined(self.variables, variables)
+        if not len(variables):
+            return
+        problem, old = self._problem, len(self.variables)
+        new, squares = problem.block.compressed().take(slice(old, None)), np.empty(len(variables))
+        _sum_squares(new, squares)
+        squares -= problem.offset[old:] ** 2
+        twin = _earlier_twins(new, variables, squares > 0, problem.ones)
+        self._twin = np.append(self._twin, np.where(twin < 0, -1, old + twin))
+        self._squares = np.append(self._squares, squares)
+        self._coef = np.hstack((self._coef, np.tile(variables["coef"], (len(self._lams), 1))))
+        self.variables = joined(self.variables, variables)
 
     def solve(self, lams: Floats, most_sweeps: int) -> Candidates:
-        """Solve at each λ, but stop after one that takes `most_sweeps`.
+        """Solve at each λ, to `tol` unless that takes more than `most_sweeps`."""
+        columns, starts = self._problem.block.compressed(), self._starts(lams)
 
-        Two threads take alternate values: a step twice as long costs few more sweeps.
+        def converge(first: int) -> tuple[Candidates, float]:
+            own = slice(first, first + LANES)
+            return self._converge(columns, lams[own], starts[own], self._tol, most_sweeps)
+
+        parts, goals = zip(*map_watched(converge, range(0, len(lams), LANES)), strict=True)
+        found = Candidates._make(map(np.concatenate, zip(*parts, strict=True)))
+        self._lams, self._coef, self._goal = lams, found.coef, goals[-1]
+        self.variables["coef"] = found.coef[-1]
+        return found
+
+    def refine(self, most_sweeps: int) -> tuple[Candidates, bool]:
+        """Carry the last solution on to rounding error, and say if only twins can rival it.
+
+        The other lanes start a little way from it. If they end elsewhere, it is one of many.
         """
-        packed = _pack(self._problem)
-        twin = self._twins.earlier(self.variables, packed.sizes[1] > 0)
-        chains = [self._chain, self._chain.fork()]
+        lam, coef, variables = self._lams[-1], self._coef[-1], self.variables
+        columns, lams = self._problem.block.compressed(), np.full(LANES, lam)
+        size = np.abs(coef).max(initial=0.0)
+        nudges = np.random.default_rng(0).uniform(-_NUDGE, _NUDGE, (LANES, len(coef))) * size
+        nudges[0], nudges[2::2] = 0.0, -nudges[1:-1:2]  # one of each pair points inwards
+        starts = np.where(self._movable(), coef + nudges, coef)
+        starts = starts.clip(variables["lower"], variables["upper"])
+        found, _ = self._converge(columns, lams, starts, ROUNDING, most_sweeps)
+        spread = np.abs(found.coef - found.coef[0]).max(initial=0.0)
+        return Candidates._make(each[:1] for each in found), bool(spread <= _NUDGE**3 * size)
 
-        def follow(lane: int) -> list[Candidates]:
-            return list(chains[lane].follow(packed, lams[lane::2], twin, most_sweeps))
+    def _movable(self) -> Bools:
+        """A later twin stays at 0, since descent would share the coefficient between them."""
+        free = self.variables["lower"] < self.variables["upper"]
+        return free & (self._twin < 0) & (self._squares > 0)
 
-        even, odd = map_watched(follow, range(2))
-        count = min(2 * len(even), 2 * len(odd) + 1)
-        self._chain = chains[(count - 1) % 2]
-        found = [(odd if at % 2 else even)[at // 2] for at in range(count)]
-        return Candidates._make(map(np.concatenate, zip(*found, strict=True)))
-
-
-@dataclass
-class _Chain:
-    """Solutions that each start from the one before, carried on along the path."""
-
-    problem: ColumnProblem
-    variables: Variables
-    tol: float
-    lam: float = np.inf
-    slope: Floats = field(default_factory=lambda: np.zeros(0))  # of the coefficients, in λ
-    goal: float = 0.1  # the step size, over tol · ‖y‖, that was last small enough
-
-    def fork(self) -> "_Chain":
-        return replace(self, variables=joined(self.variables))
-
-    def follow(
-        self, packed: _Packed, lams: Floats, twin: Ints, most_sweeps: int
-    ) -> Iterator[Candidates]:
-        self.slope = np.pad(self.slope, (0, len(twin) - len(self.slope)))
-        for lam in lams:
-            before, near = self.variables["coef"].copy(), 0.5 * self.lam < lam < self.lam
-            if near:
-                _extrapolate(self.variables, self.slope * (lam - self.lam))
-            one, certified = self._converge(packed, lam, twin, most_sweeps)
-            if near:
-                self.slope = (one.coef[0] - before) / (lam - self.lam)
-            self.lam, one.unique[0] = lam, not one.coef[0, twin[twin >= 0]].any()
-            yield one
-            if not certified:
-                return
+    def _starts(self, lams: Floats) -> Floats:
+        """Carry on along the path, which is linear in λ while the support stays the same."""
+        known, variables = self._lams, self.variables
+        nearest = np.abs(known[:, None] - lams).argmin(axis=0)
+        coef: Floats = self._coef[nearest]
+        if len(known) < 2:
+            return coef
+        slope = (self._coef[-1] - self._coef[-2]) / (known[-1] - known[-2])
+        ahead = coef + (lams - known[nearest])[:, None] * slope
+        ahead[coef * ahead <= 0] = 0.0
+        return np.minimum(np.maximum(ahead, variables["lower"]), variables["upper"])
 
     def _converge(
-        self, packed: _Packed, lam: float, twin: Ints, most_sweeps: int
-    ) -> tuple[Candidates, bool]:
-        problem, variables, sweeps = self.problem, self.variables, 0
-        per_call = int(min(_ENTRIES_PER_CALL / (len(packed.values) + 1), 500)) + 20
-        residual = np.empty((2, len(problem.y)))
-        _refresh(*packed, problem.y, variables, residual[0], False)
+        self, columns: Compressed, lams: Floats, starts: Floats, tol: float, most_sweeps: int
+    ) -> tuple[Candidates, float]:
+        """Solve for up to LANES values of λ. Also return the `_goal` for the next ones."""
+        problem, variables, goal, sweeps = self._problem, self.variables, self._goal, 0
+        n, y_norm, movable = len(problem.y), problem.total**0.5, np.flatnonzero(self._movable())
+        per_call = min(int(_ENTRIES_PER_CALL / (columns.entries + n)) + 5, most_sweeps, 500)
+        residuals = aligned_matrix(n + 1, LANES), aligned_matrix(n + 1, LANES)
+        lanes = _Lanes(in_lanes(lams[:, None]), in_lanes(starts), in_lanes(starts), *residuals)
+        find_residuals(columns, lanes.coef, problem.y, problem.ones, lanes.residual)
         while True:
             check_cancelled()
-            goal = max(self.goal * self.tol, ROUNDING / 10) * problem.total**0.5
-            listed = free_to_move(variables, twin)
-            made = _sweep(*packed, variables, listed, residual, lam, goal, per_call)
-            _refresh(*packed, problem.y, variables, residual[0], True)
-            coef, gradient = variables["coef"][None].copy(), variables["gradient"][None].copy()
-            noise = 8 * ROUNDING * (problem.total**0.5 + np.abs(coef).sum(axis=1))
-            one = Candidates(coef, gradient, noise, np.zeros(1), np.ones(1, bool))
-            proof = certify(variables, problem.cross, problem.total, np.array([lam]), one)
-            excess, sweeps = max(proof.gap[0], proof.kkt[0]) / self.tol, sweeps + made + 2
-            if made < per_call:  # aim a little inside the tolerance, here or at the next λ
-                self.goal = max(self.goal / min(max(2 * excess, 0.5), 30), 1e-7)
+            small = max(goal * tol, ROUNDING) * y_norm
+            arguments = problem.offset, self._squares, variables, movable, small, per_call
+            made = _sweep(lanes, columns, *arguments)
+            found = self._candidates(columns, lanes, len(lams))
+            proof = certify(variables, problem.cross, problem.total, lams, found)
+            excess, sweeps = max(proof.gap.max(), proof.kkt.max()) / tol, sweeps + made + 2
+            if made < per_call:  # aim a little inside the tolerance, here or in the next batch
+                goal = max(goal / min(max(2 * excess, 0.5), 30), 1e-7)
             if excess <= 1 or sweeps >= most_sweeps:
-                return one, bool(excess <= 1)
+                return found, goal
+
+    def _candidates(self, columns: Compressed, lanes: _Lanes, count: int) -> Candidates:
+        """Return the first lanes' solutions, with gradients from residuals found afresh."""
+        problem, coef = self._problem, lanes.coef[:, :count].T.copy()
+        gradient = np.empty_like(coef)
+        find_residuals(columns, lanes.coef, problem.y, problem.ones, lanes.residual)
+        correlate(columns, lanes.residual, gradient)
+        noise = FORGIVEN * (problem.total**0.5 + np.abs(coef).sum(axis=1))
+        unique = ~coef[:, self._twin[self._twin >= 0]].any(axis=1)
+        return Candidates(coef, gradient, noise, np.zeros(count), unique)
 
 
-def _pack(problem: ColumnProblem) -> _Packed:
-    import scipy.sparse
+def _earlier_twins(columns: Compressed, variables: Variables, varying: Bools, ones: Floats) -> Ints:
+    """Return for each column an earlier one that is the same to the objective, or else −1.
 
-    Zt = scipy.sparse.csr_array(problem.block.Zt)
-    sizes = np.array([problem.offset, Zt.power(2).sum(axis=1) - problem.offset**2])
-    return _Packed(*compressed(Zt), sizes)
-
-
-def _extrapolate(variables: Variables, change: Floats) -> None:
-    """Carry on along the path, which is linear in λ while the support stays the same."""
-    coef = variables["coef"]
-    ahead = np.where(coef * (coef + change) > 0, coef + change, 0.0)
-    variables["coef"] = np.clip(ahead, variables["lower"], variables["upper"])
-
-
-@step()
-def _gather(rows: ShortIndicesIn, values: VectorIn, start: int, stop: int, x: Vector) -> float:
-    even = odd = 0.0
-    for entry in range(start, stop - 1, 2):
-        at, after = np.uint64(entry), np.uint64(entry + 1)
-        even += values[at] * x[rows[at]]
-        odd += values[after] * x[rows[after]]
-    if (stop - start) & 1:
-        even += values[stop - 1] * x[rows[stop - 1]]
-    return even + odd
+    Twins are proportional, with penalties in proportion, and may move to the same sides without
+    bound. They are found by their products with a random vector, and must agree on a second.
+    """
+    lower, upper, l1 = variables["lower"], variables["upper"], variables["l1"]
+    unbounded = np.isin(lower, (0, -np.inf)) & np.isin(upper, (0, np.inf)) & (lower < upper)
+    plain = np.flatnonzero(unbounded & varying & (variables["l2"] == 0) & (l1 > 0))
+    twin = np.full(len(variables), -1)
+    if len(plain) < 2:
+        return twin
+    probes = centred(np.random.default_rng(0).uniform(-1, 1, (2, len(ones))), ones)
+    products = np.empty((2, len(plain)))
+    products_with(columns.take(plain), *probes, *products)
+    side = (lower[plain] == 0).astype(float) - (upper[plain] == 0)
+    keys = np.sign(products[0]) * np.vstack((products / l1[plain], side))
+    order = np.argsort(keys[0] * (1 + 0.1 * keys[2]))
+    plain, keys = plain[order], keys[:, order]
+    opens_group = np.append(True, (np.abs(np.diff(keys)) > _SAME * np.abs(keys[:, 1:])).any(axis=0))
+    first = np.minimum.reduceat(plain, np.flatnonzero(opens_group))[opens_group.cumsum() - 1]
+    twin[plain] = np.where((first < plain) & (variables["coef"][plain] == 0), first, -1)
+    return twin
 
 
-@step(reorder=True)
-def _scatter(
-    rows: ShortIndicesIn, values: VectorIn, start: int, stop: int, x: Vector, multiple: float
-) -> None:
-    for at in range(np.uint64(start), np.uint64(stop)):
-        x[rows[at]] -= multiple * values[at]
+@kernel(reorder=True)
+def _sum_squares(columns: CompressedIn, out: Vector) -> None:
+    for j in range(len(out)):
+        squares = 0.0
+        for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
+            squares += columns.values[at] * columns.values[at]
+        out[j] = squares
 
 
 @step()
@@ -183,7 +222,7 @@ def _retuned(momentum: float, decay: float) -> float:
 
     At its best, that ratio equals the momentum. A slower decay reveals the plain sweep's rate.
     """
-    if decay >= 1:
+    if not decay < 1:
         return 0.9 * momentum
     if decay <= momentum:
         return momentum
@@ -192,79 +231,80 @@ def _retuned(momentum: float, decay: float) -> float:
     return clip((momentum + (1 - root) / (1 + root)) / 2, 0.0, _MOST_MOMENTUM)
 
 
-@kernel()
-def _refresh(
-    starts: IndicesIn,
-    rows: ShortIndicesIn,
-    values: VectorIn,
-    sizes: MatrixIn,
-    y: VectorIn,
-    variables: Variables,
-    residual: Vector,
-    with_gradients: bool,
-) -> None:
-    """Recompute the uncentred y − Zb and, if asked, the gradient of the centred problem."""
-    for i in range(len(y)):
-        residual[i] = y[i]
-    level = 0.0
-    for j in range(len(variables)):
-        if variables[j].coef:
-            _scatter(rows, values, starts[j], starts[j + 1], residual, variables[j].coef)
-            level += sizes[0, j] * variables[j].coef
-    for j in range(len(variables) if with_gradients else 0):
-        product = _gather(rows, values, starts[j], starts[j + 1], residual)
-        variables[j].gradient = product + sizes[0, j] * level
+@step(inline=True)
+def _coast(values: Floats, earlier: Floats, i: int, momentum: Any) -> None:
+    """Carry row i on by its share of the last sweep's move."""
+    now = load(values, i, ZERO)
+    store(values, i, ZERO, fused(momentum, minus(now, load(earlier, i, ZERO)), now))
+    store(earlier, i, ZERO, now)
 
 
 @kernel()
 def _sweep(
-    starts: IndicesIn,
-    rows: ShortIndicesIn,
-    values: VectorIn,
-    sizes: MatrixIn,
+    lanes: _LanesArgument,
+    columns: CompressedIn,
+    offsets: VectorIn,
+    squares: VectorIn,
     variables: Variables,
-    listed: Indices,
-    residuals: Matrix,
-    lam: float,
+    movable: IndicesIn,
     goal: float,
     most: int,
 ) -> int:
-    """Sweep the listed columns until no step exceeds `goal`, and return the number of sweeps.
+    """Sweep the movable columns until no step exceeds `goal`, and return the number of sweeps.
 
-    Those that stay well short of entering leave the list.
-    `coef_low` holds each coefficient as the sweep before left it, and `residuals[1]` the residual.
+    Those that stay well short of entering are looked at less and less often, and once at the end.
     """
-    residual, earlier, momentum, last_energy = residuals[0], residuals[1], 0.0, np.inf
-    for j in listed:
-        set_lambda(variables[j], lam)
+    coef, residual, n = lanes.coef, lanes.residual, len(lanes.residual) - 1
+    lam, zero, huge = load(lanes.lams, ZERO, ZERO), broadcast(0.0), broadcast(HUGE)
+    momenta, energies, earlier_energies, uphills, largest_steps = np.zeros((5, 1, LANES))
+    store(residual, n, ZERO, zero)
+    for i in range(n + 1):
+        store(lanes.earlier_residual, i, ZERO, load(residual, i, ZERO))
+    listed, count, next_look, settled = np.empty_like(movable), 0, 1, False
     for sweep in range(1, most + 1):
-        level = 0.0
-        for i in range(len(residual)):
-            now = residual[i]
-            residual[i], earlier[i] = now + momentum * (now - earlier[i]) if momentum else now, now
-        for j in listed:
-            v = variables[j]
-            v.coef, v.coef_low = v.coef + momentum * (v.coef - v.coef_low), v.coef
-            level += sizes[0, j] * v.coef
-        largest, uphill, energy, kept = 0.0, 0.0, 0.0, 0
-        for j in listed:
-            v, start, stop = variables[j], starts[j], starts[j + 1]
-            target = _gather(rows, values, start, stop, residual) + sizes[0, j] * level
-            target += sizes[1, j] * v.coef
-            excess = target - clip(target, -v.kink, v.kink)
-            best = clip(excess / (sizes[1, j] + v.ridge) if excess else 0.0, v.lower, v.upper)
-            step = best - v.coef
-            if step:
-                _scatter(rows, values, start, stop, residual, step)
-                level, uphill = level + sizes[0, j] * step, uphill - step * (best - v.coef_low)
-                largest = larger_size(largest, step * (sizes[1, j] + v.ridge))
-                v.coef, energy = best, energy + step * step
-            idle = v.coef == v.coef_low == 0 and abs(target) < (0.99 - 0.3 / sweep) * v.kink
-            listed[kept] = j
-            kept += not (idle and sweep > 1)
-        listed = listed[:kept]
-        if not largest > goal:
+        at_all = settled or sweep == next_look
+        if at_all:
+            count, next_look = len(movable), 2 * sweep + 1
+            for i in range(count):
+                listed[i] = movable[i]
+        momentum = load(momenta, ZERO, ZERO)
+        for i in range(n + 1):
+            _coast(residual, lanes.earlier_residual, i, momentum)
+        for j in listed[:count]:
+            _coast(coef, lanes.earlier_coef, j, momentum)
+        level, largest, uphill, energy, kept = load(residual, n, ZERO), zero, zero, zero, 0
+        near = broadcast(0.99 - 0.1 / sweep)  # of the kink; later sweeps are more to be trusted
+        for j in listed[:count]:
+            v, square, offset = variables[j], broadcast(squares[j]), broadcast(offsets[j])
+            now, earlier = load(coef, j, ZERO), load(lanes.earlier_coef, j, ZERO)
+            kink = minimum(times(lam, broadcast(v.l1)), huge)
+            curvature = plus(square, minimum(times(lam, broadcast(v.l2)), huge))
+            target = fused(offset, level, fused(square, now, column_times(columns, j, residual)))
+            excess = minus(target, minimum(maximum(target, minus(zero, kink)), kink))
+            best = times(excess, divided(broadcast(1.0), curvature))
+            best = minimum(maximum(best, broadcast(v.lower)), broadcast(v.upper))
+            change = minus(best, now)
+            close = maximum(minus(maximum(target, minus(zero, target)), times(near, kink)), zero)
+            if total(fused(now, now, fused(earlier, earlier, close))):
+                subtract_column(columns, j, change, residual)
+                store(coef, j, ZERO, best)
+                level, energy = fused(offset, change, level), fused(change, change, energy)
+                uphill = fused(change, minus(earlier, best), uphill)
+                pull = times(change, curvature)
+                largest = maximum(largest, times(pull, pull))
+                listed[kept] = j
+                kept += 1
+        count = kept
+        store(residual, n, ZERO, level)
+        store(energies, ZERO, ZERO, energy)
+        store(uphills, ZERO, ZERO, uphill)
+        store(largest_steps, ZERO, ZERO, largest)
+        settled = True
+        for lane in range(LANES):
+            settled &= not largest_steps[0, lane] > goal * goal
+            decay = energies[0, lane] / earlier_energies[0, lane]
+            before, earlier_energies[0, lane] = momenta[0, lane], energies[0, lane]
+            momenta[0, lane] = before / 2 if uphills[0, lane] > 0 else _retuned(before, decay)
+        if settled and at_all:
             return sweep - 1
-        momentum = momentum / 2 if uphill > 0 else _retuned(momentum, energy / last_energy)
-        last_energy = energy
     return most

@@ -1,75 +1,112 @@
-"""Minimise over the moving coefficients, holding still each one that reaches zero or a bound."""
+"""The coefficients that move, their factor, and the minimum over them.
 
-from typing import Annotated, NamedTuple
+Holding all the others at zero or a bound leaves a face of the problem, on which it is quadratic.
+"""
+
+from typing import Annotated, Any, NamedTuple
 
 import numba
 import numpy as np
-from numba import types
 
 from betahat.array_types import Floats, Ints
 from betahat.numerics import double_double
-from betahat.numerics.kernel import ZERO, Matrix, Vector, step
+from betahat.numerics.kernel import ZERO, Vector, step
 from betahat.numerics.lasso.cholesky import add_multiple, dot, inverse_trace, remove, solve
 from betahat.numerics.lasso.variables import VARIABLE, Variable, Variables, clip, larger_size
+
+_MOST_SOLVES = 50  # of conjugate gradients in one step
+
+STATUS = np.dtype(
+    [
+        ("size", np.int64),  # k, the number of coefficients that move
+        ("probed", np.int64),  # the entries of `probe` that are up to date
+        ("solved", np.int64),  # the values of λ that are done
+        ("rounds", np.int64),  # spent on the next one
+        ("listed", np.int64),  # the violators that the last round listed
+        ("lost_solves", np.int64),  # those that a fresh factor would have spared
+        ("tracked", np.int64),  # 1 if some gradients were updated, and not computed afresh
+        ("factored_lam", np.float64),  # the λ whose ridge is in the factor
+        ("y_norm", np.float64),
+        ("noise", np.float64),  # the rounding error of a float64 gradient
+        ("allowance", np.float64),  # the gradient that counts as a tie
+    ]
+)
 
 
 class Face(NamedTuple):
     """An active set: the k coefficients that move, among the m of a working set."""
 
-    gram: Floats  # (1 or 2, ≥ m, ≥ m), ZᵀZ; a low part asks for double-double arithmetic
+    gram: Floats  # (≥ m, ≥ m), ZᵀZ
+    gram_low: Floats  # its low part, if `is_exact`
+    is_exact: bool  # whether to work in double-double
     variables: Variables  # (m,)
-    moving: Ints  # (m + 2,): the first k name the factor's rows; then, last, `probed` and k
+    status: Any  # a STATUS record
+    moving: Ints  # the first k name the factor's rows
     factor: Floats  # of the moving block of ZᵀZ + diag(factored_ridge)
-    listed: Ints  # (m + 3,), scratch
-    scratch: Floats  # (7, m + 1); the last row keeps `probed` entries for `inflation`
+    probe: Floats  # for `inflation`
+    listed: Ints  # the columns that are about to enter
+    direction: Floats  # a step of the moving coefficients
+    leftover: Floats  # their residuals after that step
+    scratch: Floats  # (4, m + 1), which no function leaves anything in
+
+    @classmethod
+    def empty(cls) -> "Face":
+        matrix, vector, places = np.zeros((0, 0)), np.zeros(0), np.zeros(0, np.int64)
+        return cls(
+            gram=matrix,
+            gram_low=matrix,
+            is_exact=False,
+            variables=np.zeros(0, VARIABLE),
+            status=np.zeros(1, STATUS)[0],
+            moving=places,
+            factor=vector,
+            probe=vector,
+            listed=places,
+            direction=vector,
+            leftover=vector,
+            scratch=matrix,
+        )
 
 
-def _array(of: types.Type, dimensions: int) -> types.Array:
-    return types.Array(of, dimensions, "C")
-
-
-_MEMBERS = (
-    *(_array(types.float64, 3), _array(numba.from_dtype(VARIABLE), 1), _array(types.int64, 1)),
-    *(_array(types.float64, 1), _array(types.int64, 1), _array(types.float64, 2)),
-)
-FaceArgument = Annotated[Face, types.NamedTuple(_MEMBERS, Face)]
+FaceArgument = Annotated[Face, numba.typeof(Face.empty())]
 
 
 @step(reorder=True)
-def _subtract_plainly(gram: Matrix, x: Vector, out: Vector, listed: Ints) -> None:
-    count = 0
-    for j in range(len(x) - 1):
-        listed[count] = j
+def _subtract_rounded(face: Face, x: Vector, out: Vector) -> None:
+    gram, used, m, count = face.gram, face.listed, len(face.variables), 0
+    for j in range(m):
+        used[count] = j
         count += x[j] != 0
     for i in range(0, count - 3, 4):  # four rows at a time, to load and store `out` less often
-        a, b, c, d = gram[listed[i]], gram[listed[i + 1]], gram[listed[i + 2]], gram[listed[i + 3]]
-        xa, xb, xc, xd = x[listed[i]], x[listed[i + 1]], x[listed[i + 2]], x[listed[i + 3]]
-        for j in range(len(x) - 1):
+        a, b, c, d = gram[used[i]], gram[used[i + 1]], gram[used[i + 2]], gram[used[i + 3]]
+        xa, xb, xc, xd = x[used[i]], x[used[i + 1]], x[used[i + 2]], x[used[i + 3]]
+        for j in range(m):
             out[j] -= xa * a[j] + xb * b[j] + xc * c[j] + xd * d[j]
-    for i in range(count & -4, count):
-        add_multiple(out, -x[listed[i]], gram[listed[i]], len(x) - 1)
+    for i in range(count - count % 4, count):
+        add_multiple(out, -x[used[i]], gram[used[i]], m)
 
 
 @step()
-def subtract_product(face: Face) -> None:
-    """Subtract ZᵀZx from scratch rows 2 and 3, where x is rows 0 and 1 (high and low parts)."""
-    gram, work = face.gram, face.scratch
-    if len(gram) == 1:
-        _subtract_plainly(gram[0], work[0], work[2], face.listed)
+def subtract_product(face: Face, x: Vector, x_low: Vector, out: Vector, out_low: Vector) -> None:
+    """Subtract ZᵀZx from `out`. The low parts count only in double-double."""
+    if not face.is_exact:
+        _subtract_rounded(face, x, out)
         return
     for i in range(len(face.variables)):
-        x = (-work[0, i], -work[1, i])
-        for j in range(len(face.variables) if x[0] else 0):
-            term = double_double.multiply(x, (gram[0, i, j], gram[1, i, j]))
-            work[2, j], work[3, j] = double_double.add((work[2, j], work[3, j]), term)
+        if x[i] == 0:
+            continue
+        for j in range(len(face.variables)):
+            entry = face.gram[i, j], face.gram_low[i, j]
+            term = double_double.multiply((-x[i], -x_low[i]), entry)
+            out[j], out_low[j] = double_double.add((out[j], out_low[j]), term)
 
 
 @step()
 def inflation(face: Face) -> float:
     """Estimate the sum of the moving columns' variance inflation factors."""
-    probed, size = face.moving[-2], face.moving[-1]
-    face.moving[-2] = size
-    return inverse_trace(face.factor, probed, size, face.scratch[6])
+    status = face.status
+    probed, status.probed = status.probed, status.size
+    return inverse_trace(face.factor, probed, status.size, face.probe)
 
 
 @step()
@@ -80,7 +117,7 @@ def residual(v: Variable) -> float:
 
 
 @step()
-def within_reach(v: Variable, target: float) -> float:
+def _within_reach(v: Variable, target: float) -> float:
     """Return the point nearest `target` that crosses neither a bound nor the kink at zero."""
     return clip(0.0 if v.kink > 0 and target * v.side < 0 else target, v.lower, v.upper)
 
@@ -90,7 +127,7 @@ def share_within_reach(v: Variable, change: float) -> float:
     """Return how many times `change` can be added before something is crossed."""
     if change == 0:
         return np.inf
-    share: float = (within_reach(v, change * np.inf) - v.coef) / change
+    share: float = (_within_reach(v, change * np.inf) - v.coef) / change
     return share
 
 
@@ -99,117 +136,110 @@ def move(v: Variable, change: float, share: float) -> bool:
     """Add share · change, and say whether that ends on a bound or the kink (exactly, if so)."""
     stopped = share_within_reach(v, change) <= share
     if stopped:
-        v.coef, v.coef_low = within_reach(v, change * np.inf), 0.0
+        v.coef, v.coef_low = _within_reach(v, change * np.inf), 0.0
     else:
         total, v.coef_low = double_double.two_sum(v.coef, share * change + v.coef_low)
-        v.coef = within_reach(v, total)
+        v.coef = _within_reach(v, total)
     return stopped
 
 
 @step()
-def advance(face: Face, change: Vector, share: float) -> int:
-    """Move along `change`, hold still whatever stops, and return how many did."""
-    variables, moving = face.variables, face.moving
-    before = moving[-1]
-    for i in range(before - 1, -1, -1):
+def advance(face: Face, share: float) -> bool:
+    """Move by this share of `direction`, hold still whatever stops, and say if anything did."""
+    variables, moving, status = face.variables, face.moving, face.status
+    any_stopped = False
+    for i in range(status.size - 1, -1, -1):
         v = variables[moving[i]]
-        unstopped = v.coef + share * change[i]
-        if move(v, change[i], share):
-            v.side = 0.0
-            row = face.gram[0, moving[i]]
-            remove(face.factor, moving[-1], i, face.scratch)
-            moving[-1] -= 1
-            moving[-2] = i if i < moving[-2] else moving[-2]
-            for later in range(i, moving[-1]):
-                moving[later] = moving[later + 1]
-            shortfall = unstopped - v.coef
+        unstopped = v.coef + share * face.direction[i]
+        if move(v, face.direction[i], share):
+            v.side, any_stopped = 0.0, True
+            row, shortfall = face.gram[moving[i]], unstopped - v.coef
             for j in range(len(variables)):
                 variables[j].gradient += shortfall * row[j]
                 variables[j].barred = 0.0
-    stopped: int = before - moving[-1]
-    return stopped
+            remove(face.factor, status.size, i, face.scratch[0], face.scratch[1])
+            status.size, status.probed = status.size - 1, min(status.probed, i)
+            for later in range(i, status.size):
+                moving[later] = moving[later + 1]
+    return any_stopped
 
 
 @step()
 def _newton_step(face: Face, accuracy: float, floor: float) -> int:
-    """Leave the step in scratch row 4 and its residual in row 5. Return the solves it took.
+    """Find `direction` and `leftover`, and return the number of solves that it took.
 
     The factor is exact for the lasso. For the elastic net it holds an earlier λ's ridge, and
     preconditions conjugate gradients; the two matrices differ by a diagonal, so no product with
     ZᵀZ is needed.
     """
-    size, work = face.moving[-1], face.scratch
-    solved, search, image, excess, change, left = (
-        work[0], work[1], work[2], work[3], work[4], work[5]
-    )  # fmt: skip
+    size, direction, leftover, work = face.status.size, face.direction, face.leftover, face.scratch
+    solved, search, image, excess = work[0], work[1], work[2], work[3]
     worst = stale = 0.0
     for i in range(size):
         v = face.variables[face.moving[i]]
-        left[i], excess[i] = residual(v), v.ridge - v.factored_ridge
-        change[i] = search[i] = image[i] = 0.0
-        worst, stale = larger_size(worst, left[i]), larger_size(stale, excess[i])
+        leftover[i], excess[i] = residual(v), v.ridge - v.factored_ridge
+        direction[i] = search[i] = image[i] = 0.0
+        worst, stale = larger_size(worst, leftover[i]), larger_size(stale, excess[i])
     goal, previous, solves = larger_size(floor, accuracy * worst), np.inf, 0
-    while worst > goal and solves < 50:
+    while worst > goal and solves < _MOST_SOLVES:
         settled = ZERO  # after an entry only the last few rows have a residual to speak of
+        while settled < size and abs(leftover[settled]) <= floor / 16:
+            settled += 1
         for i in range(size):
-            settled += settled == i and abs(left[i]) <= floor / 16
-            solved[i] = left[i] if i >= settled else 0.0
+            solved[i] = leftover[i] if i >= settled else 0.0
         solve(face.factor, settled, size, solved)
         solves += 1
-        energy, curvature = dot(left, solved, size), 0.0
+        energy, curvature = dot(leftover, solved, size), 0.0
         for i in range(size):
             search[i] = solved[i] + energy / previous * search[i]
-            used = left[i] if i >= settled else 0.0
+            used = leftover[i] if i >= settled else 0.0
             image[i] = used + excess[i] * solved[i] + energy / previous * image[i]
             curvature += search[i] * image[i]
         length = energy / curvature if stale > 0 and curvature > 0 else 1.0
         previous, worst = energy, 0.0
         for i in range(size):
-            change[i] += length * search[i]
-            left[i] -= length * image[i]
-            worst = larger_size(worst, left[i])
+            direction[i] += length * search[i]
+            leftover[i] -= length * image[i]
+            worst = larger_size(worst, leftover[i])
     return solves
 
 
 @step()
-def _share_to_take(face: Face, change: Vector, floor: float) -> float:
+def _share_to_take(face: Face, floor: float) -> float:
     """Return 1 if the whole step, cut back where it crosses, descends; else the first crossing.
 
     Cutting back by c costs cᵀAc/2 of the step's gain. It can drop many coefficients at once.
     """
-    cuts, cut = face.scratch[0], face.listed
+    direction, cuts, cut = face.direction, face.scratch[0], face.listed
     first, gain, cost, count = 1.0, 0.0, 0.0, 0
-    for i in range(face.moving[-1]):
+    for i in range(face.status.size):
         j = face.moving[i]
         v = face.variables[j]
-        if v.kink > 0 and abs(v.coef + change[i]) * (1 + v.ridge) < 2 * floor:
-            change[i] = -v.coef  # at a knot of the path, rounding must not leave a speck
-        gain += change[i] * residual(v)
-        share = share_within_reach(v, change[i])
+        if v.kink > 0 and abs(v.coef + direction[i]) * (1 + v.ridge) < 2 * floor:
+            direction[i] = -v.coef  # at a knot of the path, rounding must not leave a speck
+        gain += direction[i] * residual(v)
+        share = share_within_reach(v, direction[i])
         if share < 1:
-            first = share if share < first else first
-            cut[count], cuts[count] = j, (1 - share) * change[i]
-            cost += cuts[count] * cuts[count] * (face.gram[0, j, j] + v.ridge)
+            first = min(first, share)
+            cut[count], cuts[count] = j, (1 - share) * direction[i]
+            cost += cuts[count] * cuts[count] * (face.gram[j, j] + v.ridge)
             for other in range(count):
-                cost += 2 * cuts[count] * cuts[other] * face.gram[0, j, cut[other]]
+                cost += 2 * cuts[count] * cuts[other] * face.gram[j, cut[other]]
             count += 1
-    return 1.0 if cost < 0.9 * gain and len(face.gram) == 1 else first
+    return 1.0 if cost < 0.9 * gain and not face.is_exact else first
 
 
 @step(inline=True)
-def descend(face: Face, accuracy: float, floor: float) -> int:
-    """Reach the minimum of this face or of one that bounds it. Return the solves lost to CG.
+def descend(face: Face, accuracy: float, floor: float) -> None:
+    """Reach the minimum of this face or of one that bounds it.
 
     Keeps the moving coefficients' gradients current, and no others.
     """
-    change, left = face.scratch[4], face.scratch[5]
-    lost = 0
     while True:
-        solves = _newton_step(face, accuracy, floor)
-        lost += solves - (solves > 0)
-        share = _share_to_take(face, change, floor)
-        for i in range(face.moving[-1]):
+        face.status.lost_solves += max(_newton_step(face, accuracy, floor) - 1, 0)
+        share = _share_to_take(face, floor)
+        for i in range(face.status.size):
             v = face.variables[face.moving[i]]
-            v.gradient -= share * (residual(v) - left[i] - v.ridge * change[i])
-        if not advance(face, change, share):
-            return lost
+            v.gradient -= share * (residual(v) - face.leftover[i] - v.ridge * face.direction[i])
+        if not advance(face, share):
+            return

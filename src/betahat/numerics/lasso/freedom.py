@@ -4,7 +4,7 @@ import numpy as np
 
 from betahat.array_types import Floats, Ints
 from betahat.numerics.columns import Columns, dense
-from betahat.numerics.lasso.problems import ColumnProblem, Problem, problem_of
+from betahat.numerics.lasso.problems import ColumnProblem, ScaledProblem, problem_of
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty
 
@@ -32,18 +32,18 @@ def degrees_of_freedom(
     for at in np.flatnonzero((df > 0) & (np.asarray(lams) > 0)):
         support = np.flatnonzero(moving[at, used])
         with np.errstate(over="ignore"):
-            ridge = np.minimum(lams[at] * problem.terms.l2[used[support]], 1e100)
+            ridge = np.minimum(lams[at] * problem.penalty.l2[used[support]], 1e100)
         df[at] = _hat_trace(problem, support, ridge)
     return df
 
 
-def _hat_trace(problem: Problem, support: Ints, ridge: Floats) -> float:
+def _hat_trace(problem: ScaledProblem, support: Ints, ridge: Floats) -> float:
     """Return tr Z(ZᵀZ + D)⁻¹Zᵀ, which is k − Σ dⱼ[(ZᵀZ + D)⁻¹]ⱼⱼ."""
     if isinstance(problem, ColumnProblem) and len(support) > 2 * len(problem.y):
         return _hat_trace_by_rows(problem, support, ridge)
     from scipy.linalg.lapack import dpotrf, dtrtri
 
-    gram = problem.normal_equations(precise=False)[0][0][np.ix_(support, support)]
+    gram = problem.normal_equations(exact=False)[0][0][np.ix_(support, support)]
     ridge = np.where(ridge > 0, np.maximum(ridge, _LEAST_RIDGE), 0.0)
     gram[np.diag_indices_from(gram)] += np.maximum(ridge, _LEAST_RIDGE)
     inverse = dtrtri(dpotrf(gram.T, overwrite_a=True)[0], overwrite_c=True)[0]
@@ -55,7 +55,9 @@ def _hat_trace_by_rows(problem: ColumnProblem, support: Ints, ridge: Floats) -> 
     free, Zt = ridge < _LEAST_RIDGE, problem.block.Zt
     shrunk = Zt[support[~free]]
     kernel = dense(shrunk.T @ (shrunk * (1 / ridge[~free, None])))
-    unshrunk = np.vstack((problem.ones[None][: int(problem.intercept)], dense(Zt[support[free]])))
+    unshrunk = dense(Zt[support[free]])
+    if problem.intercept:
+        unshrunk = np.vstack((problem.ones, unshrunk))
     basis = np.linalg.qr(unshrunk.T)[0]
     kernel -= basis @ (basis.T @ kernel)
     kernel -= (kernel @ basis) @ basis.T

@@ -16,12 +16,19 @@ from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.kernel import step
 
 ROUNDING = 2e-15  # a float64 gradient's error, over ‖y‖ + ‖b‖₁
+FORGIVEN = 8 * ROUNDING  # what a certificate allows for that error
+_SLIGHT = 1e-7  # a penalty below this share of ‖y‖ does not keep a coefficient from growing huge
 HUGE = 1e300  # a penalty this large holds a coefficient at 0, and still leaves 0 · HUGE finite
 
 _FIELDS = (
-    *("l1", "l2", "lower", "upper"),
-    *("kink", "ridge"),  # λ·l1 and λ·l2 at the current λ
-    *("coef", "coef_low"),
+    "l1",
+    "l2",
+    "lower",
+    "upper",
+    "kink",  # λ·l1 at the current λ
+    "ridge",  # λ·l2 at the current λ
+    "coef",
+    "coef_low",  # what rounding took from `coef`
     "gradient",  # zⱼᵀ(y − Zb)
     "side",  # 0 while the coefficient is held still, else the side of zero that it moves on
     "factored_ridge",  # the ridge in the Cholesky factor, which may be an earlier λ's
@@ -32,7 +39,7 @@ Variable = Any
 Variables = Annotated[NDArray[Any], types.Array(numba.from_dtype(VARIABLE), 1, "C")]
 
 
-class Terms(NamedTuple):
+class ScaledPenalty(NamedTuple):
     """The penalty and bounds of all p columns."""
 
     l1: Floats
@@ -46,15 +53,15 @@ class Terms(NamedTuple):
     def nearly_free(self, lam: float, total: float) -> Bools:
         """Say which can move, with too slight a penalty to keep them from growing huge."""
         with np.errstate(over="ignore"):
-            slight: Bools = lam * (self.l1 + self.l2 * total**0.5) <= 1e-7 * total**0.5
+            slight: Bools = lam * (self.l1 + self.l2 * total**0.5) <= _SLIGHT * total**0.5
         return slight & (self.lower < self.upper)
 
-    def variables(self, columns: Ints) -> Variables:
-        """Return these columns' records, each held at its feasible value nearest 0."""
+    def variables(self, columns: Ints, start: Floats) -> Variables:
+        """Return these columns' records, each held at its feasible value nearest `start`."""
         variables = np.zeros(len(columns), VARIABLE)
         for name, values in zip(self._fields, self, strict=True):
             variables[name] = values[columns]
-        variables["coef"] = np.minimum(np.maximum(variables["lower"], 0.0), variables["upper"])
+        variables["coef"] = start[columns].clip(variables["lower"], variables["upper"])
         return variables
 
 

@@ -49,6 +49,7 @@ _lanewise = _instruction(_LANES(_LANES, _LANES))
 plus = _lanewise(ir.IRBuilder.fadd)
 minus = _lanewise(ir.IRBuilder.fsub)
 times = _lanewise(ir.IRBuilder.fmul)
+divided = _lanewise(ir.IRBuilder.fdiv)
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
