@@ -1,7 +1,7 @@
 """Cross-validate the elastic net on any pairs of training and test rows."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -17,9 +17,10 @@ from betahat.numerics import lasso
 from betahat.numerics.columns import Columns
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError
+from betahat.tuning.cross_validation import fold_errors
 from betahat.tuning.curve import Curve
 from betahat.tuning.folds import ROLE, Folds
-from betahat.tuning.splits import MomentSplits
+from betahat.tuning.splits import MomentSplits, RowSplits
 
 
 class Split(NamedTuple):
@@ -48,12 +49,12 @@ class LassoGrid:
                 trains, tests = (
                     _among(each, self._problem.weights > 0) for each in (trains, tests)
                 )
-            return lasso.held_out_errors(columns, solver.penalty, lams, tests, trains, solver.tol)
+            return fold_errors(RowSplits(columns, range(len(tests)), tests, trains), solver, lams)
         try:
-            return self._cut.errors(solver, lams)
+            return fold_errors(self._cut, solver, lams)
         except ImpreciseError:
             self._take(exact=True)
-            return self._cut.errors(solver, lams)
+            return fold_errors(self._cut, solver, lams)
 
     def fit(self, l1_ratio: float, lams: Floats, errors: Floats, lam: float) -> PenalisedRecord:
         """Fit all the rows at `lam`, and attach the curve on which each split counts the same."""
@@ -87,17 +88,8 @@ class LassoGrid:
         else:
             tests = [_moments_of_rows(problem, test, exact) for _, test in splits]
             trains = [_moments_of_rows(problem, train, exact) for train, _ in splits]
-            self._cut, self._sample = _FreeSplits(range(len(splits)), tests, trains), samples.first
-
-
-@dataclass(frozen=True)
-class _FreeSplits(MomentSplits):
-    """Splits whose training sets are not the other test sets."""
-
-    trains: Sequence[Moments]
-
-    def training_sets(self) -> Iterator[Moments]:
-        return iter(self.trains)
+            self._sample = samples.first
+            self._cut = MomentSplits(range(len(splits)), tests, trains, self._sample.moments)
 
 
 def _moments_of_rows(problem: Problem, rows: Ints, exact: bool) -> Moments:

@@ -72,7 +72,7 @@ def ridge_estimates(samples: Samples, parts: Sequence[Part], alphas: Floats) -> 
     return Estimates(found.intercept.copy(), found.coef.copy(), Records(fits))
 
 
-_ARRAYS = [each.name for each in fields(Solutions) if each.name != "needs_exact"]
+_ARRAYS = [each.name for each in fields(Solutions)]
 
 
 def _one(solutions: Solutions, j: int) -> Solutions:

@@ -125,16 +125,21 @@ class Descent:
         size = np.abs(coef).max(initial=0.0)
         nudges = np.random.default_rng(0).uniform(-_NUDGE, _NUDGE, (LANES, len(coef))) * size
         nudges[0], nudges[2::2] = 0.0, -nudges[1:-1:2]  # one of each pair points inwards
-        starts = np.where(self._movable(), coef + nudges, coef)
+        starts = np.where(self._movable(coef[None]), coef + nudges, coef)
         starts = starts.clip(variables["lower"], variables["upper"])
         found, _ = self._converge(columns, lams, starts, ROUNDING, most_sweeps)
         spread = np.abs(found.coef - found.coef[0]).max(initial=0.0)
         return Candidates._make(each[:1] for each in found), bool(spread <= _NUDGE**3 * size)
 
-    def _movable(self) -> Bools:
-        """A later twin stays at 0, since descent would share the coefficient between them."""
-        free = self.variables["lower"] < self.variables["upper"]
-        return free & (self._twin < 0) & (self._squares > 0)
+    def _movable(self, coef: Floats) -> Bools:
+        """A later twin stays at 0 until the earlier one is at a bound in some row of `coef`."""
+        lower, upper, twin = self.variables["lower"], self.variables["upper"], self._twin
+        movable: Bools = (lower < upper) & (self._squares > 0)
+        later = np.flatnonzero(twin >= 0)
+        earlier = coef[:, twin[later]]
+        full = (earlier != 0) & ((earlier == lower[twin[later]]) | (earlier == upper[twin[later]]))
+        movable[later] &= (full | (coef[:, later] != 0)).any(axis=0)
+        return movable
 
     def _starts(self, lams: Floats) -> Floats:
         """Carry on along the path, which is linear in λ while the support stays the same."""
@@ -144,22 +149,23 @@ class Descent:
         if len(known) < 2:
             return coef
         slope = (self._coef[-1] - self._coef[-2]) / (known[-1] - known[-2])
-        ahead = coef + (lams - known[nearest])[:, None] * slope
+        ahead: Floats = coef + (lams - known[nearest])[:, None] * slope
         ahead[coef * ahead <= 0] = 0.0
-        return np.minimum(np.maximum(ahead, variables["lower"]), variables["upper"])
+        return ahead.clip(variables["lower"], variables["upper"])
 
     def _converge(
         self, columns: Compressed, lams: Floats, starts: Floats, tol: float, most_sweeps: int
     ) -> tuple[Candidates, float]:
         """Solve for up to LANES values of λ. Also return the `_goal` for the next ones."""
         problem, variables, goal, sweeps = self._problem, self.variables, self._goal, 0
-        n, y_norm, movable = len(problem.y), problem.total**0.5, np.flatnonzero(self._movable())
+        n, y_norm = len(problem.y), problem.total**0.5
         per_call = min(int(_ENTRIES_PER_CALL / (columns.entries + n)) + 5, most_sweeps, 500)
         residuals = aligned_matrix(n + 1, LANES), aligned_matrix(n + 1, LANES)
         lanes = _Lanes(in_lanes(lams[:, None]), in_lanes(starts), in_lanes(starts), *residuals)
         find_residuals(columns, lanes.coef, problem.y, problem.ones, lanes.residual)
         while True:
             check_cancelled()
+            movable = np.flatnonzero(self._movable(lanes.coef.T))
             small = max(goal * tol, ROUNDING) * y_norm
             arguments = problem.offset, self._squares, variables, movable, small, per_call
             made = _sweep(lanes, columns, *arguments)
@@ -178,19 +184,19 @@ class Descent:
         find_residuals(columns, lanes.coef, problem.y, problem.ones, lanes.residual)
         correlate(columns, lanes.residual, gradient)
         noise = FORGIVEN * (problem.total**0.5 + np.abs(coef).sum(axis=1))
-        unique = ~coef[:, self._twin[self._twin >= 0]].any(axis=1)
+        unique = np.count_nonzero(coef[:, self._twin[self._twin >= 0]], axis=1) == 0
         return Candidates(coef, gradient, noise, np.zeros(count), unique)
 
 
 def _earlier_twins(columns: Compressed, variables: Variables, varying: Bools, ones: Floats) -> Ints:
     """Return for each column an earlier one that is the same to the objective, or else −1.
 
-    Twins are proportional, with penalties in proportion, and may move to the same sides without
-    bound. They are found by their products with a random vector, and must agree on a second.
+    Twins are proportional, with penalties in proportion, and may move to the same sides.
+    They are found by their products with a random vector, and must agree on a second.
     """
     lower, upper, l1 = variables["lower"], variables["upper"], variables["l1"]
-    unbounded = np.isin(lower, (0, -np.inf)) & np.isin(upper, (0, np.inf)) & (lower < upper)
-    plain = np.flatnonzero(unbounded & varying & (variables["l2"] == 0) & (l1 > 0))
+    from_zero = (lower <= 0) & (upper >= 0) & (lower < upper)
+    plain = np.flatnonzero(from_zero & varying & (variables["l2"] == 0) & (l1 > 0))
     twin = np.full(len(variables), -1)
     if len(plain) < 2:
         return twin
