@@ -16,7 +16,7 @@ from betahat.numerics.products.narrow import narrow_sums
 def lead(own, *rivals):
     """Return the best rival's time over ours. All take turns, so that noise falls on each alike."""
     times = {job: [] for job in (own, *rivals)}
-    for _ in range(9):
+    for _ in range(5):
         for job, taken in times.items():
             start = time.perf_counter()
             job()
@@ -35,7 +35,7 @@ def plain_sums(X, shift):
 
 
 def float64_lead(p, order):
-    X, Y = block(max(2**20 // p, 12 * p), p, order)  # as many rows as a block of a large array
+    X, Y = block(max(2**20 // p, 4 * p), p, order)
     arguments = X, Y, None, None, np.zeros(p + 2)
     plain = partial(plain_sums, X, np.zeros(p))
     return lead(partial(narrow_sums, *arguments), partial(blas_sums, *arguments), plain)
@@ -49,7 +49,7 @@ def exact_lead(p, order):
 def main():
     title = f"BLAS's time over ours, with {LANES} lanes"
     print_header(title, "Sums", "p", "Row-major", "Column-major")
-    for p in (10, 50, 100, 200, 300, 400, 500, 600):
+    for p in (10, 50, 200, 500, 800, 1200):
         print_row("float64", str(p), *(f"{float64_lead(p, order):.2f}" for order in "CF"))
     for p in (5, 100):
         print_row("Double-double", str(p), *(f"{exact_lead(p, order):.1f}" for order in "CF"))

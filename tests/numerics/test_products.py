@@ -22,7 +22,8 @@ LAYOUTS = {
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("n", "p", "outputs"), [(3, 1, 1), (131, 9, 1), (2061, 22, 3)])
 @pytest.mark.parametrize("route", [narrow_sums, blas_sums])
-def test_float64_sums(route, n, p, outputs, weighted, picked, layout):
+def test_float64_sums(route, n, p, outputs, weighted, picked, layout, monkeypatch):
+    monkeypatch.setattr("betahat.numerics.products.blas._HOST_TILE_VALUES", 1000)
     rng = np.random.default_rng(n)
     X, Y = rng.normal(size=(n, p)), rng.normal(size=(n, outputs))
     w = rng.uniform(0.1, 3, n) if weighted else None

@@ -9,71 +9,36 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.matrices import Array, beside, namespace, on_device, take_rows, to_host
 from betahat.numerics.double_double import sum_rows
-from betahat.numerics.kernel import ZERO, IndicesIn, Matrix, StridedMatrixIn, VectorIn, kernel
-from betahat.numerics.products.gathering import fill_tile, gatherable, padded_rows, weigh_by_roots
 from betahat.numerics.products.narrow import NARROW, narrow_sums
 
 _SLICE_BITS = 16
 _SLICED_TILE_ROWS = 2**19  # so many products of two slices add up without rounding
 _DEVICE_TILE_VALUES = 2**26
+_HOST_TILE_VALUES = 2**21
 
 
 def rounded_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Floats, Floats]:
     """Return float64 sums, each wrong by about 1e-16 of its two shifted columns' norms."""
     shift = _rough_centre(X, Y, rows)
-    if on_device(X):
-        sums = _device_sums(X, Y, w, rows, shift)
-    elif len(shift) <= NARROW:
-        sums = narrow_sums(X, Y, w, rows, shift)
-    else:
-        sums = blas_sums(X, Y, w, rows, shift)
+    is_narrow = shift.shape[0] <= NARROW and not on_device(X)
+    sums = (narrow_sums if is_narrow else blas_sums)(X, Y, w, rows, shift)
     return sums[None], to_host(shift)
 
 
-def blas_sums(X: Array, Y: Array, w: Floats | None, rows: Ints | None, shift: Floats) -> Floats:
-    """Return the weighted cross-products of [1, X, Y] − shift, on the host."""
-    size, n = len(shift), len(X if rows is None else rows)
-    # Adding a tile's p × p result must cost little beside finding it.
-    height = _equal_height(n, max(1024, 2 * size))
-    tile, sums, product = padded_rows(size, height), np.empty((size, size)), None
-    for start in range(0, n, height):
-        span = slice(start, start + height)
-        if rows is not None and X.dtype == Y.dtype == np.float64:
-            given = gatherable(X, Y, w, rows[span])
-        else:  # convert no more than one tile at a time
-            picked = span if rows is None else rows[span]
-            given = gatherable(X[picked], Y[picked], None if w is None else w[picked], None)
-        _fill_weighted(*given, shift, tile)
-        Zt = tile[:, : min(height, n - start)]
-        if start == 0:
-            np.matmul(Zt, Zt.T, out=sums)
-        else:
-            product = np.matmul(Zt, Zt.T, out=product)
-            sums += product
-    return sums
-
-
-@kernel()
-def _fill_weighted(
-    X: StridedMatrixIn,
-    Y: StridedMatrixIn,
-    w: StridedMatrixIn,
-    rows: IndicesIn,
-    shift: VectorIn,
-    tile: Matrix,
-) -> None:
-    length = fill_tile(X, Y, w, rows, ZERO, len(rows) or len(X), shift, tile)
-    if len(w):
-        weigh_by_roots(tile, length)
-
-
-def _device_sums(X: Array, Y: Array, w: Array, rows: Ints | None, shift: Array) -> Floats:
-    sums: Array = 0.0
-    for tile, weights in _tiles(X, Y, w, rows, max(_DEVICE_TILE_VALUES // shift.shape[0], 1)):
+def blas_sums(X: Array, Y: Array, w: Array, rows: Ints | None, shift: Array) -> Floats:
+    """Return the weighted cross-products of [1, X, Y] − shift."""
+    size = shift.shape[0]
+    values = _DEVICE_TILE_VALUES if on_device(X) else _HOST_TILE_VALUES
+    sums = None
+    # With 2p rows or more, adding a tile's p × p result costs little beside finding it.
+    for tile, weights in _tiles(X, Y, w, rows, max(values // size, 2 * size)):
         tile -= shift
         if weights is not None:
             tile *= namespace(X).sqrt(weights)
-        sums = sums + tile.T @ tile
+        if sums is None:
+            sums = tile.T @ tile
+        else:
+            sums += tile.T @ tile
     return np.asarray(to_host(sums))
 
 
@@ -100,20 +65,18 @@ def sliced_sums(X: Array, Y: Array, w: Array, rows: Ints | None) -> tuple[Floats
     return pieces[0].reshape(2, size, size), to_host(shift)
 
 
-def _equal_height(n: int, most: int) -> int:
-    """Return the height of the fewest tiles of equal size that hold n rows."""
-    return math.ceil(n / math.ceil(n / most))
-
-
 def _tiles(
     X: Array, Y: Array, w: Array, rows: Ints | None, height: int
 ) -> Iterator[tuple[Array, Array]]:
     """Yield float64 copies of [1, X, Y], a few rows at a time in one buffer, with their weights."""
     xp = namespace(X)
     n, p = X.shape[0] if rows is None else len(rows), X.shape[1]
-    height = _equal_height(n, height)
+    height = math.ceil(n / math.ceil(n / height))  # the fewest tiles, of equal size
     shape = (height, 1 + p + Y.shape[1])
-    buffer = xp.empty(shape, dtype=xp.float64, device=X.device)
+    if isinstance(X, np.ndarray):  # NumPy is slow to copy between layouts
+        buffer = np.empty(shape, order="F" if X.strides[0] < X.strides[1] else "C")
+    else:
+        buffer = xp.empty(shape, dtype=xp.float64, device=X.device)
     for start in range(0, n, height):
         stop = min(start + height, n)
         tile = buffer[: stop - start, :]

@@ -72,18 +72,6 @@ def fill_tile(
     return padded
 
 
-@step()
-def weigh_by_roots(tile: Matrix, count: int) -> None:
-    """Turn a tile of [w, Z] into one of √w·[1, Z]."""
-    roots = tile[0]
-    for r in range(count):
-        roots[r] = math.sqrt(roots[r])
-    for j in range(1, len(tile)):
-        column = tile[j]
-        for r in range(count):
-            column[r] *= roots[r]
-
-
 @kernel()
 def centre_and_transpose(X: StridedMatrixIn, mean: VectorIn, out: Matrix) -> None:
     _gather(X, _ALL_ROWS, 0, len(X), mean, out)
