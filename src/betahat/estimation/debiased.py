@@ -8,7 +8,6 @@ import numpy as np
 
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError, suggestion
-from betahat.estimation.fit import weighted_norm
 from betahat.estimation.ols import fit_sample
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.rows import TrainingRows
@@ -52,7 +51,6 @@ def _by_selection(
 ) -> tuple[Floats, Floats, int]:
     source, coding = fit.rows.needed_for("debias()"), fit.rows.coding
     block = source.whole().on_host()
-    fit.check_residuals(block.n, weighted_norm(fit.residuals(block), block.w))
     X = block.X if contrasts is coding else source.coded(contrasts).whole().X
     columns = columns_of(X.to_sparse() if isinstance(X, Mixed) else X, block.y, block.w)
     free = {coding.names[j] for j in np.flatnonzero(fit.objective.penalty.factor == 0)}

@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, check_choice, listing, warn
-from betahat.estimation.fit import FitRecord, weighted_norm
+from betahat.estimation.fit import FitRecord
 from betahat.formula.design import PlainCoding
 from betahat.inference.wald import Table, check_level
 from betahat.report.frames import as_frame
@@ -45,23 +45,23 @@ def interval(
 
 def augment(fit: FitRecord) -> "pl.DataFrame":
     """Return the columns in use beside each training row's fitted value and statistics."""
-    import polars as pl
+    from betahat.sources.tables import joined
 
     source = fit.rows.needed_for("augment()")
     statistics_of = fit.row_statistics(source)
 
-    def statistics(block: Block) -> tuple[dict[str, Floats], int, float]:
+    def visit(block: Block) -> tuple["pl.DataFrame", dict[str, Floats]]:
         block = block.on_host()
-        found = statistics_of(block)
-        aligned = {name: block.aligned(values) for name, values in found.items()}
-        return aligned, block.n, weighted_norm(found["residual"], block.w)
+        assert block.inputs is not None
+        predictable = (block.inputs.predictable or block).on_host()
+        found = {"fitted": predictable.aligned(fit.fitted(predictable))}
+        for name, values in statistics_of(block).items():
+            found[name] = block.aligned(values)
+        return block.inputs.frame, found
 
-    parts, counts, norms = zip(*source.stream(statistics), strict=True)
-    fit.check_residuals(sum(counts), math.hypot(*norms))
-    fitted = source.lenient().stream(lambda block: block.aligned(fit.fitted(block.on_host())))
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    added = as_frame({"fitted": np.concatenate(list(fitted)), **columns})
-    given: pl.DataFrame = pl.concat(source.input_batches())
+    frames, parts = zip(*source.with_inputs().stream(visit), strict=True)
+    given = joined(frames)
+    added = as_frame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     clashes = {name: f"{name}_input" for name in added.columns if name in given}
     return given.rename(clashes).hstack(added)
 

@@ -14,13 +14,13 @@ _ROWS_A_LEVEL = 20  # with this many, a factor's moments are cheaper than its sp
 
 def least_squares_route(source: Source) -> Route:
     """Go wide when most columns must be aliased, so that their products are never needed."""
-    n, p = source.rows_in_memory, source.coding.width
+    n, p = source.traits.rows_in_memory, source.coding.width
     return "tall" if n is None or p <= max(2 * n, _FEW_COLUMNS) else "wide"
 
 
 def penalised_route(source: Source, closed_form: bool) -> Route:
     """Return the route of ridge, which has a closed form, or else of the lasso."""
-    n, p, entries = source.rows_in_memory, source.coding.width, source.entries
+    n, p, entries = source.traits.rows_in_memory, source.coding.width, source.traits.entries
     if not n or not p:
         return "tall"
     by_columns: Route = "wide" if entries is None else "sparse"

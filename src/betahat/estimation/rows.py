@@ -26,12 +26,12 @@ class TrainingRows:
 
     @property
     def n(self) -> int:
-        return self.tally.rows - self.tally.incomplete - self.tally.weightless
+        return self.tally.usable
 
     @property
     def paths(self) -> Sequence[Path]:
         """The files that no output may replace."""
-        return () if self.source is None else self.source.paths
+        return () if self.source is None else self.source.traits.paths
 
     def needed_for(self, what: str) -> Source:
         """Return the source, or say that `what` cannot be done without it."""
@@ -42,16 +42,17 @@ class TrainingRows:
             )
         return self.source
 
-    def refuse_if_empty(self) -> None:
-        tally = self.tally
-        if self.n:
-            return
-        if not tally.rows:
-            raise BetahatError("The data has no rows.")
-        if not tally.incomplete:
-            raise BetahatError("Every row has weight 0, so there is nothing to fit.")
-        worst = sorted(tally.missing, key=lambda name: -tally.missing[name])
-        raise BetahatError(
-            f"No row is left to fit: each has a missing value in {listing(worst, 3)}. "
-            "Leave out the column with the most gaps."
-        )
+
+def check_some_usable(tally: Tally) -> None:
+    """Refuse data of which no row can be fitted."""
+    if tally.usable:
+        return
+    if not tally.rows:
+        raise BetahatError("The data has no rows.")
+    if not tally.incomplete:
+        raise BetahatError("Every row has weight 0, so there is nothing to fit.")
+    worst = sorted(tally.missing, key=lambda name: -tally.missing[name])
+    raise BetahatError(
+        f"No row is left to fit: each has a missing value in {listing(worst, 3)}. "
+        "Leave out the column with the most gaps."
+    )

@@ -12,7 +12,7 @@ from betahat import limits
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
 from betahat.estimation.route import Route
-from betahat.estimation.rows import TrainingRows
+from betahat.estimation.rows import TrainingRows, check_some_usable
 from betahat.formula.design import Coding
 from betahat.matrices import Mixed, leading_columns
 from betahat.numerics import least_squares
@@ -20,7 +20,9 @@ from betahat.numerics.columns import Columns, columns_of
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError
 from betahat.numerics.products import moments_of
+from betahat.sources.arrays import thinned
 from betahat.sources.block import Block, Source
+from betahat.sources.watching import check_unchanged, gather, survey, watched
 from betahat.tuning.folds import Folds
 from betahat.tuning.splits import FoldMoments, MomentSplits, RowSplits, Splits
 
@@ -60,6 +62,12 @@ class Sample:
         root = math.sqrt(moments.weight)
         spread, level = root * float(moments.sd[-1]), root * abs(float(moments.mean[-1]))
         return spread if centred else math.hypot(spread, level), level
+
+    def checked(self) -> "Sample":
+        """Return the sample for use after the fit, when the arrays behind it may have changed."""
+        if isinstance(self.data, Columns) and self.rows.source is not None:
+            check_unchanged(self.rows.source)
+        return self
 
     def without_rows(self) -> "Sample | None":
         """Return what can be kept once the rows are let go, which for wide data is nothing."""
@@ -117,12 +125,16 @@ def take_moments(
         check_moment_size(source.coding, len(columns) - 1, folds)
         return moments.take(columns)
 
-    if source.rows_in_memory is None and source.coding.width <= _EXACT_STREAM_COLUMNS:
+    if source.traits.rows_in_memory is None and source.coding.width <= _EXACT_STREAM_COLUMNS:
         exact = True
-    moments, coding, tally = source.survey(_MomentsPass(exact, folds), operator.add, take)
-    rows = TrainingRows(coding, tally, weighted, source.coded(coding), "tall")
-    rows.refuse_if_empty()
-    return _sample_of(rows, moments, folds)
+    moments, found = survey(source, _MomentsPass(exact, folds), operator.add, take)
+    source = source.coded(found.coding, found.tally)
+    check_some_usable(found.tally)
+    data, splits = _split_moments(moments, folds)
+    source = watched(source, found, data)
+    return Sample(
+        TrainingRows(found.coding, found.tally, weighted, source, "tall"), data, splits, folds
+    )
 
 
 def take_columns(
@@ -140,14 +152,12 @@ def gather_rows(
     source: Source, weighted: bool, style: str, route: Route
 ) -> tuple[TrainingRows, Block]:
     """Return all the rows as one block in this process's memory."""
-    coding = source.coding
-    if coding.formula is not None:  # a pass that only learns the levels
-        _, coding, _ = source.survey(lambda block: 0, operator.add, lambda nothing, _: nothing)
-    source = source.coded(coding.for_fit(style, True))
-    block = source.whole().on_host()
-    rows = TrainingRows(source.coding, block.tally, weighted, source, route)
-    rows.refuse_if_empty()
-    return rows, block
+    block, later = gather(source)
+    check_some_usable(block.tally)
+    coding = block.coding.for_fit(style, True)
+    if coding is not block.coding:
+        block, later = source.coded(coding).whole().on_host(), later.coded(coding)
+    return TrainingRows(coding, block.tally, weighted, later, route), block
 
 
 def solve_rows(
@@ -162,7 +172,7 @@ def solve_rows(
 
 def foresees_retry(source: Source) -> bool:
     """Try least squares on a few rows, so that a float64 pass is not made in vain."""
-    block = source.thinned()
+    block = thinned(source)
     if block is None:
         return False
     try:
@@ -228,15 +238,17 @@ class _MomentsPass:
 
 
 def _moments_again(rows: TrainingRows, source: Source, exact: bool, folds: Folds | None) -> Sample:
-    return _sample_of(rows, source.reduce(_MomentsPass(exact, folds), operator.add), folds)
+    data, splits = _split_moments(source.reduce(_MomentsPass(exact, folds), operator.add), folds)
+    return Sample(rows, data, splits, folds)
 
 
-def _sample_of(rows: TrainingRows, moments: Any, folds: Folds | None) -> Sample:
+def _split_moments(moments: Any, folds: Folds | None) -> tuple[Moments, Splits | None]:
+    """Return the moments of all the rows, and of each fold, from what a `_MomentsPass` found."""
     if folds is None:
-        return Sample(rows, moments)
+        return moments, None
     parts = folds.scorable(moments.folds, lambda part: part.n)
     splits = MomentSplits(list(parts), list(parts.values()))
-    return Sample(rows, splits.data, splits, folds)
+    return splits.data, splits
 
 
 def _split_columns(rows: TrainingRows, columns: Columns, block: Block, folds: Folds) -> Sample:

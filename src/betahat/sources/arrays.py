@@ -1,23 +1,23 @@
 """Rows that are numbers already: arrays in memory or on a device, sparse matrices, Dask arrays."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from betahat.array_types import Ints
 from betahat.formula.design import PlainCoding
 from betahat.matrices import Array, Mixed, namespace, on_device, take_rows, to_host
+from betahat.runtime.caching import cached_property
 from betahat.runtime.parallel import map_in_order, map_reduce
-from betahat.sources.block import Block, Result, Tally
-from betahat.sources.keys import row_keys
+from betahat.sources.block import Block, Inputs, Merge, Result, Source, Tally, Traits
+from betahat.sources.keys import Keys, row_keys
 from betahat.sources.vectors import check_weights, shared_index
 
 BLOCK_VALUES = 2**18  # when a block is a copy; a view of float64 can be longer
 _VIEW_FACTOR = 4
-_THINNEST = 200
+_THINNEST = 200  # a trial on more than one row in this many does not pay
+_SMALL_VALUES = 2**14
 _DEVICE_BLOCK_VALUES = 2**28
 
 
@@ -33,73 +33,46 @@ class SideBySide:
 
     @property
     def dtype(self) -> Any:
-        return min((each.dtype for each in self.columns), key=lambda dtype: dtype != np.float32)
+        """float32 if any column is, since the coarsest decides what can be told apart."""
+        single = any(each.dtype == np.float32 for each in self.columns)
+        return np.dtype(np.float32 if single else np.float64)
 
     def __getitem__(self, rows: slice) -> Array:
         return np.array([column[rows] for column in self.columns], np.float64).T
 
 
 @dataclass(frozen=True)
-class ArraySource:
-    coding: PlainCoding
+class ArraySource(Source):
+    columns: PlainCoding
     X: Any  # an array, SideBySide, or a SciPy sparse matrix
     y: Array = None
     w: Array = None
-    groups: Mapping[str, Ints] = field(default_factory=dict)
-    first_row: int = 0
+    keys: Mapping[str, Keys] = field(default_factory=dict)
+    first_row: int = 0  # the rows before these, when they are part of a longer input
     index: Any = None  # pandas' labels for the rows
-    paths: Sequence[Path] = ()
+    gives_inputs: bool = False
+    in_memory = True
 
     @property
-    def rows_in_memory(self) -> int | None:
-        return int(self.X.shape[0])
+    def coding(self) -> PlainCoding:
+        return self.columns
 
-    @property
-    def entries(self) -> int | None:
-        return getattr(self.X, "nnz", None)
-
-    @property
-    def layout(self) -> tuple[Ints, Ints] | None:
-        return None if self.entries is None else (np.arange(0), np.arange(self.X.shape[1]))
-
-    @property
-    def roles(self) -> Collection[str]:
-        return self.groups.keys()
-
-    @property
-    def single_precision(self) -> bool:
-        dtype = self.X.dtype
+    @cached_property
+    def traits(self) -> Traits:
+        (n, p), dtype = self.X.shape, self.X.dtype
+        entries = getattr(self.X, "nnz", None)
+        layout = None if entries is None else (np.arange(0), np.arange(p))
         if isinstance(dtype, np.dtype):
-            return dtype.char in "ef"
-        return str(dtype).endswith(("float32", "float16"))
+            single = dtype.char in "ef"
+        else:
+            single = str(dtype).endswith(("float32", "float16"))
+        rows = int(n) if self.in_memory else None
+        return Traits(rows, entries, layout, self.w is not None, single, self.keys)
 
-    def survey(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result],
-        take: Callable[[Result, Ints], Result],
-    ) -> tuple[Result, PlainCoding, Tally]:
-        result, tally = self.reduce(
-            lambda block: (function(block), block.tally),
-            lambda a, b: (merge(a[0], b[0]), a[1] + b[1]),
-        )
-        return result, self.coding, tally
-
-    def coded(self, coding: PlainCoding) -> "ArraySource":
-        return self if coding is self.coding else replace(self, coding=coding)
-
-    def grouped(self, role: str, labels: Any) -> "ArraySource":
-        shared_index({role: labels}, self.index)
-        keys = row_keys(labels, role, self.X.shape[0]).ids
-        return replace(self, groups={**self.groups, role: keys})
-
-    def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
-        spans = self._spans()
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result]) -> Result:
+        spans, X = self._spans(), self._by_rows
         if len(spans) == 1:
-            return function(self._block(self._by_rows, spans[0]))
-        X = self._by_rows
+            return function(self._block(X, spans[0]))
         return map_reduce(lambda span: function(self._block(X, span)), merge, spans)
 
     def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
@@ -109,23 +82,15 @@ class ArraySource:
     def whole(self) -> Block:
         return self._block(self._by_rows, slice(0, self.X.shape[0]))
 
-    def thinned(self) -> Block | None:
-        n, p = self.X.shape
-        step = n // max(512, 8 * p)
-        if step < _THINNEST or not isinstance(self.X, np.ndarray | SideBySide):
-            return None
-        X, y = self.X[::step], self.y[::step]
-        return Block(self.coding, X, y, None, 0, Tally(len(y)))
+    def coded(self, coding: PlainCoding, surveyed: Tally | None = None) -> "ArraySource":
+        return self if coding is self.columns else replace(self, columns=coding)
 
-    def lenient(self) -> "ArraySource":
-        return replace(self, w=None)
+    def grouped(self, role: str, labels: Any) -> "ArraySource":
+        shared_index({role: labels}, self.index)
+        return replace(self, keys={**self.keys, role: row_keys(labels, role, self.X.shape[0])})
 
-    def input_batches(self) -> Iterator[Any]:
-        import polars as pl
-
-        response = self.coding.response_name
-        for span in self._spans():
-            yield pl.DataFrame({response: to_host(self.y[span])})
+    def with_inputs(self) -> "ArraySource":
+        return replace(self, gives_inputs=True)
 
     @property
     def _by_rows(self) -> Any:
@@ -157,16 +122,51 @@ class ArraySource:
         else:
             X = X[span, :] if on_device(X) else X[span]
         y = None if self.y is None else self.y[span, ...]
-        w, kept = None if self.w is None else self.w[span], None
-        if w is not None:
-            xp = namespace(w)
-            w = xp.astype(w, xp.float64, copy=False)
-            if check_weights(w, start):
-                kept = np.flatnonzero(to_host(w))
-                X, y, w = (None if each is None else take_rows(each, kept) for each in (X, y, w))
-        tally = Tally(rows, weightless=0 if kept is None else rows - len(kept))
-        groups = {name: keys[span] for name, keys in self.groups.items()}
-        return Block(self.coding, X, y, w, start, tally, kept, groups)
+        keys = {role: own[span] for role, own in self.keys.items()}
+        every_row = block = Block(self.columns, X, y, None, start, Tally(rows), None, keys)
+        if self.w is not None:
+            block = _weighted(block, self.w[span])
+        if not self.gives_inputs:
+            return block
+        import polars as pl
+
+        frame = pl.Series(self.columns.response_name, to_host(y)).to_frame()
+        return replace(block, inputs=Inputs(frame, None if block.kept is None else every_row))
+
+
+def _weighted(block: Block, w: Array) -> Block:
+    """Give a block its weights, leaving out the rows of weight 0."""
+    xp = namespace(w)
+    X, y, w = block.X, block.y, xp.astype(w, xp.float64, copy=False)
+    tally, kept = block.tally, None
+    if check_weights(w, block.start):
+        kept = np.flatnonzero(to_host(w))
+        X, y, w = take_rows(X, kept), None if y is None else take_rows(y, kept), take_rows(w, kept)
+        tally = Tally(tally.rows, weightless=tally.rows - len(kept))
+    return Block(block.coding, X, y, w, block.start, tally, kept, block.keys)
+
+
+def thinned(source: Source) -> Block | None:
+    """Return a few rows from all over, where they cost next to nothing beside a pass."""
+    if not isinstance(source, ArraySource):
+        return None
+    n, p = source.X.shape
+    step = n // max(512, 8 * p)
+    if step < _THINNEST or not isinstance(source.X, np.ndarray | SideBySide):
+        return None
+    X, y = source.X[::step], source.y[::step]
+    return Block(source.coding, X, y, None, 0, Tally(len(y)))
+
+
+def small_copy(source: Source) -> bytes | None:
+    """Return all the numbers of a small NumPy source, and None for any other."""
+    if not isinstance(source, ArraySource) or type(source.X) is not np.ndarray:
+        return None
+    if source.X.size + source.y.size > _SMALL_VALUES:
+        return None
+    weights = b"" if source.w is None else source.w.tobytes()
+    copy: bytes = source.X.tobytes("A") + source.y.tobytes() + weights
+    return copy
 
 
 def _canonical(rows: Any) -> Any:

@@ -1,10 +1,10 @@
 """The seam between data and statistics: a source hands out blocks of coded rows."""
 
-from collections import Counter
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from betahat.array_types import Ints
 from betahat.errors import BetahatError
 from betahat.formula.design import Coding
 from betahat.matrices import Array, Mixed, to_host
+from betahat.sources.keys import Keys
 
 Result = TypeVar("Result")
 Merge = Callable[[Result, Result], Result]
@@ -27,13 +28,29 @@ class Tally:
     weightless: int = 0
     missing: Mapping[str, int] = field(default_factory=dict)  # by column; a row may miss several
 
+    @property
+    def usable(self) -> int:
+        return self.rows - self.incomplete - self.weightless
+
     def __add__(self, other: "Tally") -> "Tally":
+        missing = dict(self.missing)
+        for name, count in other.missing.items():
+            missing[name] = missing.get(name, 0) + count
         return Tally(
             self.rows + other.rows,
             self.incomplete + other.incomplete,
             self.weightless + other.weightless,
-            dict(Counter(self.missing) + Counter(other.missing)),
+            missing,
         )
+
+
+class Inputs(NamedTuple):
+    """A block's rows as they were given, for what is reported beside them."""
+
+    frame: Any  # a Polars frame of the row labels and the columns in use, with every input row
+    # The rows whose predictors can be coded, whatever their response and weight; None if those
+    # are the block's own.
+    predictable: "Block | None"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +64,12 @@ class Block:
     start: int  # the input's count of rows before this block
     tally: Tally
     kept: Ints | None = None  # which of the block's input rows X holds; None for all
-    groups: Mapping[str, Ints] = field(default_factory=dict)  # a key for each input row
+    keys: Mapping[str, Keys] = field(default_factory=dict)  # by role, one for each input row
+    inputs: Inputs | None = None
+
+    @property
+    def groups(self) -> dict[str, Ints]:  # TRANSITION
+        return {role: keys.ids for role, keys in self.keys.items()}
 
     @property
     def n(self) -> int:
@@ -61,104 +83,167 @@ class Block:
         """Narrow one value for each input row to one for each row of X."""
         return values if self.kept is None else values[self.kept]
 
-    def aligned(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Widen one value for each row of X to one for each input row, NaN where it is left out."""
+    def aligned(self, values: NDArray[np.float64], filler: float = np.nan) -> NDArray[np.float64]:
+        """Widen one value for each row of X to one for each input row, filling the others."""
         if self.kept is None:
             return values
-        widened = np.full((self.tally.rows, *values.shape[1:]), np.nan)
+        widened = np.full((self.tally.rows, *values.shape[1:]), filler)
         widened[self.kept] = values
         return widened
 
     def on_host(self) -> "Block":
         """Return the block as NumPy float64, which the passes after the first one work in."""
-        X, y, w = (
-            each if each is None or isinstance(each, Mixed) else np.asarray(to_host(each), float)
-            for each in (self.X, self.y, self.w)
+        X, y, w = _on_host(self.X), _on_host(self.y), _on_host(self.w)
+        if X is self.X and y is self.y and w is self.w:
+            return self
+        return Block(
+            self.coding, X, y, w, self.start, self.tally, self.kept, self.keys, self.inputs
         )
-        return Block(self.coding, X, y, w, self.start, self.tally, self.kept, self.groups)
 
     def refuse_non_finite(self, allow_missing: bool = False) -> None:
         """Raise an error that names the first NaN or infinity, if there is one."""
         block = self.on_host()
-        is_bad = np.isinf if allow_missing else lambda values: ~np.isfinite(values)
-        if isinstance(block.X, Mixed):
-            entries = block.X.to_sparse().tocoo()
-            for k in np.flatnonzero(is_bad(entries.data))[:1]:
-                self._refuse(self.coding.names[entries.col[k]], entries.row[k], entries.data[k])
+        found = _first_non_finite(block.X, allow_missing)
+        if found is not None:
+            row, column, value = found
+            name = self.coding.names[column]
+        elif block.y is not None and (found := _first_non_finite(block.y, allow_missing)):
+            row, _, value = found
+            name = self.coding.response_name
         else:
-            for row, j in np.argwhere(is_bad(block.X))[:1]:
-                self._refuse(self.coding.names[j], row, block.X[row, j])
-        if block.y is not None:
-            for at in np.argwhere(is_bad(block.y))[:1]:
-                self._refuse(self.coding.response_name, at[0], block.y[tuple(at)])
-
-    def _refuse(self, name: str, row: int, value: float) -> NoReturn:
-        remedy = "Drop or fill that row; a fit by formula drops rows with missing values itself"
-        shown, remedy = ("NaN", remedy) if np.isnan(value) else (value, "Correct or drop that row")
-        raise BetahatError(
-            f"Column {name!r} is {shown} in row {self.row_numbers()[row] + 1:,}. {remedy}."
-        )
+            return
+        where = f"in row {self.row_numbers()[row] + 1:,}"
+        if np.isnan(value):
+            raise BetahatError(
+                f"Column {name!r} is NaN {where}. Drop or fill that row; a fit by formula drops "
+                "rows with missing values itself."
+            )
+        raise BetahatError(f"Column {name!r} is {value} {where}. Correct or drop that row.")
 
 
-class Source(Protocol):
-    """Rows that can be passed over any number of times, wherever they are."""
+def _on_host(values: Array | Mixed | None) -> Any:
+    if values is None or isinstance(values, Mixed):
+        return values
+    return np.asarray(to_host(values), np.float64)
+
+
+def _first_non_finite(values: Any, allow_missing: bool) -> tuple[int, int, float] | None:
+    """Return its row, its column and the value."""
+    entries = values.to_sparse().tocoo() if isinstance(values, Mixed) else None
+    numbers = values if entries is None else entries.data
+    bad = np.isinf(numbers) if allow_missing else ~np.isfinite(numbers)
+    if not bad.any():
+        return None
+    first = int(bad.argmax())
+    if entries is None:
+        row, column = divmod(first, values.size // len(values))
+    else:
+        row, column = entries.row[first], entries.col[first]
+    return row, column, numbers.flat[first]
+
+
+class Traits(NamedTuple):
+    """What is known of a source without a pass."""
+
+    rows_in_memory: int | None = None  # the count of rows, if all are in this process's memory
+    entries: int | None = None  # about how many X holds, if it is sparse
+    layout: tuple[Ints, Ints] | None = None  # where its dense and sparse columns stand, if so
+    weighted: bool = False
+    single_precision: bool = False
+    roles: Collection[str] = ()  # of the labels in each block's `keys`
+    paths: Sequence[Path] = ()  # the files behind it, which no output may replace
+    keeps_order: bool = True  # a join or a shuffle may give its rows in another order each time
+    by_position: str | None = None  # names any values that are given beside a table's own columns
+
+
+class Source(ABC):
+    """Rows that can be passed over any number of times, wherever they are.
+
+    A function of a block must not capture the data, since it may travel to a worker. Until the
+    source is `coded`, each block is coded with the levels of its own rows.
+    """
 
     @property
+    @abstractmethod
     def coding(self) -> Coding:
-        """Until `survey` has run, it has only the levels of the first rows."""
+        """Until the source is `coded`, it has only the levels of the first rows."""
 
     @property
-    def rows_in_memory(self) -> int | None:
-        """The count of rows if they are all in this process's memory, else None."""
+    @abstractmethod
+    def traits(self) -> Traits: ...
 
-    @property
-    def entries(self) -> int | None:
-        """About how many entries X holds if it is sparse, else None."""
-
-    @property
-    def layout(self) -> tuple[Ints, Ints] | None:
-        """Where the dense and the sparse columns of each block stand; None if all are dense."""
-
-    @property
-    def roles(self) -> Collection[str]:
-        """The roles of the labels in each block's `groups`."""
-
-    @property
-    def paths(self) -> Sequence[Path]: ...
-
-    @property
-    def single_precision(self) -> bool: ...
-
-    def survey(
-        self,
-        function: Callable[[Block], Result],
-        merge: Callable[[Result, Result], Result],
-        take: Callable[[Result, Ints], Result],
-    ) -> tuple[Result, Coding, Tally]:
-        """Make a first pass that also learns the levels; `take` re-orders a result's columns."""
-
-    def coded(self, coding: Any) -> "Source":
-        """Return the same rows under the coding that a survey led to."""
-
-    def grouped(self, role: str, labels: Any) -> "Source":
-        """Return the same rows with these labels, given as values or as a column's name."""
-
-    def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+    @abstractmethod
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result]) -> Result:
         """Map `function` over the blocks, and merge the results in row order."""
 
+    @abstractmethod
     def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
         """Yield `function` of each block, in order."""
 
+    @abstractmethod
     def whole(self) -> Block:
         """Return all rows as one block."""
 
-    def thinned(self) -> Block | None:
-        """Return a few rows from all over, where they cost next to nothing beside a pass."""
+    @abstractmethod
+    def coded(self, coding: Any, surveyed: Tally | None = None) -> "Source":
+        """Return the same rows under one coding for all blocks.
 
-    def lenient(self) -> "Source":
-        """Return all rows whose predictors can be coded, whatever their response and weight."""
+        With the tally of the first pass, refuse what only all the rows together can show.
+        """
 
-    def input_batches(self) -> Iterator[Any]:
-        """Yield, block by block, Polars frames of the row labels and the columns in use."""
+    @abstractmethod
+    def grouped(self, role: str, labels: Any) -> "Source":
+        """Return the same rows with these labels, given as values or as a column's name."""
+
+    @abstractmethod
+    def with_inputs(self) -> "Source":
+        """Return the same rows, in blocks that have `inputs`."""
+
+    # TRANSITION
+    layout = property(lambda self: self.traits.layout)
+    roles = property(lambda self: self.traits.roles)
+    single_precision = property(lambda self: self.traits.single_precision)
+    rows_in_memory = property(lambda self: self.traits.rows_in_memory)
+    entries = property(lambda self: self.traits.entries)
+
+
+@dataclass(frozen=True)
+class Wrapper(Source):
+    """Base class of a source made from another. It need only say what its passes do."""
+
+    inner: Source
+
+    @property
+    def coding(self) -> Coding:
+        return self.inner.coding
+
+    @property
+    def traits(self) -> Traits:
+        return self.inner.traits
+
+    def coded(self, coding: Any, surveyed: Tally | None = None) -> Source:
+        return replace(self, inner=self.inner.coded(coding, surveyed))
+
+    def grouped(self, role: str, labels: Any) -> Source:
+        return replace(self, inner=self.inner.grouped(role, labels))
+
+    def with_inputs(self) -> Source:
+        return replace(self, inner=self.inner.with_inputs())
+
+
+@dataclass(frozen=True)
+class Mapped(Wrapper):
+    """Another source's blocks, each changed by `step`, which must not capture the data."""
+
+    step: Callable[[Block], Block]
+
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result]) -> Result:
+        step = self.step
+        return self.inner.reduce(lambda block: function(step(block)), merge)
+
+    def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
+        step = self.step
+        return self.inner.stream(lambda block: function(step(block)))
+
+    def whole(self) -> Block:
+        return self.step(self.inner.whole())

@@ -4,14 +4,14 @@ import itertools
 import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from betahat.array_types import Ints
 from betahat.errors import BetahatError, missing_extra
 from betahat.files import File
-from betahat.formula.design import PlainCoding
 from betahat.runtime.caching import cached_property
 from betahat.sources.arrays import ArraySource
 from betahat.sources.block import Block, Merge, Result
@@ -98,7 +98,7 @@ def _height(part: Any) -> int:
     return len(part)
 
 
-def _merged(results: list[Any], merge: Callable[[Result, Result], Result]) -> Result:
+def _merged(results: list[Any], merge: Merge[Result]) -> Result:
     """Merge neighbours in a tree. The scheduler redoes whatever a lost worker held."""
     while len(results) > 1:
         pairs = map(dask.delayed(merge), results[::2], results[1::2])
@@ -110,30 +110,9 @@ def _merged(results: list[Any], merge: Callable[[Result, Result], Result]) -> Re
 class ClusterArraySource(ArraySource):
     """A Dask array, each of whose chunks of rows is a source in a worker's memory."""
 
-    @property
-    def rows_in_memory(self) -> int | None:
-        return None
+    in_memory = False
 
-    def reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
-        def visit(chunk: ArraySource) -> Result:
-            return chunk.reduce(function, merge)
-
-        return _merged(list(map(dask.delayed(visit), self._chunks())), merge)
-
-    def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
-        return iter(self.reduce(lambda block: [function(block)], operator.add))
-
-    def whole(self) -> Block:
-        X, y, w = dask.compute(self.X, self.y, self.w)
-        return ArraySource(self.coding, X, y, w, self.groups).whole()
-
-    def input_batches(self) -> Iterator[Any]:
-        for chunk in self._chunks():
-            yield from chunk.compute().input_batches()
-
-    def _chunks(self) -> list[Any]:
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result]) -> Result:
         X = dask.array.asarray(self.X).rechunk({1: -1})
         heights = X.chunks[0]
 
@@ -143,19 +122,31 @@ class ClusterArraySource(ArraySource):
             whole_rows = (heights, *values.shape[1:])
             return list(dask.array.asarray(values).rechunk(whole_rows).to_delayed().ravel())
 
-        starts = itertools.accumulate(heights[:-1], initial=0)
-        columns = [cut(X), cut(self.y), cut(self.w), *map(cut, self.groups.values())]
-        coding = dask.delayed(self.coding, traverse=False)
-        return [
-            dask.delayed(_chunk)(coding, list(self.groups), start, *pieces)
-            for start, *pieces in zip(starts, *columns, strict=True)
-        ]
+        results, start = [], 0
+        for height, *arrays in zip(heights, cut(X), cut(self.y), cut(self.w), strict=True):
+            keys = {role: own[start : start + height] for role, own in self.keys.items()}
+            empty = ArraySource(self.coding, None, None, None, keys, start, None, self.gives_inputs)
+            results.append(dask.delayed(partial(_visit_chunk, empty, function, merge))(*arrays))
+            start += height
+        return _merged(results, merge)
+
+    def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
+        return iter(self.reduce(lambda block: [function(block)], operator.add))
+
+    def whole(self) -> Block:
+        X, y, w = dask.compute(self.X, self.y, self.w)
+        return ArraySource(self.coding, X, y, w, self.keys, gives_inputs=self.gives_inputs).whole()
 
 
-def _chunk(
-    coding: PlainCoding, roles: list[str], start: int, X: Any, y: Any, w: Any, *keys: Ints
-) -> ArraySource:
-    return ArraySource(coding, X, y, w, dict(zip(roles, keys, strict=True)), start)
+def _visit_chunk(
+    empty: ArraySource,
+    function: Callable[[Block], Result],
+    merge: Merge[Result],
+    X: Any,
+    y: Any,
+    w: Any,
+) -> Result:
+    return replace(empty, X=X, y=y, w=w).reduce(function, merge)
 
 
 @contextmanager

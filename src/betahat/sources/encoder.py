@@ -1,21 +1,24 @@
 """Turn a batch of a table into a block: drop the rows that cannot be used, and code the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from betahat.array_types import Ints
 from betahat.errors import BetahatError
 from betahat.formula import matrix
 from betahat.formula.coding import FormulaCoding
 from betahat.formula.values import BatchValues
 from betahat.runtime.caching import cached_property
-from betahat.sources.block import Block, Tally
+from betahat.sources.block import Block, Inputs, Tally
 from betahat.sources.keys import Keys
 from betahat.sources.vectors import NO_LABEL, check_weights, wrong_length
+
+# "complete" is a fit that refuses missing values. "predict" needs no response, and "lenient" gives
+# NaN or no row where "predict" would refuse.
+Purpose = Literal["fit", "complete", "predict", "lenient"]
 
 
 @dataclass(frozen=True)
@@ -23,29 +26,43 @@ class Encoder:
     """It holds no table, so it can travel to the workers of a cluster."""
 
     coding: FormulaCoding
-    # "fit"; "complete", a fit that refuses missing values; "predict", which needs no response;
-    # or "lenient", which gives NaN or no row where "predict" would refuse.
-    purpose: str = "fit"
+    purpose: Purpose = "fit"
     weights: Any = None  # a column's name, an array, or one weight for every row
-    groups: Mapping[str, Any] = field(default_factory=dict)  # columns' names, or arrays of keys
+    labels: Mapping[str, str | Keys] = field(default_factory=dict)  # by role; a str names a column
+    # Labels given after the fit. A row without one is refused, since it cannot now be dropped.
+    later_labels: Mapping[str, str | Keys] = field(default_factory=dict)
+    own_levels: bool = False  # whether each batch is coded with the levels that it has
+    gives_inputs: bool = False
 
     @cached_property
-    def columns(self) -> list[str]:
-        response = () if self.purpose == "predict" else self.coding.response_inputs
-        named = [each for each in (self.weights, *self.groups.values()) if isinstance(each, str)]
+    def needed(self) -> list[str]:
+        """The columns in which a missing value drops its row."""
+        if self.purpose == "lenient":
+            return list(self.coding.inputs)
+        response = [] if self.purpose == "predict" else self.coding.response_inputs
+        named = _names(self.weights, *self.labels.values())
         return list(dict.fromkeys([*response, *self.coding.inputs, *named]))
 
     @cached_property
-    def labels(self) -> frozenset[str]:
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.needed, *_names(*self.later_labels.values())]))
+
+    @cached_property
+    def label_columns(self) -> frozenset[str]:
         """The columns that a file should not try to read as numbers."""
-        groups = {each for each in self.groups.values() if isinstance(each, str)}
+        groups = set(_names(*self.labels.values(), *self.later_labels.values()))
         numbers = {*self.coding.inputs, *self.coding.response_inputs}
-        weights = {self.weights} if isinstance(self.weights, str) else set()
-        return (self.coding.label_columns | (groups - numbers)) - weights
+        return (self.coding.label_columns | (groups - numbers)) - set(_names(self.weights))
+
+    @cached_property
+    def by_position(self) -> dict[str, Sized]:
+        """The values that are given beside the table, one for each of its rows."""
+        given = {"weights": self.weights, **self.labels, **self.later_labels}
+        return {what: x for what, x in given.items() if isinstance(x, np.ndarray | Keys)}
 
     def check_lengths(self, rows: int) -> None:
-        for what, values in {"weights": self.weights, **self.groups}.items():
-            if isinstance(values, np.ndarray) and len(values) != rows:
+        for what, values in self.by_position.items():
+            if len(values) != rows:
                 raise wrong_length(what, len(values), rows)
 
     def levels(self, frame: pl.DataFrame, start: int) -> tuple[FormulaCoding, Tally]:
@@ -54,11 +71,11 @@ class Encoder:
         distinct = matrix.find_levels(self.coding, values, strict=True)
         return matrix.with_levels_of(self.coding, values, distinct), tally
 
-    def block(self, frame: pl.DataFrame, start: int, own_levels: bool = False) -> Block:
+    def block(self, frame: pl.DataFrame, start: int) -> Block:
         coding, strict = self.coding, self.purpose != "lenient"
-        values, w, groups, tally = self._usable_rows(frame, start)
+        values, w, keys, tally = self._usable_rows(frame, start)
         distinct = matrix.find_levels(coding, values, strict)
-        if own_levels:
+        if self.own_levels:
             coding = matrix.with_levels_of(coding, values, distinct)
         codes = matrix.level_codes(coding, values, distinct, strict)
         if not strict and codes:
@@ -67,26 +84,30 @@ class Encoder:
             codes = {text: each[seen] for text, each in codes.items()}
         X = matrix.design_matrix(coding, values, codes, strict)
         y = None
-        if self.purpose != "predict":
+        if self.purpose not in ("predict", "lenient"):
             y = matrix.responses(coding, values, strict)
         w = w if w is None or values.kept is None else w[values.kept]
-        return Block(coding, X, y, w, start, tally, values.kept, groups)
+        for role, given in self.later_labels.items():
+            keys[role] = _keys(given, role, frame, start)
+            ids = keys[role].ids if values.kept is None else keys[role].ids[values.kept]
+            if (unlabelled := ids == NO_LABEL).any():
+                row = values.row_number(int(unlabelled.argmax()))
+                raise BetahatError(f"Row {row:,} was fitted, but has no {role}. Give it a label.")
+        inputs = None
+        if self.gives_inputs:
+            lenient = Encoder(coding, "lenient")
+            inputs = Inputs(frame, None if values.kept is None else lenient.block(frame, start))
+        return Block(coding, X, y, w, start, tally, values.kept, keys, inputs)
 
     def _usable_rows(
         self, frame: pl.DataFrame, start: int
-    ) -> tuple[BatchValues, Any, dict[str, Ints], Tally]:
+    ) -> tuple[BatchValues, Any, dict[str, Keys], Tally]:
         values, rows = BatchValues(frame, start, self.coding.units), frame.height
-        needed = self.coding.inputs if self.purpose == "lenient" else self.columns
-        found = zip(needed, map(values.missing, needed), strict=True)
-        gaps = {name: gap for name, gap in found if gap is not None}
-        groups = {}
-        for role, given in self.groups.items():
-            if isinstance(given, str):
-                groups[role] = Keys.of(frame.get_column(given), role).ids
-            else:
-                groups[role] = _stretch(given, role, start, rows)
-                if (gap := groups[role] == NO_LABEL).any():
-                    gaps[role] = gap
+        gaps = {name: gap for name in self.needed if (gap := values.missing(name)) is not None}
+        keys = {role: _keys(given, role, frame, start) for role, given in self.labels.items()}
+        for role, given in self.labels.items():
+            if isinstance(given, Keys) and (gap := keys[role].ids == NO_LABEL).any():
+                gaps[role] = gap
         w = self._weights(values, start)
         if w is not None and not isinstance(self.weights, str) and (gap := np.isnan(w)).any():
             gaps["weights"] = gap
@@ -98,14 +119,14 @@ class Encoder:
             )
         dropped = np.logical_or.reduce(list(gaps.values())) if gaps else None
         incomplete = 0 if dropped is None else int(dropped.sum())
-        if w is not None and check_weights(
-            w if dropped is None else np.where(dropped, 1, w), start
-        ):
-            dropped = w == 0 if dropped is None else dropped | (w == 0)
+        if w is not None:
+            of_complete_rows = w if dropped is None else np.where(dropped, 1, w)
+            if check_weights(of_complete_rows, start):
+                dropped = w == 0 if dropped is None else dropped | (w == 0)
         if dropped is not None:
             values.keep(~dropped)
         missing = {name: int(gap.sum()) for name, gap in gaps.items()}
-        return values, w, groups, Tally(rows, incomplete, rows - values.n - incomplete, missing)
+        return values, w, keys, Tally(rows, incomplete, rows - values.n - incomplete, missing)
 
     def _weights(self, values: BatchValues, start: int) -> Any:
         if isinstance(self.weights, str):
@@ -115,9 +136,20 @@ class Encoder:
         return None if self.weights is None else _stretch(self.weights, "weights", start, values.n)
 
 
-def read_labels(labels: Any, role: str) -> Any:
+def read_labels(labels: Any, role: str) -> str | Keys:
     """Return a column's name as it is, and values as keys."""
-    return labels if isinstance(labels, str) else Keys.of(labels, role).ids
+    return labels if isinstance(labels, str) else Keys.of(labels, role)
+
+
+def _names(*given: object) -> list[str]:
+    return [each for each in given if isinstance(each, str)]
+
+
+def _keys(given: str | Keys, role: str, frame: pl.DataFrame, start: int) -> Keys:
+    if isinstance(given, str):
+        return Keys.of(frame.get_column(given), role)
+    keys: Keys = _stretch(given, role, start, frame.height)
+    return keys
 
 
 def _stretch(values: Any, what: str, start: int, rows: int) -> Any:

@@ -57,7 +57,7 @@ def open_source(
     response = _response_name(y)
     y = _vector(y, "y", X)
     w = None if weights is None else _vector(weights, "weights", X)
-    keys = {role: row_keys(labels, role, n).ids for role, labels in groups.items()}
+    keys = {role: row_keys(labels, role, n) for role, labels in groups.items()}
     return _array_kind(X)(PlainCoding(p, intercept, names, response), X, y, w, keys, index=index)
 
 

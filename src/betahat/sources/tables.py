@@ -85,7 +85,12 @@ def joined(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
     schemas = [frame.schema for frame in frames]
     for name in schemas[0]:
         types = {schema[name] for schema in schemas}
-        if len(types) > 1 and any(isinstance(each, pl.Enum) for each in types):
+        if len(types) == 1:
+            continue
+        if pl.Float64 in types:  # as pandas stores an empty column, whose NaN must not become text
+            gaps = (pl.selectors.by_name(name) & pl.selectors.float()).fill_nan(None)
+            frames = [frame.with_columns(gaps) for frame in frames]
+        if any(isinstance(each, pl.Enum) for each in types):
             frames = [frame.cast({name: pl.String}) for frame in frames]
     return pl.concat(frames, how="vertical_relaxed")
 

@@ -16,7 +16,7 @@ from betahat.formula.design import Coding, PlainCoding
 from betahat.formula.syntax import column
 from betahat.formula.values import BatchValues
 from betahat.sources.arrays import SideBySide
-from betahat.sources.encoder import Encoder, read_labels
+from betahat.sources.encoder import Encoder, Purpose, read_labels
 from betahat.sources.formula_source import FormulaSource
 from betahat.sources.tables import FileTable, FrameTable, QueryTable, Reading, Table, frame_table
 from betahat.sources.vectors import (
@@ -52,7 +52,7 @@ def formula_source(
     weights: Any,
     intercept: bool,
     groups: Mapping[str, Any],
-    purpose: str = "fit",
+    purpose: Purpose = "fit",
 ) -> FormulaSource:
     if isinstance(data, str) and "~" in data[1:] and "~" not in formula:
         raise BetahatError("The formula comes first, and then the data.")

@@ -102,12 +102,18 @@ def _sampled_values(data: PlotData, name: str) -> Any:
     """Blocks hold only what a formula makes of a column, so the column is read again."""
     import polars as pl
 
-    rows, start, parts = data.sample.rows, 0, []
-    for batch in data.source.input_batches():
-        first, last = np.searchsorted(rows, [start, start + batch.height])
-        parts.append(batch.get_column(name).gather(rows[first:last] - start))
-        start += batch.height
-    return pl.concat(parts)
+    from betahat.sources.block import Block
+    from betahat.sources.tables import joined
+    from betahat.sources.watching import in_order
+
+    rows = data.sample.rows
+
+    def visit(block: Block) -> Any:
+        assert block.inputs is not None
+        own = rows[(rows >= block.start) & (rows < block.start + block.tally.rows)]
+        return block.inputs.frame.select(pl.col(name).gather(own - block.start))
+
+    return joined(in_order(data.source, "This plot").with_inputs().stream(visit)).to_series()
 
 
 def _along(values: Any, steps: bool) -> _Predictor:

@@ -1,0 +1,319 @@
+"""The first pass over a source, and the check that every later pass sees the same rows.
+
+A fit refers to its data without copying it, and a file or a query is read again. So each later
+pass adds up one product for each column, which the first pass's moments foretell. That costs the
+first pass nothing, does not depend on the rows' order, and forgives a query its rounding errors.
+The order has a sum of its own.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.array_types import Floats, Ints
+from betahat.errors import BetahatError
+from betahat.formula.design import Coding
+from betahat.matrices import Array, Mixed, beside, namespace, on_device, to_host
+from betahat.numerics.moments import Moments
+from betahat.runtime.caching import cached_property
+from betahat.sources.arrays import small_copy
+from betahat.sources.block import Block, Merge, Result, Source, Tally, Wrapper
+
+_OFFSET = math.pi  # added to the standardised response, so that no usual row counts for nothing
+_TOLERANCE = 1e-11
+_LONGEST_SUM = 2**22  # the error of a sum may grow by a rounding a row, but hardly beyond this
+_ORDER_ROWS = 2048  # so many rows in memory show the order, where all would slow a fit
+_TINY = 2.0**-128  # scales row numbers exactly, so that their products with y cannot overflow
+
+
+class Survey(NamedTuple):
+    """What the first pass learns besides its own result."""
+
+    coding: Coding
+    tally: Tally
+    order: float | None = None
+    copy: bytes | None = None  # of a small array, which is quicker to compare than to sum
+
+
+def survey(
+    source: Source,
+    function: Callable[[Block], Result],
+    merge: Merge[Result],
+    take: Callable[[Result, Ints], Result],
+) -> tuple[Result, Survey]:
+    """Make the first pass, which also learns the levels of factors.
+
+    Each block is coded with its own levels. Results are matched by name as they merge, and
+    `take(result, columns)` rearranges one for that.
+    """
+    if (copy := small_copy(source)) is not None:
+        block = source.whole()
+        return function(block), Survey(block.coding, block.tally, None, copy)
+    step = _order_step(source)
+
+    def visit(block: Block) -> tuple[Result, Survey]:
+        return function(block), Survey(block.coding, block.tally, _order_sum(block, step))
+
+    def pool(*pair: Any) -> tuple[Result, Survey]:
+        (_, first), (_, second) = pair
+        coding = (
+            first.coding if first.coding is second.coding else first.coding.pooled(second.coding)
+        )
+        results = []
+        for result, own in pair:
+            columns = coding.positions_in(own.coding)
+            results.append(result if columns is None else take(result, columns))
+        pooled = Survey(coding, first.tally + second.tally, first.order + second.order)
+        return merge(results[0], results[1]), pooled
+
+    return source.reduce(visit, pool)
+
+
+class Fingerprint(NamedTuple):
+    """The weighted mean of (π + (y − centre)/scale)·x for each column x of [X y]."""
+
+    weight: float
+    centre: float
+    scale: float
+    products: Floats
+    sizes: Floats  # of each column's values, which its rounding errors scale with
+
+    @classmethod
+    def of_moments(cls, moments: Moments) -> "Fingerprint":
+        weight, mean, exponent = moments.head[0, 0], moments.head[0, 1:], moments.exponent[1:]
+        spread = np.sqrt(moments.noise / weight)
+        scale = _scale(mean[-1], spread[-1])
+        products = moments.cross[0, -1] / (weight * scale) + _OFFSET * mean
+        centre, scale = np.ldexp([mean[-1], scale], exponent[-1])
+        with np.errstate(over="ignore"):
+            products, sizes = np.ldexp([products, np.hypot(mean, spread)], exponent)
+        return cls(moments.weight, centre, scale, products, sizes)
+
+    @classmethod
+    def of_block(cls, block: Block) -> "Fingerprint":
+        """For wide data, which has no moments. Its `sizes` are left for `with_sizes` to find."""
+        weight = float(block.n if block.w is None else block.w.sum())
+        size = float(np.abs(block.y).max(initial=0))
+        unfinished = cls(weight, 0.0, size or 1.0, np.empty(0), np.empty(0))
+        with np.errstate(all="ignore"):
+            return unfinished._replace(products=unfinished.share_of(block))
+
+    def with_sizes(self, source: Source) -> "Fingerprint":
+        """They only set the tolerance, so they can wait until a later pass needs them."""
+        block = source.whole().on_host()
+        if isinstance(block.X, Mixed):
+            sizes = abs(block.X.to_sparse()).max(axis=0).toarray().ravel()
+        else:
+            sizes = np.maximum(block.X.max(axis=0), -block.X.min(axis=0))
+        sizes = np.append(sizes, np.abs(_responses(block.y)).max(axis=0))
+        return self._replace(sizes=np.where(np.isfinite(sizes), sizes, 0.0))
+
+    def share_of(self, block: Block) -> Floats:
+        """Return what this block adds to `products`."""
+        Y = _responses(block.y)
+        multiplier = Y[:, -1] / self.scale
+        multiplier += _OFFSET - self.centre / self.scale
+        multiplier /= self.weight
+        if block.w is not None:
+            multiplier *= to_host(block.w)
+        return np.concatenate((_times(multiplier, block.X), multiplier @ Y))
+
+
+def _scale(mean: float, spread: float) -> float:
+    """Centring a response far from 0 on a finer scale would magnify its rounding errors."""
+    return math.hypot(spread, 1e-3 * mean) or 1.0
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """What later passes are compared with. Its fingerprint is worked out when first needed."""
+
+    survey: Survey
+    find_fingerprint: Callable[[], Fingerprint]
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        return self.find_fingerprint()
+
+    def has_values(self, coding: Coding, tally: Tally, products: Floats) -> bool:
+        expected, sizes = self.fingerprint.products, self.fingerprint.sizes
+        columns = coding.positions_in(self.survey.coding)
+        if columns is not None:
+            expected, sizes = expected[columns], sizes[columns]
+        tolerance = _TOLERANCE + 2.0**-52 * min(tally.rows, _LONGEST_SUM)
+        with np.errstate(all="ignore"):
+            close = np.abs(products - expected) <= tolerance * _OFFSET * sizes + 1e-300
+        return tally == self.survey.tally and bool((close | np.isinf(expected)).all())
+
+    def has_order(self, order: float, step: int) -> bool:
+        first, rows = self.survey.order, self.survey.tally.rows
+        if first is None:
+            return True
+        size = self.fingerprint.sizes[-1] * math.sqrt(_TINY * rows) * rows / step
+        return bool(abs(order - first) <= _TOLERANCE * (abs(first) + size) + 1e-300)
+
+
+class _Seen(NamedTuple):
+    tally: Tally
+    products: Floats
+    order: float
+
+    def plus(self, other: "_Seen") -> "_Seen":
+        return _Seen(
+            self.tally + other.tally, self.products + other.products, self.order + other.order
+        )
+
+
+@dataclass(frozen=True)
+class Watched(Wrapper):
+    """A source that refuses to finish a pass whose rows are not those of the first."""
+
+    first: FirstPass
+    order_needed_for: str | None = None
+
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result]) -> Result:
+        if self._compared_with_copy():
+            return self.inner.reduce(function, merge)
+        result, seen = self.inner.reduce(
+            self._watching(function), lambda a, b: (merge(a[0], b[0]), a[1].plus(b[1]))
+        )
+        self._check(seen)
+        return result
+
+    def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
+        if self._compared_with_copy():
+            yield from self.inner.stream(function)
+            return
+        total = None
+        for result, seen in self.inner.stream(self._watching(function)):
+            total = seen if total is None else total.plus(seen)
+            yield result
+        assert total is not None
+        self._check(total)
+
+    def whole(self) -> Block:
+        block = self.inner.whole()
+        if not self._compared_with_copy():
+            self._check(self._watching(lambda block: None)(block)[1])
+        return block
+
+    def _compared_with_copy(self) -> bool:
+        copy = self.first.survey.copy
+        if copy is not None and small_copy(self.inner) != copy:
+            raise _changed()
+        return copy is not None
+
+    def _watching(
+        self, function: Callable[[Block], Result]
+    ) -> Callable[[Block], tuple[Result, _Seen]]:
+        fingerprint, step = self.first.fingerprint, _order_step(self)
+
+        def visit(block: Block) -> tuple[Result, _Seen]:
+            block = block if on_device(block.X) else block.on_host()
+            with np.errstate(all="ignore"):  # data that has changed may hold anything
+                result = function(block)  # first, so that the sums find the rows in the cache
+                seen = _Seen(block.tally, fingerprint.share_of(block), _order_sum(block, step))
+            return result, seen
+
+        return visit
+
+    def _check(self, seen: _Seen) -> None:
+        traits = self.traits
+        same_values = self.first.has_values(self.coding, seen.tally, seen.products)
+        same_order = self.first.has_order(seen.order, _order_step(self))
+        if not same_order and not traits.keeps_order:
+            if traits.by_position:
+                raise _reordered(
+                    f"The values of {traits.by_position} cannot be matched with the rows",
+                    "Make them a column and pass its name, or sort",
+                )
+            if same_values and self.order_needed_for:
+                raise _reordered(
+                    f"{self.order_needed_for} depends on the order of the rows", "Sort"
+                )
+        elif not same_order:
+            raise _changed()
+        if not same_values:
+            raise _changed()
+
+
+def watched(source: Source, found: Survey, moments: Moments) -> Source:
+    """Return the source for later passes, which are checked against the first and its moments."""
+    later = Watched(source, FirstPass(found, partial(Fingerprint.of_moments, moments)))
+    if source.traits.by_position and not source.traits.keeps_order:
+        check_unchanged(later)  # one pass alone cannot show that the order varies
+    return later
+
+
+def gather(source: Source) -> tuple[Block, Source]:
+    """Make the first pass of wide data: return all its rows, and the source for later passes."""
+    if source.coding.formula is not None:  # a pass that only learns the levels
+        _, found = survey(source, lambda block: None, lambda a, b: None, lambda none, _: None)
+        source = source.coded(found.coding, found.tally)
+    block = source.whole().on_host()
+    found = Survey(block.coding, block.tally, _order_sum(block, _order_step(source)))
+    first = FirstPass(found, partial(Fingerprint.of_block(block).with_sizes, source))
+    return block, Watched(source, first)
+
+
+def in_order(source: Source, what: str) -> Source:
+    """Return the source for work, named by `what`, that depends on the order of the rows.
+
+    Other work accepts a join or a shuffle whose order varies from one pass to the next.
+    """
+    if source.traits.keeps_order or not isinstance(source, Wrapper):
+        return source
+    if isinstance(source, Watched):
+        return replace(source, order_needed_for=what)
+    return replace(source, inner=in_order(source.inner, what))
+
+
+def check_unchanged(source: Source) -> None:
+    """Make a pass for its check alone, before using columns that refer to the caller's arrays."""
+    source.reduce(lambda block: None, lambda first, second: None)
+
+
+def _changed() -> BetahatError:
+    return BetahatError(
+        "The data has changed since the fit first read it. Fit again, or fit a copy of data that "
+        "will change."
+    )
+
+
+def _reordered(problem: str, remedy: str) -> BetahatError:
+    return BetahatError(
+        f"{problem}: the query gives them in another order each time it runs, as a join or a "
+        f"shuffle may. {remedy} the query by a column that tells all rows apart, or collect it."
+    )
+
+
+def _order_step(source: Source) -> int:
+    return 1 + (source.traits.rows_in_memory or 0) // _ORDER_ROWS
+
+
+def _order_sum(block: Block, step: int) -> float:
+    """Return Σ √i·yᵢ, on a tiny scale, over the rows whose number i is a multiple of `step`."""
+    y, skipped = _responses(block.y)[:, -1], -block.start % step
+    if block.kept is not None:
+        y = block.aligned(y, 0.0)
+    start, stop = block.start + skipped, block.start + len(y)
+    numbers = np.arange(start * _TINY, stop * _TINY, step * _TINY)
+    return float(np.vdot(np.sqrt(numbers, out=numbers), y[skipped::step]))
+
+
+def _responses(y: Array) -> Floats:
+    Y: Floats = np.asarray(to_host(y), np.float64)
+    return Y[:, None] if Y.ndim == 1 else Y
+
+
+def _times(vector: Floats, X: Array | Mixed) -> Floats:
+    if isinstance(X, Mixed):
+        products = np.empty(X.shape[1])
+        products[X.dense_at], products[X.sparse_at] = vector @ X.dense, vector @ X.sparse
+        return products
+    xp = namespace(X)
+    return np.asarray(to_host(beside(vector, X) @ xp.astype(X, xp.float64, copy=False)))
