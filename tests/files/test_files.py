@@ -5,7 +5,7 @@ import io
 import os
 import pickle
 import random
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 import pandas as pd
 import polars as pl
@@ -14,34 +14,12 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from betahat.errors import BetahatError
-from betahat.files import File, batching, delimited, lazy_batches
+from betahat.files import File, batching, lazy_batches
 from tests import shared
+from tests.files.reading import column, read, refusal
 
 CLEAN = "y,x,g\n1.5,1200,a b\n-2.25,3,c\n0.1,,a b\n"
 VALUES = {"y": [1.5, -2.25, 0.1], "x": [1200.0, 3.0, None], "g": ["a b", "c", "a b"]}
-
-
-@pytest.fixture(params=["one chunk", "tiny chunks"])
-def save(request, tmp_path, monkeypatch):
-    """Write a file. With tiny chunks, all but its first rows come after the types are settled."""
-    if request.param == "tiny chunks":
-        monkeypatch.setattr(delimited, "CHUNK_BYTES", 30)
-        monkeypatch.setattr(delimited, "HEAD_BYTES", 30)
-
-    def write(content, name="d.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return File(tmp_path / name, **options)
-
-    return write
-
-
-def read(file, columns=None, labels=()):
-    return pl.concat(file.batches(columns or file.names, labels)).to_dict(as_series=False)
-
-
-def column(cells, sep=";"):
-    """Return a file whose column v has these cells."""
-    return f"v{sep}g\n" + "".join(f"{cell}{sep}a\n" for cell in cells)
 
 
 SAVED_AS = {
@@ -76,10 +54,22 @@ SAVED_AS = {
     "thousands commas": CLEAN.replace("1200", '"1,200"'),
     "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
     "thousands spaces": CLEAN.replace("1200", "1\u202f200"),
+    "tabs among spaces": 'y x g\n1.5 \t1200\t"a b"\n-2.25\t3 \tc\n0.1\tNA "a b"\n',
+    "spaces and decimal commas": 'y x g\n1,5 1200 "a b"\n-2,25 3 c\n0,1 NA "a b"\n',
+    "notes above spaces": 'Beans in a frame\nMay\ny x g\n1.5 1200 "a b"\n-2.25 3 c\n.1 . "a b"',
+    "NumPy's header": '# y x g\n1.5 1200 "a b"\n-2.25 3 c\n0.1 nan "a b"\n',
+    "NumPy's header and commas": "# " + CLEAN,
+    "a title with many commas": "Beans, peas, leeks, kale\n" + CLEAN,
+    "a title as wide as the table": "Beans, peas, leeks\n\n" + CLEAN,
+    "units": CLEAN.replace("g\n", "g\n[kg],(m2),\n"),
+    "Qualtrics": CLEAN.replace(
+        "g\n", "g\nHow?,Why?,Who?\n" + '"{""ImportId"":""Q""}",' * 2 + "x\n"
+    ),
     "Unicode minus": CLEAN.replace("-", "−"),
     "gzip": gzip.compress(CLEAN.encode()),
     **{
-        mark: CLEAN.replace(",,", f",{mark},") for mark in ["NA", "N/A", "NaN", "null", "?", "#N/A"]
+        mark: CLEAN.replace(",,", f",{mark},")
+        for mark in ["NA", "N/A", "NaN", "null", "?", "#N/A", "#DIV/0!", "#VALUE!", ".", "..", ":"]
     },
 }
 
@@ -135,6 +125,8 @@ def test_options_settle_what_the_content_cannot(save, content, options):
         (["5 Jan 2024", "January 5, 2024", "05-JAN-2024"], [date(2024, 1, 5)] * 3),
         (["2024-01-05", "2024-01-05T06:07"], [datetime(2024, 1, 5), datetime(2024, 1, 5, 6, 7)]),
         (["2024-01-05T06:00:00Z", "2024-01-05 11:30:00.0+05:30"], [datetime(2024, 1, 5, 6)] * 2),
+        (["6:00:00", "36:00:00.5", ""], [timedelta(hours=6), timedelta(1.5, 0.5), None]),
+        (["0 days 06:00:00", "-1 days +12:00:00"], [timedelta(hours=6), timedelta(hours=-12)]),
         (["13.01.2024 06:07:08.5"], [datetime(2024, 1, 13, 6, 7, 8, 500_000)]),
         (["1:30 PM", "13:30:00", "12:05am"], [time(13, 30), time(13, 30), time(0, 5)]),
     ],
@@ -341,21 +333,12 @@ def test_one_of_several_tables_must_be_chosen(tmp_path):
     assert read(File(path, sheet=2), ["y"]) == {"y": [3, 5]}
 
 
-def refusal(file):
-    with pytest.raises(BetahatError) as caught:
-        read(file)
-    message = str(caught.value)
-    assert message.count("\n") <= 1
-    assert len(message) < 600
-    return message
-
-
 @pytest.mark.parametrize(
     ("cells", "row", "words"),
     [
         ([1] * 50 + ["4.5 mg"], 51, "is not a number"),
         (["4.5 mg", 1, 2], 1, "C()"),
-        ([1, ".", 2], 2, 'missing="." (--missing .)'),
+        ([1, "n.d.", 2], 2, 'missing="n.d." (--missing n.d.)'),
         (["-", 1], 1, "--missing"),
         (["kg", 1, 2], 1, "is not a number"),
         ([1, 2, "Total"], 3, "skip_footer=1 (--skip-footer 1)"),

@@ -61,10 +61,17 @@ class Reading:
     ] = None
     date_order: Annotated[str | None, Option(metavar="ORDER", help="dmy, mdy or ymd.")] = None
     skip_rows: Annotated[int | None, Option(metavar="N", help="The lines above the header.")] = None
+    skip_under_header: Annotated[
+        int | None, Option(metavar="N", help="The rows between the header and the data.")
+    ] = None
     skip_footer: Annotated[int, Option(metavar="N", help="The lines below the data.")] = 0
     keep_last_row: Annotated[
         bool, Option("--keep-last-row", help="Keep a last row that looks like a total.")
     ] = False
+    totals: Annotated[
+        Literal["drop", "keep"] | None,
+        Option(metavar="ACTION", help="drop or keep the rows that sum up others."),
+    ] = None
 
 
 @contextmanager
@@ -87,7 +94,7 @@ def opened(data: str, reading: Reading) -> Iterator["File"]:
 
 def inputs(data: str, file: "File") -> list[Path]:
     """Return the files that no output may replace. Standard input may be one."""
-    return [*file.paths, *[Path("/dev/stdin")] * (data == "-")]
+    return [*file.paths, Path("/dev/stdin")] if data == "-" else list(file.paths)
 
 
 @contextmanager

@@ -1,11 +1,19 @@
-"""Frames of any size, cut again into batches whose size depends only on their width."""
+"""Polars frames in batches whose size depends only on their width."""
 
+import functools
+import multiprocessing
+import os
+import threading
 from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from betahat.errors import BetahatError
+
 BATCH_ROWS = 100_000
 BATCH_CELLS = 4_000_000
+_IMPORTING_PROCESS = os.getpid()
+_PATIENCE_SECONDS = 4
 
 
 def batch_rows(width: int) -> int:
@@ -30,3 +38,30 @@ def lazy_batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     batches = frame.collect_batches(chunk_size=batch_rows(len(schema)))
     yield next(batches, schema.to_frame())
     yield from batches
+
+
+def check_not_forked() -> None:
+    """Refuse to go on in a forked process where Polars would wait for its parent's threads."""
+    may_be_forked = os.getpid() != _IMPORTING_PROCESS or multiprocessing.parent_process()
+    if not may_be_forked:
+        return
+    trial = _trial_query(os.getpid())
+    trial.join(_PATIENCE_SECONDS)
+    if trial.is_alive():
+        raise BetahatError(
+            "This process was forked from one that had used Polars, which betahat needs for files "
+            "and frames, and which hangs after a fork. Start the workers with "
+            'multiprocessing.get_context("spawn"), or use joblib or threads.'
+        )
+
+
+@functools.cache
+def _trial_query(process: int) -> threading.Thread:
+    """Start a tiny query, once in each process. Polars cannot be asked if its threads live."""
+
+    def query() -> None:
+        pl.read_csv(b"a\n1\n2\n").lazy().unique().sort("a").collect(engine="streaming")
+
+    thread = threading.Thread(target=query, daemon=True)
+    thread.start()
+    return thread

@@ -1,28 +1,30 @@
 """What a column of text holds, and its cells as values of that kind."""
 
 import enum
-import functools
+import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import polars as pl
 
 from betahat.files import numerals
-from betahat.files.dates import Calendar, calendar_of, is_stamp
-from betahat.files.messages import BadCell, refuse_first
+from betahat.files.dates import Calendar, calendar_of, is_duration, is_stamp, read_durations
+from betahat.files.messages import BadCell, option, refuse_first
 from betahat.files.numerals import Notation
 from betahat.files.options import Options
-from betahat.files.parts import nan_as_null
 
 _TRUTH = {"true", "false"}
 
 
 class Plain(enum.Enum):
+    """The kinds of column that need no more said about them."""
+
     NUMBER = enum.auto()
     QUANTITY = enum.auto()  # numbers with units, which are refused
     BOOLEAN = enum.auto()
+    DURATION = enum.auto()
     WORD = enum.auto()
-    LABEL = enum.auto()
+    LABEL = enum.auto()  # names of groups, which may mix numbers and words
 
 
 Kind = Plain | Calendar
@@ -41,59 +43,99 @@ def kind_of(cells: Sequence[str], options: Options) -> tuple[Kind, bool]:
         return Plain.NUMBER, True
     if lowered <= _TRUTH:
         return Plain.BOOLEAN, False
+    if any(map(is_duration, distinct)):
+        return Plain.DURATION, False
     if 2 * sum(map(is_stamp, distinct)) >= len(distinct):
         calendar, settled = calendar_of(distinct, options.date_order)
         return calendar, not settled
     return Plain.QUANTITY if numerals.are_quantities(distinct) else Plain.WORD, False
 
 
-@dataclass(frozen=True)
-class Converter:
-    """Turns cells into values, or raises `BadCell`."""
+def read_cells(cells: pl.Series, kind: Kind, notation: Notation, options: Options) -> pl.Series:
+    """Return the cells as values of any kind but labels, or raise `BadCell`."""
+    if kind is Plain.WORD:
+        return _words(cells, options)
+    cells = _present(cells, options.missing_marks)
+    if isinstance(kind, Calendar):
+        return kind.read(cells)
+    if kind is Plain.BOOLEAN:
+        return _booleans(cells)
+    if kind is Plain.DURATION:
+        return read_durations(cells)
+    if kind is Plain.QUANTITY:
+        refuse_first(
+            cells.str.contains(r"\d"),
+            "is a number with a unit or a symbol, as most of the column is. Leave the bare "
+            "numbers in the cells, or wrap the column in C() if it holds labels.",
+        )
+    return notation.read(cells)
 
-    notation: Notation
-    options: Options
 
-    def convert(self, cells: pl.Series, kind: Kind) -> pl.Series:
-        if kind in (Plain.WORD, Plain.LABEL):
-            return self._levels(cells, kind)
-        cells = _present(cells, self.options.missing)
-        if isinstance(kind, Calendar):
-            return kind.read(cells)
-        if kind is Plain.BOOLEAN:
-            return _booleans(cells)
-        if kind is Plain.QUANTITY:
-            refuse_first(
-                cells.str.contains(r"\d"),
-                "is a number with a unit or a symbol, as most of the column is. Leave the bare "
-                "numbers in the cells, or wrap the column in C() if it holds labels.",
-            )
-        return self.notation.read(cells)
+def read_labels(
+    cells: pl.Series, notation: Notation, options: Options, keep_zeros: bool
+) -> pl.Series:
+    """Return names of groups, with each number spelled one way, or raise `BadCell`."""
+    written, levels = _levels(cells, options)
+    if levels.str.contains(numerals.NUMBER).any():
+        known = levels.is_in(list(options.known_levels | options.not_missing))
+        signs = written.filter(levels.str.contains(r"^([-–—*]+|\.+|\.[a-z])$") & ~known)
+        if len(signs):
+            index = cells.is_in(signs.implode()).arg_true()[0]
+            raise BadCell(index, f"is among numbers, and {_missing_or_not(cells[index].strip())}")
+        levels = levels.zip_with(known, notation.as_labels(levels, keep_zeros))
+    return cells if levels.equals(written) else cells.replace(written, levels)
 
-    def without_missing(self, numbers: pl.Series) -> pl.Series:
-        """Make NaN null, and with it a mark such as -999, however the cell spelt it."""
-        return nan_as_null(numbers.replace(self._codes, None) if self._codes else numbers)
 
-    @functools.cached_property
-    def _codes(self) -> list[float]:
-        return self.options.missing_numbers(self.notation.mark)
+def check_na_among_codes(cells: pl.Series, text: bytes, options: Options) -> None:
+    """Refuse NA among two-letter codes, where it may be Namibia or North America.
 
-    def _levels(self, cells: pl.Series, kind: Kind) -> pl.Series:
-        """Work on the distinct cells, which are few and seldom need a change."""
-        written = cells.unique().drop_nulls()
-        levels = _present(written, self.options.missing_words)
-        # A no-break space, or an accent kept apart from its letter, would make a level's twin.
-        levels = levels.str.replace_all("[\u00a0\u202f]", " ").str.normalize("NFC")
-        numbers = levels.str.contains(numerals.NUMBER)
-        if numbers.any():
-            if kind is Plain.WORD:
-                refuse_first(
-                    cells.is_in(written.filter(numbers).implode()),
-                    "is a number, but the column starts with words. Correct them, name them in "
-                    "missing= (--missing), or wrap the column in C() if it holds labels.",
-                )
-            levels = self.notation.as_labels(levels)
-        return cells if levels.equals(written) else cells.replace(written, levels)
+    `text` is what the cells were read from. R quotes every word, but never a missing value.
+    """
+    if "NA" in options.missing or "NA" not in options.missing_words:
+        return
+    distinct = set(cells.unique().drop_nulls().str.strip_chars())
+    codes = distinct - options.missing_words
+    if "NA" not in distinct or not codes or not all(re.fullmatch("[A-Z]{2}", x) for x in codes):
+        return
+    if b'"NA"' in text or f'"{min(codes)}"'.encode() not in text:
+        complaint = f"is among two-letter codes, and {_missing_or_not('NA')}"
+        refuse_first(cells.str.strip_chars() == "NA", complaint)
+
+
+def without_missing(numbers: pl.Series, codes: list[float]) -> pl.Series:
+    """Make NaN null, and with it a code such as -999, however the cell spelt it."""
+    if codes:
+        numbers = numbers.set(numbers.cast(pl.Float64).is_in(codes), None)
+    # A sum finds that there is no NaN far sooner than `fill_nan` does.
+    has_nan = numbers.dtype.is_float() and math.isnan(numbers.sum())
+    return numbers.fill_nan(None) if has_nan else numbers
+
+
+def _missing_or_not(mark: str) -> str:
+    return (
+        f"may be a label or a missing value. Pass {option('not_missing', mark)} to keep it, or "
+        f"{option('missing', mark)} to leave it out."
+    )
+
+
+def _words(cells: pl.Series, options: Options) -> pl.Series:
+    written, levels = _levels(cells, options)
+    numbers = written.filter(levels.str.contains(numerals.NUMBER))
+    if len(numbers):
+        refuse_first(
+            cells.is_in(numbers.implode()),
+            "is a number, but the column starts with words. Correct them, name them in "
+            "missing= (--missing), or wrap the column in C() if it holds labels.",
+        )
+    return cells if levels.equals(written) else cells.replace(written, levels)
+
+
+def _levels(cells: pl.Series, options: Options) -> tuple[pl.Series, pl.Series]:
+    """Return the distinct cells, which are few, and the level that each stands for."""
+    written = cells.unique().drop_nulls()
+    levels = _present(written, options.missing_words)
+    # A no-break space, or an accent kept apart from its letter, would make a level's twin.
+    return written, levels.str.replace_all("[\u00a0\u202f]", " ").str.normalize("NFC")
 
 
 def _present(cells: pl.Series, missing: frozenset[str]) -> pl.Series:
@@ -104,7 +146,8 @@ def _present(cells: pl.Series, missing: frozenset[str]) -> pl.Series:
 
 def _booleans(cells: pl.Series) -> pl.Series:
     lowered = cells.str.to_lowercase()
-    for index in (~lowered.is_in(list(_TRUTH))).arg_true().head(1):
+    others = (~lowered.is_in(list(_TRUTH))).arg_true()
+    if len(others):
         complaint = "is not true or false, unlike other cells of the column."
-        raise BadCell(index, f"{complaint} {numerals.ways_out(cells[index])}")
+        raise BadCell(others[0], f"{complaint} {numerals.ways_out(cells[others[0]])}")
     return lowered == "true"

@@ -1,4 +1,4 @@
-"""Dates and times as they are written."""
+"""Dates, times and durations as they are written."""
 
 import re
 from collections.abc import Collection
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from betahat.files.messages import BadCell, option
+from betahat.files.messages import BadCell, option, refuse_first
 from betahat.files.numerals import ways_out
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
@@ -18,6 +18,26 @@ _STAMP = re.compile(
            (?P<noon>[ ]?[ap]m)? (?P<zone>[ ]?(?:Z|UTC|GMT|[-+][0-9]{{2}}(?::?[0-9]{{2}})?))?)?""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
+# As pandas writes a duration, "1 days 12:00:00", or as a spreadsheet does, "36:00:00".
+_DURATION = (
+    r"^(?:(?P<days>-?[0-9]{1,6}) days?,? ?\+?)?"
+    r"(?:(?P<hours>[0-9]{1,7}):(?P<minutes>[0-5][0-9]):(?P<seconds>[0-5][0-9](?:\.[0-9]+)?))?$"
+)
+_SECONDS_IN = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+
+
+def is_duration(cell: str) -> bool:
+    """Whether the cell is a length of time that cannot be a time of day."""
+    match = re.match(_DURATION, cell)
+    return bool(match and match["hours"] and (match["days"] or int(match["hours"]) >= 24))
+
+
+def read_durations(cells: pl.Series) -> pl.Series:
+    refuse_first(~cells.str.contains(_DURATION), "is not a duration such as 36:00:00. Correct it.")
+    parts = cells.str.extract_groups(_DURATION).struct.unnest().cast(pl.Float64).fill_null(0)
+    seconds = pl.sum_horizontal(pl.col(unit) * size for unit, size in _SECONDS_IN.items())
+    microseconds = parts.select((seconds * 1e6).round().cast(pl.Int64)).to_series()
+    return microseconds.cast(pl.Duration("us")).set(cells.is_null(), None)
 
 
 def _stamp(cell: str) -> re.Match[str] | None:
@@ -117,12 +137,10 @@ def _clock_format(match: re.Match[str]) -> str:
     if not match["clock"]:
         return ""
     noon, zone = match["noon"] or "", match["zone"] or ""
-    return (
-        ("%I:%M" if noon else "%H:%M")
-        + (":%S%.f" if match["seconds"] else "")
-        + (noon and noon[:-2] + "%p")
-        + re.sub("[-+].*", "%#z", zone)
-    )
+    layout = "%I:%M" if noon else "%H:%M"
+    if match["seconds"]:
+        layout += ":%S%.f"
+    return layout + re.sub("(?i)[ap]m", "%p", noon) + re.sub("[-+].*", "%#z", zone)
 
 
 def _has_long_year(match: re.Match[str]) -> bool:
@@ -142,9 +160,16 @@ def calendar_of(cells: Collection[str], date_order: str | None) -> tuple[Calenda
     """Return how these cells write dates, and whether that settles the order of day and month."""
     matches = [match for cell in cells if (match := _stamp(cell))]
     pairs = [_day_and_month(match) for match in matches if _needs_order(match)]
-    days_first, months_first = (sum(pair[i] > 12 for pair in pairs) for i in (0, 1))
+    days_first = sum(first > 12 for first, _ in pairs)
+    months_first = sum(second > 12 for _, second in pairs)
     order = date_order
     if not order and days_first + months_first:
         order = "dmy" if days_first > months_first else "mdy"
-    dated, timed, zoned = (any(m[part] for m in matches) for part in ("first", "clock", "zone"))
-    return Calendar(dated, timed, zoned, order, bool(date_order)), bool(order or not pairs)
+    calendar = Calendar(
+        dated=any(match["first"] for match in matches),
+        timed=any(match["clock"] for match in matches),
+        zoned=any(match["zone"] for match in matches),
+        order=order,
+        short_years=bool(date_order),
+    )
+    return calendar, bool(order or not pairs)

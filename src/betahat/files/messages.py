@@ -15,7 +15,8 @@ class BadCell(Exception):
     """The cell at `index` of a series cannot be read. The caller knows its column and row."""
 
     def __init__(self, index: int, complaint: str) -> None:
-        self.index, self.complaint = index, complaint
+        self.index = index
+        self.complaint = complaint
 
 
 def refuse_first(bad: pl.Series, complaint: str) -> None:
@@ -41,6 +42,12 @@ def first_line(error: BaseException) -> str:
     return shown(str(error).strip().partition("\n")[0], 120)
 
 
+def damaged(error: BaseException) -> BetahatError:
+    return BetahatError(
+        f"it is damaged or incomplete ({first_line(error)}). Save or copy it again."
+    )
+
+
 @contextmanager
 def reading(name: str) -> Iterator[None]:
     """Turn whatever goes wrong with a file into one error that starts with its name."""
@@ -54,14 +61,7 @@ def reading(name: str) -> Iterator[None]:
             "Arrow or xlsx. Save it as one of those, or name its encoding, such as "
             f'{option("encoding", "cp1252")} or "utf-16".'
         ) from None
-    except (
-        OSError,
-        EOFError,
-        zlib.error,
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-    ) as error:
-        cause = getattr(error, "strerror", None) or (
-            f"it is damaged or incomplete ({first_line(error)}). Save or copy it again"
-        )
-        raise BetahatError(f"{name} cannot be read: {cause}.") from error
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+        if cause := getattr(error, "strerror", None):
+            raise BetahatError(f"{name} cannot be read: {cause}.") from error
+        raise BetahatError(f"{name}: {damaged(error)}") from error

@@ -1,6 +1,7 @@
 """What the user can say about a file where its content leaves a doubt."""
 
 import io
+import string
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,9 +10,10 @@ import polars as pl
 from betahat.errors import BetahatError, check_choice
 from betahat.files.messages import option
 
-USUAL_MISSING = frozenset(
-    ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "?", "#N/A", "<NA>", "NaT"]
-)
+_SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+_SIGNS = {"?", ".", "..", ":"}  # UCI's, Stata's and SAS's, the World Bank's, Eurostat's
+_WORDS = {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "<NA>", "NaT"}
+USUAL_MISSING = frozenset(_WORDS | _SIGNS | _SPREADSHEET_ERRORS)
 
 Marks = str | float | Iterable[str | float] | None
 
@@ -24,19 +26,25 @@ class Options:
     decimal: str | None
     encoding: str | None
     sheet: str | int | None
-    missing: frozenset[str]
+    missing: frozenset[str]  # besides the usual marks
     not_missing: frozenset[str]
     date_order: str | None
     skip_rows: int | None
+    skip_under_header: int | None
     skip_footer: int
     keep_last_row: bool
+    totals: str | None
+    keep_empty_rows: bool = False
+    known_levels: frozenset[str] = frozenset()  # a model's, which are read as they are written
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, [None, ".", ","])
         check_choice("date_order", self.date_order, [None, "dmy", "mdy", "ymd"])
-        if self.sep is not None and self.sep not in list("\t !#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"):
+        check_choice("totals", self.totals, [None, "drop", "keep"])
+        if self.sep not in [None, *"\t ", *string.punctuation.replace('"', "")]:
             raise BetahatError(f"sep must be a tab, space or punctuation mark, not {self.sep!r}.")
-        for name, count in [("skip_rows", self.skip_rows or 0), ("skip_footer", self.skip_footer)]:
+        for name in ("skip_rows", "skip_under_header", "skip_footer"):
+            count = getattr(self, name) or 0
             if not isinstance(count, int) or count < 0:
                 raise BetahatError(f"{name} must be a number of lines, not {count!r}.")
         try:
@@ -47,13 +55,20 @@ class Options:
             ) from None
 
     @property
+    def missing_marks(self) -> frozenset[str]:
+        """The marks of a missing value in a column of numbers, dates or truth values."""
+        return USUAL_MISSING | self.missing
+
+    @property
     def missing_words(self) -> frozenset[str]:
         """The marks of a missing value in a column of text."""
-        return self.missing - self.not_missing | {""}
+        return ((USUAL_MISSING - self.known_levels | self.missing) - self.not_missing) | {""}
 
     def missing_numbers(self, decimal_mark: str) -> list[float]:
         """Return the user's marks that are numbers, such as -999."""
         marks = [mark.replace(decimal_mark, ".") for mark in self.missing - USUAL_MISSING]
+        if not marks:
+            return []
         return pl.Series(marks, dtype=pl.String).cast(float, strict=False).drop_nulls().to_list()
 
     def to_skip(self, rows: int) -> str:

@@ -1,13 +1,23 @@
-"""Which files a path or a glob names, and what format each has."""
+"""Which files a path or a glob names, their formats, and how their columns are matched."""
 
 import enum
 import glob
 import os
 import re
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from betahat.errors import BetahatError
-from betahat.files.messages import shown
+from betahat.files.messages import option, shown
+
+
+class Part(NamedTuple):
+    """One of the files that make up a table."""
+
+    path: Path
+    name: str  # for messages
 
 
 class Format(enum.Enum):
@@ -71,3 +81,36 @@ def matching_files(pattern: str) -> list[str]:
 
 def _natural_order(path: str) -> tuple[list[str], str]:
     return [piece.zfill(30) for piece in re.split(r"([0-9]+)", path)], path
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Return `names`, unless one repeats."""
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise BetahatError(
+                f"{count} columns are called {shown(name)}. Rename them or, if that line is not "
+                f"the header, count the lines above the header, as in {option('skip_rows', 2)}."
+            )
+    return names
+
+
+def respelled(names: Collection[str], wanted: Collection[str]) -> list[str]:
+    """Return `names`, each spelled as in `wanted` where letter case is all that differs."""
+    absent = {name.casefold(): name for name in set(wanted).difference(names)}
+    unwanted = set(names).difference(wanted)
+    counts = Counter(name.casefold() for name in unwanted)
+    sure = {name for name in unwanted if counts[name.casefold()] == 1}
+    return [absent.get(name.casefold(), name) if name in sure else name for name in names]
+
+
+def aligned(positions: dict[str, int], expected: Collection[str], first: Part) -> dict[str, int]:
+    """Return a later part's positions by the first part's names, which it must have too."""
+    names = respelled(positions, expected)
+    if different := set(names) ^ set(expected):
+        name = min(different)
+        here, there = ("has", "lacks") if name in names else ("lacks", "has")
+        raise BetahatError(
+            f"it {here} the column {shown(name)}, which {first.name} {there}. "
+            "Narrow the pattern to files with the same columns."
+        )
+    return dict(zip(names, positions.values(), strict=True))

@@ -1,19 +1,26 @@
-"""A last row that sums up the others, which would pass for a huge observation."""
+"""Rows that sum up others, and would pass for huge observations."""
 
-import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
+from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.files.messages import option, shown
 from betahat.files.options import Options
 
+_TOTAL_WORDS = "total[se]?|totaal|summe|gesamt|合计|合計"
+# These patterns are in the syntax that Python and Polars share.
+TOTAL = rf"(?i)^\s*(?:(?:.* |sub-?|grand)?(?:{_TOTAL_WORDS})|sum)(?: ?\(.*\)|:.*| .*)?\s*$"
+_MEAN = r"(?i)^\s*(?:.* )?(?:average|mean)(?: ?\(.*\))?:?\s*$"
+_BLANK = r"^\s*$"
+_CLUES = ["tota", "sum", "gesamt", "合", "average", "mean"]  # far quicker to search for
 _SUMMARY = re.compile(
-    r"((grand|sub|overall|column) ?)?(totals?|sum|average|mean"
-    r"|totale|totaal|summe|gesamt|合计|合計)( ?\(.*\))?:?",
+    rf"((grand|sub|overall|column)[ -]?)?({_TOTAL_WORDS}|sum|average|mean)( ?\(.*\))?:?",
     re.IGNORECASE,
 )
 _STATISTIC = re.compile(
@@ -21,56 +28,261 @@ _STATISTIC = re.compile(
     r"|std?\.? ?(dev\.?)?|standard (deviation|error)",
     re.IGNORECASE,
 )
-_NOTE_ROWS = 20  # rows of notes or statistics that may follow a total
+_CLOSING_ROWS = 20  # rows of notes or statistics that may follow a total
+_LABEL_COLUMNS = 3  # a row's label is in one of its first columns of text
+_ROWS_SEARCHED = 50_000
+_LONE_LABELS = 10  # more rows than this cannot each be the total of a whole file
 
 
-def refuse_total(
-    fields: pl.DataFrame,
-    values: Mapping[str, pl.Series],
-    sums: Mapping[str, float],
-    options: Options,
-    by_label_only: bool,
-) -> None:
-    """Refuse closing rows of numbers that are called a summary, or a last one that adds up.
+class Totals:
+    """Watches one file's blocks of rows go by, and refuses totals or picks them out to drop.
 
-    `fields` and `values` hold the file's last rows, and `sums` is over all its rows.
+    A label alone proves little, since Total is a firm and Average a rating. So a row counts when
+    its numbers agree with its label, or when it has a label of its own at the very top or end.
     """
-    if options.keep_last_row:
-        return
-    rows = (
-        row
-        for row in reversed(range(2, fields.height)[-_NOTE_ROWS:])
-        if any(values[name][row] is not None for name in sums)
-    )
-    if (last := next(rows, None)) is None:
-        return
-    found = _labelled(fields, itertools.chain([last], rows))
-    if found is None and not by_label_only:
-        found = _adding_up(values, sums, last)
-    if found is not None:
-        row, evidence = found
-        raise BetahatError(
-            f"{evidence}. Leave it out with {options.to_skip(fields.height - row)} or, if it is "
-            f"data, pass {option('keep_last_row', True)}."
-        )
 
+    def __init__(self, options: Options, label_positions: Sequence[int]) -> None:
+        self._options = options
+        self._positions = [] if options.totals == "keep" else label_positions[:_LABEL_COLUMNS]
+        self._rows = 0
+        self._largest: list[float] = []  # of the first columns, in the early rows
+        self._sums: dict[str, float] = defaultdict(float)
+        self._counts: dict[str, int] = defaultdict(int)
+        self._proven: set[tuple[int, str]] = set()  # a field and the pattern of its totals
+        self._suspects: list[tuple[int, str, dict[str, float]]] = []  # row, label and numbers
+        self._fields = pl.DataFrame()  # of the last rows
+        self._numbers: dict[str, pl.Series] = {}
+        self._found: tuple[int, str] | None = None
 
-def _labelled(fields: pl.DataFrame, rows: Iterable[int]) -> tuple[int, str] | None:
-    """A statistic's name may be a person's, so it counts only beside a total or a mean."""
-    closing: dict[int, str] = {}
-    for row in rows:
-        if (label := _label(fields, row)) is None:
-            break
-        closing[row] = label
-    label = next(filter(_SUMMARY.fullmatch, closing.values()), None)
-    if label is None:
+    def named(self, fields: pl.DataFrame, numbers: Sequence[int] = ()) -> pl.Series | None:
+        """Return which rows to drop for being called a total, even in a field of `numbers`."""
+        if self._options.totals != "drop":
+            return None
+        texts = _texts(fields, [*self._positions, *numbers])
+        return _any([_matching(labels, TOTAL) for labels in texts.values()])
+
+    def add(self, fields: pl.DataFrame, numbers: Mapping[str, pl.Series]) -> pl.Series | None:
+        """Take in a block and its columns of numbers. Return which more of its rows to drop."""
+        if self._options.totals == "keep" or not numbers or fields.is_empty():
+            return None
+        dropped = []
+        positions = self._positions if self._is_worth_searching(numbers) else []
+        for position, labels in _texts(fields, positions).items():
+            for pattern, rows in _labelled_rows(labels).items():
+                if (position, pattern) in self._proven or _sum_up_runs(rows, numbers, pattern):
+                    self._proven.add((position, pattern))
+                    dropped.append(rows)
+                    first = rows.arg_true()[0]
+                    self._found = self._found or (self._rows + first, labels[first] or "")
+                elif pattern == TOTAL:
+                    for row in rows.arg_true().head(_LONE_LABELS + 1 - len(self._suspects)):
+                        self._suspect(row, labels[row], numbers)
+        if self._rows == 0 and not self._suspects:
+            self._suspect(0, "", numbers)
+        self._rows += fields.height
+        drop = _any(dropped) if self._options.totals == "drop" else None
+        if drop is not None:
+            fields = fields.filter(~drop)
+            numbers = {name: values.filter(~drop) for name, values in numbers.items()}
+        self._remember(fields, numbers)
+        return drop
+
+    def finish(self, is_set_apart: Callable[[int], bool] = lambda rows: False) -> None:
+        """Refuse what was found. `is_set_apart` tells if an empty line precedes so many rows."""
+        if not self._sums:
+            return
+        keep = f"if it is data, pass {option('totals', 'keep')}."
+        closing = None if self._options.keep_last_row else self._closing(is_set_apart)
+        found = None if self._options.totals == "drop" else self._found or self._lone_total()
+        closing_rows = closing[0] if closing else int(self._options.keep_last_row)
+        if found and found[0] < self._rows - closing_rows:
+            row, label = found
+            called = f", labelled {shown(label.strip())}," if label.strip() else ""
+            if row == 0 and not called and not self._found:
+                remedy = option("skip_under_header", (self._options.skip_under_header or 0) + 1)
+            else:
+                remedy = option("totals", "drop")
+            raise BetahatError(
+                f"row {row + 1:,}{called} sums up other rows. Leave such rows out with {remedy} "
+                f"or, {keep}"
+            )
+        if closing:
+            rows, evidence = closing
+            raise BetahatError(
+                f"{evidence}. Leave it out with {self._options.to_skip(rows)} or, if it is data, "
+                f"pass {option('keep_last_row', True)}."
+            )
+
+    def _is_worth_searching(self, numbers: Mapping[str, pl.Series]) -> bool:
+        """Searching labels is slow, and a total that comes after very many rows is huge."""
+        largest = [_largest(values) for values in list(numbers.values())[:3]]
+        if self._rows < _ROWS_SEARCHED:
+            self._largest = largest
+            return True
+        is_huge = any(now > 20 * early for now, early in zip(largest, self._largest, strict=True))
+        return is_huge or bool(self._proven)
+
+    def _suspect(self, row: int, label: str, numbers: Mapping[str, pl.Series]) -> None:
+        present = {name: x[row] for name, x in numbers.items() if x[row] is not None}
+        self._suspects.append((self._rows + row, label, present))
+
+    def _remember(self, fields: pl.DataFrame, numbers: Mapping[str, pl.Series]) -> None:
+        for name, values in numbers.items():
+            self._sums[name] += float(values.sum())
+            self._counts[name] += values.count()
+        if fields.height <= 100 and fields.schema == self._fields.schema:  # too few to judge by
+            fields = self._fields.vstack(fields)
+            numbers = {name: pl.concat([self._numbers[name], numbers[name]]) for name in numbers}
+        self._fields, self._numbers = fields, dict(numbers)
+
+    def _lone_total(self) -> tuple[int, str] | None:
+        """Return a row that totals the whole file, or is first and alone in being called so."""
+        for row, label, present in self._suspects:
+            if present and row == 0 and len(self._suspects) == 1 and _SUMMARY.fullmatch(label):
+                return row, label
+            totalled = [x for x in present if _is_half(present[x], self._sums[x])]
+            if not label:  # then it takes two columns or many rows to rule out chance
+                enough = self._rows > 20 or (len(totalled) > 1 and self._rows > 3)
+                totalled = [x for x in totalled if enough and _dwarfs(present[x], self._numbers[x])]
+            if totalled and 2 * len(totalled) >= len(present):
+                return row, label
         return None
-    if len(closing) == 1:
-        return min(closing), f"the last row of numbers is labelled {shown(label)}"
-    return min(closing), f"a summary of {len(closing)} rows ends the file, with {shown(label)}"
+
+    def _closing(self, is_set_apart: Callable[[int], bool]) -> tuple[int, str] | None:
+        """Return how many closing rows are a summary, and the evidence."""
+        height = self._fields.height
+        rows = [
+            row
+            for row in reversed(range(2, height)[-_CLOSING_ROWS:])
+            if any(values[row] is not None for values in self._numbers.values())
+        ]
+        if not rows:
+            return None
+        if labels := self._closing_labels(rows):
+            label = shown(next(filter(_SUMMARY.fullmatch, labels.values())))
+            if len(labels) == 1:
+                return height - min(labels), f"the last row of numbers is labelled {label}"
+            return height - min(
+                labels
+            ), f"a summary of {len(labels)} rows ends the file, with {label}"
+        for row in rows:
+            is_apart = is_set_apart(height - row)
+            which = "the last row of numbers" if row == rows[0] else "a closing row"
+            if (row == rows[0] or is_apart) and (name := self._totalled_column(row, is_apart)):
+                return height - row, f"{which} holds the sum of the others in column {shown(name)}"
+            if self._holds_means(row, is_apart):
+                return height - row, f"{which} holds the means of the others"
+        return None
+
+    def _closing_labels(self, rows: list[int]) -> dict[int, str]:
+        """A statistic's name may be a person's, so it counts only beside a total or a mean."""
+        labels = {}
+        for row in rows:
+            if (label := _own_label(self._fields, row)) is None:
+                break
+            labels[row] = label
+        return labels if any(map(_SUMMARY.fullmatch, labels.values())) else {}
+
+    def _holds_means(self, row: int, is_apart: bool) -> bool:
+        """A mean is met by chance, so it needs a gap above, many digits, or SDs below it."""
+        present = {name: x for name, x in self._numbers.items() if x[row] is not None}
+        for name, values in present.items():
+            above = values.head(row).drop_nulls().to_numpy()
+            if len(above) < 3 or not math.isfinite(self._sums[name]):
+                return False
+            rest, spread = values[row:], float(above.std(ddof=1))
+            mean = (self._sums[name] - float(rest.sum())) / (self._counts[name] - rest.count())
+            has_sd = len(rest) > 1 and len(present) > 1 and _rounds_to(spread, rest[1], spread)
+            has_digits = len(repr(rest[0])) > 10
+            if not (_rounds_to(mean, rest[0], spread) and (is_apart or has_sd or has_digits)):
+                return False
+        return True
+
+    def _totalled_column(self, row: int, is_apart: bool) -> str | None:
+        """Return a column in which the row is the sum of those above, if it is so in most."""
+        present = {name: x for name, x in self._numbers.items() if x[row] is not None}
+        totalled = [name for name, x in present.items() if _is_total(x, row, self._sums[name])]
+        if 2 * len(totalled) < len(present):
+            return None
+        is_alone = len(totalled) == 1 and len(present) == len(self._numbers) and not is_apart
+        return None if is_alone and _is_series(present[totalled[0]], row) else totalled[0]
 
 
-def _label(fields: pl.DataFrame, row: int) -> str | None:
+def _rounds_to(statistic: float, value: float | None, spread: float) -> bool:
+    """Whether `value` is the statistic, to as many decimals as it has, and those are enough."""
+    if value is None:
+        return False
+    last_place = 10.0 ** -len(f"{value:.9f}".rstrip("0").partition(".")[2])
+    return abs(value - statistic) < min(0.51 * last_place + 1e-9 * abs(value), spread / 50)
+
+
+def _texts(fields: pl.DataFrame, positions: Sequence[int]) -> dict[int, pl.Series]:
+    columns = {position: fields.to_series(position) for position in positions}
+    return {position: cells for position, cells in columns.items() if cells.dtype == pl.String}
+
+
+def _largest(values: pl.Series) -> float:
+    ends = (values.min(), values.max())
+    return max((abs(end) for end in ends if isinstance(end, float)), default=0.0)
+
+
+def _any(masks: list[pl.Series]) -> pl.Series | None:
+    found = [mask for mask in masks if mask.any()]
+    return pl.select(pl.any_horizontal(found)).to_series() if found else None
+
+
+def _matching(labels: pl.Series, pattern: str) -> pl.Series:
+    distinct = labels.unique()
+    return labels.is_in(distinct.filter(distinct.str.contains(pattern)).implode()).fill_null(False)
+
+
+def _labelled_rows(labels: pl.Series) -> dict[str, pl.Series]:
+    """Return which rows each pattern matches, for those that match some."""
+    masks = {}
+    if labels.str.contains_any(_CLUES, ascii_case_insensitive=True).any():
+        masks = {pattern: _matching(labels, pattern) for pattern in (TOTAL, _MEAN)}
+    blank = labels.is_null() | (labels == "")
+    if 2 * blank.sum() < len(labels):
+        masks[_BLANK] = blank
+    return {pattern: rows for pattern, rows in masks.items() if rows.any()}
+
+
+def _sum_up_runs(rows: pl.Series, numbers: Mapping[str, pl.Series], pattern: str) -> bool:
+    """Whether most of these rows hold the sums, or the means, of the run above or below each."""
+    marked = rows.to_numpy()
+    run = np.cumsum(marked)[~marked]  # of each other row; run k ends at the kth marked row
+    runs = int(marked.sum()) + 1
+    agreeing = checked = 0
+    for column in numbers.values():
+        values = column.to_numpy()
+        own, others = values[marked], np.nan_to_num(values[~marked], posinf=0, neginf=0)
+        if np.isnan(own).all():
+            continue
+        sizes = np.bincount(
+            run, ~np.isnan(values[~marked]) if pattern == _MEAN else others != 0, runs
+        )
+        expected: Floats = np.bincount(run, others, runs).astype(float)
+        slack = 1e-3 * np.abs(expected)
+        if pattern == _BLANK:  # values of both signs sum to anything
+            slack[np.bincount(run, np.abs(others), runs) > 2 * np.abs(expected)] = 0
+        elif pattern == _MEAN:
+            expected /= np.maximum(sizes, 1)
+            slack[:] = others.std() / 100 if len(others) else 0
+        # A run of two meets a sum by chance too often, unless a label vouches for it.
+        slack[sizes < (2 if pattern == TOTAL else 3)] = 0
+        matches = (np.abs(own - expected[:-1]) < slack[:-1]) | (
+            np.abs(own - expected[1:]) < slack[1:]
+        )
+        if pattern == TOTAL and len(others) > _CLOSING_ROWS:  # its run may be in other blocks
+            matches |= np.abs(own) > 20 * np.abs(others).max()
+        checked += 1
+        agreeing += 2 * matches.sum() > len(own)
+    # A total's other columns may be rates. A blank label needs every column to agree.
+    return agreeing > 0 and (pattern == TOTAL or agreeing == checked)
+
+
+def _own_label(fields: pl.DataFrame, row: int) -> str | None:
+    """Return the row's label of a summary or a statistic, if no other row has the same."""
     for pattern in (_SUMMARY, _STATISTIC):
         for position, cell in enumerate(fields.row(row)):
             matches = isinstance(cell, str) and pattern.fullmatch(cell.strip())
@@ -79,20 +291,13 @@ def _label(fields: pl.DataFrame, row: int) -> str | None:
     return None
 
 
-def _adding_up(
-    values: Mapping[str, pl.Series], sums: Mapping[str, float], row: int
-) -> tuple[int, str] | None:
-    present = [name for name in sums if values[name][row] is not None]
-    totalled = [name for name in present if _is_total(values[name], row, sums[name])]
-    if 2 * len(totalled) < len(present):
-        return None
-    first = values[totalled[0]]
-    if len(totalled) == 1 and len(present) == len(sums) and _is_series(first, row):
-        return None
-    return (
-        row,
-        f"the last row of numbers holds the sum of the others in column {shown(totalled[0])}",
-    )
+def _is_half(value: float, total: float) -> bool:
+    return value != 0 and math.isfinite(total) and math.isclose(2 * value, total, rel_tol=5e-4)
+
+
+def _dwarfs(total: float, values: pl.Series) -> bool:
+    """Whether `total`, which may be among the values, is over twice as large as the rest."""
+    return bool((2 * values.abs() >= abs(total)).sum() <= 1)
 
 
 def _is_series(values: pl.Series, row: int) -> bool:
@@ -100,14 +305,15 @@ def _is_series(values: pl.Series, row: int) -> bool:
     return values.head(row + 1).is_sorted() and 2 * (values[row - 1] or 0) >= values[row]
 
 
-def _is_total(values: pl.Series, row: int, total: float) -> bool:
-    last: float = values[row]
-    if not math.isfinite(total) or not last or not math.isclose(last, total - last, rel_tol=1e-3):
+def _is_total(values: pl.Series, row: int, column_sum: float) -> bool:
+    total: float = values[row]
+    sum_above = column_sum - float(values[row:].sum())
+    if not _is_half(total, total + sum_above):
         return False
     others = values.head(row).drop_nulls().abs()
     if others.filter(others > 0).n_unique() < 3:
         return False  # a few small counts add up by chance
     # A total that dwarfs its parts may be off by their rounding. Any other must be exact.
-    dwarfs = bool((2 * others < abs(last)).all())
-    exact = math.isclose(last, total - last, rel_tol=1e-9)
-    return dwarfs or (exact and (not last.is_integer() or bool((others < abs(last)).all())))
+    dwarfs = _dwarfs(total, values.head(row + 1))
+    exact = math.isclose(total, sum_above, rel_tol=1e-9)
+    return dwarfs or (exact and (not total.is_integer() or bool((others < abs(total)).all())))

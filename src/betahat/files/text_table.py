@@ -1,0 +1,266 @@
+"""Files of text, or sheets, as one table of typed columns, with dirt named by column and row."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import polars as pl
+
+from betahat.errors import BetahatError
+from betahat.files import cells as cell_reading
+from betahat.files.cells import Kind, Plain, kind_of
+from betahat.files.delimited import Chunk, Delimited, follows_empty_line
+from betahat.files.messages import BadCell, option, reading, refuse_first, shown
+from betahat.files.numerals import Notation, is_number, notation_of
+from betahat.files.options import Options
+from betahat.files.paths import Part, aligned
+from betahat.files.totals import TOTAL, Totals
+from betahat.files.workbook import UNCALCULATED
+
+_DECIMAL = r"^\s*[-+−]?[0-9.,]*[.,][0-9]+\s*$"
+_PADDED = r"^\s*-?[0-9]*[.,][0-9]*[1-9]0+\s*$"  # such as 3.10
+_CELLS_A_SAMPLE = 1000
+_HEADER_ROWS = 5  # the most that may describe the columns
+
+
+class TextTable:
+    """A column's kind depends on all the parts, in order, never on which one is read."""
+
+    index_names: Sequence[str] = ()
+
+    def __init__(self, parts: Sequence[Part], options: Options) -> None:
+        self._parts, self.options = parts, options
+        with reading(parts[0].name):
+            self.names = list(self._first.layout.positions)
+        self.separator = self._first.separator
+        self._kinds: dict[str, Kind] = {"": Plain.LABEL}
+        self._codes: dict[str, bool] = {}
+        self._notations: dict[tuple[Part, frozenset[str]], Notation] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Send what is settled, without the rows that settled it."""
+        return {name: value for name, value in vars(self).items() if name != "_first"}
+
+    @property
+    def decimal_mark(self) -> str:
+        return self.first_notation(self._first, self.names).mark
+
+    def blocks(
+        self, part: Part, columns: Sequence[str], labels: Collection[str], verbatim: bool
+    ) -> Iterator[list[pl.Series]]:
+        """Yield a part's `columns` and after them, if `verbatim`, all its columns as written."""
+        if new := [name for name in columns if name not in labels and name not in self._kinds]:
+            self._kinds |= self._kinds_of(new)
+        kinds = {name: Plain.LABEL if name in labels else self._kinds[name] for name in columns}
+        with reading(part.name):
+            yield from _Conversion(self, part, kinds).blocks(verbatim)
+
+    def open(self, part: Part) -> tuple[Delimited, dict[str, int]]:
+        """Return a part's text, and the field of each of the table's columns in it."""
+        source = self._first if part == self._parts[0] else Delimited(part.path, self.options)
+        return source, aligned(source.layout.positions, self.names, self._parts[0])
+
+    def first_notation(self, source: Delimited, numbers: Collection[str]) -> Notation:
+        """Return how a part's first rows write numbers, or else an unsettled notation."""
+        if self.options.decimal:
+            return Notation(self.options.decimal)
+        positions = aligned(source.layout.positions, self.names, self._parts[0])
+        head = {name: [row[at] for row in source.head] for name, at in positions.items()}
+        unsettled = Notation(".", "," if source.separator == "," else ".,", is_settled=False)
+        return self._notation_shown(head, numbers, source.separator) or unsettled
+
+    def later_notation(self, part: Part, numbers: Collection[str], separator: str) -> Notation:
+        """Search the whole part for its notation, and then the parts with the same separator."""
+        key = (part, frozenset(numbers))
+        if key not in self._notations:
+            parts = [part, *(other for other in self._parts if other != part)]
+            samples = self._samples(self.names, parts, separator, _DECIMAL)
+            found = (self._notation_shown(sample, numbers, separator) for sample in samples)
+            doubtful = Notation(".", "," if separator == "," else ".,")
+            self._notations[key] = next(filter(None, found), doubtful)
+        return self._notations[key]
+
+    def has_codes(self, name: str) -> bool:
+        """Whether a column's decimals vary in length: then 3.10 is a code, and no padded 3.1."""
+        if name not in self._codes:
+            lengths: set[int] = set()
+            for sample in self._samples([name], self._parts, pattern=_DECIMAL):
+                decimals = (re.split("[.,]", cell)[-1] for cell in sample[name])
+                lengths |= {len(digits) for digits in decimals if digits.strip("0")}
+                if len(lengths) > 1:
+                    break
+            self._codes[name] = len(lengths) > 1
+        return self._codes[name]
+
+    @functools.cached_property
+    def _first(self) -> Delimited:
+        return Delimited(self._parts[0].path, self.options)
+
+    def _notation_shown(
+        self, sample: Mapping[str, list[str]], numbers: Collection[str], separator: str
+    ) -> Notation | None:
+        marks = self.options.missing_marks
+        present = {name: [x for x in cells if x not in marks] for name, cells in sample.items()}
+        used = [present.pop(name) for name in numbers]
+        return notation_of(used, present.values(), separator)
+
+    def _kinds_of(self, columns: Sequence[str]) -> dict[str, Kind]:
+        """Judge by the first rows, and read on only for the columns that they leave in doubt."""
+        with reading(self._parts[0].name):
+            positions, head = self._first.layout.positions, self._first.head
+        kinds: dict[str, Kind] = {}
+        in_doubt = {name: [row[positions[name]] for row in head] for name in columns}
+        samples = self._samples(in_doubt.keys(), self._parts)
+        while True:
+            for name, cells in list(in_doubt.items()):
+                kinds[name], may_change = kind_of(cells, self.options)
+                if may_change:  # the longest cells are those with a time or a zone
+                    in_doubt[name] = sorted(set(cells), key=lambda x: (-len(x), x))[
+                        :_CELLS_A_SAMPLE
+                    ]
+                else:
+                    del in_doubt[name]
+            if not in_doubt or (sample := next(samples, None)) is None:
+                return kinds
+            for name, cells in sample.items():
+                in_doubt[name] += cells
+
+    def _samples(
+        self,
+        columns: Collection[str],
+        parts: Sequence[Part],
+        separator: str | None = None,
+        pattern: str = "",
+    ) -> Iterator[dict[str, list[str]]]:
+        """Yield each chunk's distinct cells that match. `columns` may shrink meanwhile."""
+        for part in parts:
+            with reading(part.name):
+                source, positions = self.open(part)
+                if separator in (None, source.separator):
+                    for chunk in source.chunks(()):
+                        fields = {name: chunk.fields.to_series(positions[name]) for name in columns}
+                        yield {name: _distinct(cells, pattern) for name, cells in fields.items()}
+
+
+def _distinct(cells: pl.Series, pattern: str) -> list[str]:
+    return cells.filter(cells.str.contains(pattern)).unique().str.strip_chars().to_list()
+
+
+def _has_na(cells: pl.Series) -> bool:
+    return cells.str.contains("NA", literal=True).any()
+
+
+class _Conversion:
+    """One pass over one part."""
+
+    def __init__(self, table: TextTable, part: Part, kinds: Mapping[str, Kind]) -> None:
+        self._table, self._part, self._kinds, self._options = table, part, kinds, table.options
+        self._source, self._positions = table.open(part)
+        self._numbers = [name for name, kind in kinds.items() if kind is Plain.NUMBER]
+        self._notation = table.first_notation(self._source, self._numbers)
+        self._rows = 0
+
+    def blocks(self, verbatim: bool) -> Iterator[list[pl.Series]]:
+        parsed = set() if verbatim else {self._positions[name] for name in self._numbers}
+        written = [self._positions[name] for name in self._table.names] if verbatim else []
+        totals = Totals(self._options, self._label_positions())
+        for chunk in self._source.chunks(parsed, lambda: self._notation):
+            fields = chunk.fields
+            named = totals.named(fields, [self._positions[name] for name in self._numbers])
+            if named is not None:  # emptied for now, so that messages count the file's own rows
+                fields = fields.select(pl.when(~named).then(pl.all()))
+            values = self._values(chunk._replace(fields=fields))
+            self._rows += fields.height
+            block = [*values.values(), *map(fields.to_series, written)]
+            numbers = {name: values[name] for name in self._numbers}
+            if named is not None:
+                fields, block = fields.filter(~named), [each.filter(~named) for each in block]
+                numbers = {name: each.filter(~named) for name, each in numbers.items()}
+            dropped = totals.add(fields, numbers)
+            yield block if dropped is None else [each.filter(~dropped) for each in block]
+        totals.finish(functools.partial(follows_empty_line, chunk.text))
+
+    def _label_positions(self) -> list[int]:
+        """Return the fields that may call a row a total: the first, and those of words."""
+        first, *others = sorted(self._positions.values())
+        rows = self._source.head[:20]
+        words = [at for at in others if not any(is_number(row[at]) for row in rows)]
+        return [first, *words]
+
+    def _values(self, chunk: Chunk) -> dict[str, pl.Series]:
+        fields = chunk.fields.get_columns()
+        values = {name: fields[self._positions[name]] for name in self._kinds}
+        texts = {name: cells for name, cells in values.items() if cells.dtype == pl.String}
+        self._settle_notation(texts)
+        # Columns of a kind are converted end to end, since a Polars call for each is slow.
+        groups = defaultdict(list)
+        for name, cells in texts.items():
+            kind = self._kinds[name]
+            is_alone = kind is Plain.LABEL or (kind is Plain.WORD and _has_na(cells))
+            groups[kind, name if is_alone else None].append(name)
+        height = chunk.fields.height
+        for names in groups.values():
+            cells = pl.concat([texts[name] for name in names], rechunk=True)
+            try:
+                converted = self._converted(cells, names[0], chunk.text)
+            except BadCell as bad:
+                column, row = divmod(bad.index, height)
+                raise self._refusal(chunk, names[column], row, bad.complaint) from None
+            values |= {name: converted.slice(i * height, height) for i, name in enumerate(names)}
+        codes = self._options.missing_numbers(self._notation.mark)
+        for name in self._numbers:
+            values[name] = cell_reading.without_missing(values[name], codes)
+        return values
+
+    def _settle_notation(self, texts: Mapping[str, pl.Series]) -> None:
+        """Search for the decimal mark only once a cell needs it, which whole numbers never do."""
+        if self._notation.is_settled:
+            return
+        needy = (x for name, x in texts.items() if self._kinds[name] in (Plain.NUMBER, Plain.LABEL))
+        if any(cells.str.contains(_DECIMAL).any() for cells in needy):
+            separator = self._source.separator
+            self._notation = self._table.later_notation(self._part, self._numbers, separator)
+
+    def _converted(self, cells: pl.Series, name: str, text: bytes) -> pl.Series:
+        kind = self._kinds[name]
+        if self._source.is_sheet:
+            refuse_first(
+                cells == UNCALCULATED,
+                "is a formula that was never calculated. Open the workbook in a spreadsheet "
+                "program, and save it again.",
+            )
+        if name and kind in (Plain.WORD, Plain.LABEL) and _has_na(cells):
+            cell_reading.check_na_among_codes(cells, text, self._options)
+        if kind is not Plain.LABEL:
+            return cell_reading.read_cells(cells, kind, self._notation, self._options)
+        has_mark = cells.str.contains(self._notation.mark, literal=True).any()
+        keep_zeros = has_mark and cells.str.contains(_PADDED).any() and self._table.has_codes(name)
+        return cell_reading.read_labels(cells, self._notation, self._options, keep_zeros)
+
+    def _refusal(self, chunk: Chunk, name: str, row: int, complaint: str) -> BetahatError:
+        cells = chunk.fields.to_series(self._positions[name])
+        cell, line = cells[row].strip(), self._source.line_of(chunk, row)
+        place = f"column {shown(name)}, row {self._rows + row + 1:,}"
+        why, is_no_data = f"{shown(cell)} {complaint}", False
+        if cell.casefold() == name.casefold():
+            why = "the header is repeated. Delete that line, or read the pieces as 'part*.csv'."
+            is_no_data = True
+        elif re.match(TOTAL, cell) and self._options.totals is None:
+            why = (
+                f"{shown(cell)} labels a total. Pass {option('totals', 'drop')} to drop such rows."
+            )
+        elif self._rows + row == 0 and (described := self._describing_rows()):
+            count = (self._options.skip_under_header or 0) + described
+            why += f" If the header goes on there, pass {option('skip_under_header', count)}"
+            why += f" or, if it starts there, {option('skip_rows', (line or 1) - 1)}."
+        if line is None:
+            return BetahatError(f"{place}: {why}")
+        if is_no_data or not is_number(cell):
+            why += self._source.footer_advice(line, is_no_data)
+        return BetahatError(f"{place} (line {line:,}): {why}")
+
+    def _describing_rows(self) -> int:
+        """Count the rows without a number that stand between the header and the numbers."""
+        rows = self._source.head[: _HEADER_ROWS + 1]
+        return next((i for i, cells in enumerate(rows) if any(map(is_number, cells))), 0)

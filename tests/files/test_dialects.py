@@ -1,0 +1,193 @@
+"""What one column, one part or one program's habits may and may not say about another."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+
+import betahat as bh
+from betahat.files import File
+from tests.files.reading import column, read, refusal
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "code;x\n01.2020;1.234\n12.2020;850\n",
+        "code\tx\n2020.1\t1.234\n2020.2\t850\n",
+        "code;x\n3.1;1.234\n4.2;850\n",
+        'code,x\n"1,2","1,234"\n2,850\n',
+        "code;x\n1,2;1,234\n3;850\n",
+    ],
+)
+def test_codes_in_an_unused_column_do_not_show_the_decimal_mark(save, content):
+    assert "thousands separator" in refusal(save(content), ["x"])
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("z;x\n12,5;1.234\n", 1234),
+        ("z;x\n-0.5;1.234\n", 1.234),
+        ("z\tx\n12.5\t1.234\n", 1.234),
+        ('z,x\n12.5,"1,234"\n', 1234),
+    ],
+)
+def test_amounts_in_an_unused_column_do(save, content, expected):
+    assert read(save(content), ["x"]) == {"x": [expected]}
+
+
+def test_the_columns_in_use_outvote_all_others(save):
+    assert read(save("a;b;x\n0.1;0.2;1,5\n0.3;0.4;1.234\n"), ["x"]) == {"x": [1.5, 1234]}
+
+
+def test_each_part_has_its_own_dialect_and_letter_case(save, tmp_path):
+    save("x;y\n1,5;3\n", name="p1.csv")
+    save("X,y\n1.125,3.000\n", name="p2.csv")
+    save("x;y\n1.125;4\n", name="p3.csv")
+    assert read(File(tmp_path / "p*.csv")) == {"x": [1.5, 1.125, 1125], "y": [3, 3, 4]}
+
+
+def test_a_name_is_respelled_only_where_no_other_could_be_meant(save):
+    file = save("Price,age,Age,AB,Ab\n1,2,3,4,5\n").spelled_as(["price", "age", "ab"])
+    assert read(file) == {"price": [1], "age": [2], "Age": [3], "AB": [4], "Ab": [5]}
+
+
+def test_codes_that_are_equal_as_numbers_stay_apart(save):
+    cells = ["3.10"] * 40 + ["3.1", "3.9", "."]
+    assert read(save(column(cells)), ["v"], ["v"])["v"] == [*cells[:-1], None]
+    assert read(save(column(["0.50", "1.25", "2.00"])), ["v"], ["v"])["v"] == ["0.5", "1.25", "2"]
+
+
+def test_eurostats_flags_are_dropped(save):
+    content = "unit,geo\\time\t2021 \t2020 \nPC,AT\t8.3 p\t: c\nPC,BE\t7 bep\t1.5 \n"
+    assert read(save(content), ["2021", "2020"]) == {"2021": [8.3, 7], "2020": [None, 1.5]}
+
+
+def test_commas_in_quotes_do_not_hide_spaces(save):
+    sites = ["Mill, Upper", "Quay", "Park", "Quay, Old"]
+    content = "x site\n" + "".join(f'{i} "{site}"\n' for i, site in enumerate(sites))
+    assert read(save(content)) == {"x": [0, 1, 2, 3], "site": sites}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("x\n1\n\n3\n", [1, None, 3]),
+        ('x\r\n""\r\n2\r\n""\r\n', [None, 2, None]),
+        ("x,g\n1,a\n,\n\n3,b\n,\n\n", [1, None, 3, None]),
+        ('x,g\n1, "a"\n,\n\n3,b\n', [1, None, 3]),
+    ],
+)
+def test_a_model_reads_a_row_for_every_row(save, content, expected):
+    assert read(save(content).for_prediction({}, []), ["x"]) == {"x": expected}
+
+
+def test_a_model_reads_its_own_levels_and_marks(save):
+    file = save("c,v,x\nNA,3.10,-9\nEU,3.10,1\n").for_prediction(
+        {"missing": ["-9"]}, ["NA", "3.10"]
+    )
+    assert read(file, labels=["c", "v"]) == {"c": ["NA", "EU"], "v": ["3.10"] * 2, "x": [None, 1]}
+
+
+def test_merged_cells_and_two_header_rows_as_pandas_writes_them(tmp_path):
+    index = pd.MultiIndex.from_product([[1, 2], ["a", "b"]], names=["dose", "g"])
+    pd.DataFrame({"y": [3, 1, 4, 9]}, index).to_excel(tmp_path / "rows.xlsx")
+    assert read(File(tmp_path / "rows.xlsx"))["dose"] == [1, 1, 2, 2]
+    for pairs, names in [("ay bx", ["y", "x"]), ("ay by", ["a_y", "b_y"])]:
+        columns = pd.MultiIndex.from_tuples(map(tuple, pairs.split()))
+        frame = pd.DataFrame([[3, 1], [4, 9], [2, 2]], columns=columns)
+        frame.to_excel(tmp_path / "d.xlsx")
+        frame.to_csv(tmp_path / "d.csv")
+        for name in ("d.xlsx", "d.csv"):
+            assert read(File(tmp_path / name), names) == {names[0]: [3, 4, 2], names[1]: [1, 9, 2]}
+
+
+@pytest.mark.parametrize("style", ["[h]:mm:ss", "hh:mm"])
+def test_durations_in_a_sheet(tmp_path, style):
+    hours = [6, 24, 36.5]
+    with xlsxwriter.Workbook(tmp_path / "d.xlsx") as book:
+        cells = ["took", *(each / 24 for each in hours)]
+        book.add_worksheet().write_column(0, 0, cells, book.add_format({"num_format": style}))
+    assert read(File(tmp_path / "d.xlsx")) == {"took": [timedelta(hours=each) for each in hours]}
+
+
+@pytest.mark.parametrize("engine", ["xlsxwriter", "openpyxl"])
+def test_a_formula_that_was_never_calculated_is_refused_where_it_is_used(tmp_path, engine):
+    frame = pd.DataFrame({"y": [1, 5, 2], "x": [1, "=1+1", 3], "z": ["=A2", "=A3", "=A4"]})
+    frame.to_excel(tmp_path / "d.xlsx", engine=engine, index=False)
+    file = File(tmp_path / "d.xlsx")
+    assert read(file, ["y"]) == {"y": [1, 5, 2]}
+    assert "'x', row 2 (line 3): '=…' is a formula that was never" in refusal(file, ["x"])
+    assert "never calculated" in refusal(file, ["z"])
+
+
+def test_a_formula_with_a_result_is_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "d.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "x")
+        for row, value in enumerate([0, 2], 1):
+            sheet.write_formula(row, 0, f"={value}*1", None, value)
+    assert read(File(tmp_path / "d.xlsx")) == {"x": [0, 2]}
+
+
+@pytest.mark.parametrize("write", ["to_parquet", "to_feather"])
+def test_pandas_categories_give_the_frames_fit(tmp_path, write):
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": generator.normal(size=40)})
+    frame["k"] = pd.Categorical(generator.choice([1.0, 2.5, 10.0], 40))
+    frame["g"] = pd.Categorical(generator.choice(["lo", "hi"], 40), ["no", "lo", "hi"])
+    getattr(frame, write)(tmp_path / "d")
+    fit, expected = bh.ols("y ~ k + g", tmp_path / "d"), bh.ols("y ~ k + g", frame)
+    assert fit.names == expected.names == ["k[T.2.5]", "k[T.10]", "g[T.hi]"]
+    np.testing.assert_allclose(fit.coef, expected.coef)
+
+
+def test_parts_with_other_categories_meet_as_text(tmp_path):
+    for name, levels in [("a", ["q", "p"]), ("b", ["r"])]:
+        pd.DataFrame({"g": pd.Categorical(levels, levels)}).to_parquet(tmp_path / name)
+    assert read(File(tmp_path / "*")) == {"g": ["q", "p", "r"]}
+
+
+CORRUPTING = """
+import sys, pathlib, betahat as bh
+path = pathlib.Path(sys.argv[1])
+whole, refused = path.read_bytes(), 0
+for at in range(8, 60):
+    path.write_bytes(whole[:at] + b"\\xfe\\xff\\xff\\xff\\xff\\xff\\x3f" + whole[at + 7 :])
+    try:
+        list(bh.File(path).batches(["y"]))
+    except bh.BetahatError:
+        refused += 1
+print(refused)
+"""
+
+
+def test_a_corrupt_length_in_parquet_does_not_end_the_process(tmp_path):
+    pl.DataFrame({"y": np.arange(20.0)}).write_parquet(tmp_path / "d")
+    command = [sys.executable, "-c", CORRUPTING, tmp_path / "d"]
+    assert int(subprocess.run(command, capture_output=True, check=True).stdout) > 0
+
+
+def names_or_message(path):
+    bh.files.batching._PATIENCE_SECONDS = 0.2
+    try:
+        return read(File(path))
+    except bh.BetahatError as error:
+        return str(error)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_is_told_what_to_do_and_does_not_hang(tmp_path):
+    (path := tmp_path / "d.csv").write_text("x\n1\n")
+    assert read(File(path)) == {"x": [1]}
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert 'get_context("spawn")' in pool.apply_async(names_or_message, [path]).get(60)
