@@ -59,6 +59,7 @@ class FormulaCoding:
     learnt: Mapping[str, Constants] = field(default_factory=dict)  # by each transform's text
     units: Mapping[str, str] = field(default_factory=dict)
     zones: Mapping[str, str] = field(default_factory=dict)  # of the columns of times that have one
+    marks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as `File.marks` gave them
     swept: frozenset[str] = frozenset()  # the variables that only '.' brought in
     # Models of file format 1 speak language 1, which widens float32 before it compares, and
     # subtracts days from seconds as they are. Their coefficients suit only those rules.

@@ -16,6 +16,7 @@ _FORMAT_1_DEFAULTS: dict[str, Any] = {
     "endogenous": [],
     "instruments": [],
     "zones": {},
+    "marks": {},
 }
 
 
@@ -63,6 +64,7 @@ def _write_coding(coding: Any) -> dict[str, Any]:
         "constants": coding.learnt,
         "units": coding.units,
         "zones": coding.zones,
+        "marks": coding.marks,
     }
 
 
