@@ -21,6 +21,8 @@ _UNITS: dict[Any, str] = {
     pl.Duration: "seconds",
     pl.Time: "seconds of the day",
 }
+# A file's durations are read as times of day when none is as long as a day.
+_CONVERTIBLE = [{DAYS, SECONDS}, {_UNITS[pl.Duration], _UNITS[pl.Time]}]
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 DAY = 86_400  # seconds
 
@@ -103,7 +105,7 @@ class BatchValues:
         if wanted in (DAYS, SECONDS) and is_text(series.dtype):
             series = _iso_dates(series)
         found = unit_of(series.dtype)
-        if found is None or (found != wanted and {found, wanted} != {DAYS, SECONDS}):
+        if found is None or (found != wanted and {found, wanted} not in _CONVERTIBLE):
             raise self._wrong_type(series, name, wanted)
         ticks: NDArray[np.float64] = series.to_physical().cast(pl.Float64).to_numpy()
         if found == DAYS:

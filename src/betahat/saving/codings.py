@@ -116,6 +116,7 @@ def _read_formula_coding(record: Record) -> Coding:
     for text, transform in transforms_to_learn(*used).items():
         learnt[text] = tuple(constants.array(text, (transform.constant_count,)).tolist())
         require(transform.could_have_learnt(learnt[text]), "constants")
+    marks = record.part("marks")
     return FormulaCoding(
         record.text("formula"),
         tuple(each.node for each in responses),
@@ -129,6 +130,7 @@ def _read_formula_coding(record: Record) -> Coding:
         learnt=learnt,
         units=_texts_by_name(record.part("units")),
         zones=_texts_by_name(record.part("zones")),
+        marks={option: marks.texts(option) for option in marks.fields},
         language=record.count("language", FormulaCoding.language),
     )
 
