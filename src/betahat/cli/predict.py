@@ -48,7 +48,6 @@ def predict(
     level = 0.95 if level is None else level
     with streams.compiling_announced(), opened(data, reading) as file:
         fit = saved_fit(model).record
-        file = file.for_prediction({}, ())
         is_constant = weights is not None and weights not in file.names and is_number(weights)
         rows = file_with_predictions(
             fit, file, interval, level, float(weights or 1) if is_constant else weights

@@ -71,9 +71,10 @@ def file_with_predictions(
 ) -> "Iterator[pl.DataFrame]":
     """Yield the file's rows as written, then `prediction`, and `low` and `high` for an interval."""
     from betahat.formula.learning import check_columns
-    from betahat.sources.tabular import plain_columns
+    from betahat.sources.tabular import file_to_predict, plain_columns
 
     coding, start = fit.rows.coding, 0
+    file = file_to_predict(coding, file)
     if isinstance(coding, PlainCoding):
         columns = plain_columns(coding, file.names)
     else:

@@ -217,7 +217,7 @@ class File:
         self, columns: Sequence[str], labels: Collection[str] = ()
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Yield each batch of `batches`, and beside it every column of those rows as written."""
-        names, used = self.names, len(columns)
+        names, used = self._table().names, len(columns)
         for batch in self._batches(columns, labels, verbatim=True):
             values, written = batch.drop(batch.columns[used:]), batch.drop(batch.columns[:used])
             yield _named(values, columns), _named(written, names)

@@ -2,7 +2,7 @@
 
 import io
 import string
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -64,16 +64,17 @@ class Options:
         """The marks of a missing value in a column of text."""
         return ((USUAL_MISSING - self.known_levels | self.missing) - self.not_missing) | {""}
 
-    def missing_numbers(self, decimal_mark: str) -> list[float]:
-        """Return the user's marks that are numbers, such as -999."""
-        marks = [mark.replace(decimal_mark, ".") for mark in self.missing - USUAL_MISSING]
-        if not marks:
-            return []
-        return pl.Series(marks, dtype=pl.String).cast(float, strict=False).drop_nulls().to_list()
-
     def to_skip(self, rows: int) -> str:
         """Spell the option that leaves out this many more of the last rows."""
         return option("skip_footer", self.skip_footer + rows)
+
+
+def numbers_among(marks: Collection[str], decimal_mark: str) -> list[float]:
+    """Return the marks that are numbers, such as -999."""
+    if not marks:
+        return []
+    plain = pl.Series([mark.replace(decimal_mark, ".") for mark in marks])
+    return plain.cast(float, strict=False).drop_nulls().to_list()
 
 
 def mark_set(marks: Marks) -> frozenset[str]:

@@ -13,7 +13,7 @@ from betahat.files.cells import Kind, Plain, kind_of
 from betahat.files.delimited import Chunk, Delimited, follows_empty_line
 from betahat.files.messages import BadCell, option, reading, refuse_first, shown
 from betahat.files.numerals import Notation, is_number, notation_of
-from betahat.files.options import Options
+from betahat.files.options import Options, numbers_among
 from betahat.files.paths import Part, aligned
 from betahat.files.totals import TOTAL, Totals
 from betahat.files.workbook import UNCALCULATED
@@ -208,7 +208,7 @@ class _Conversion:
                 column, row = divmod(bad.index, height)
                 raise self._refusal(chunk, names[column], row, bad.complaint) from None
             values |= {name: converted.slice(i * height, height) for i, name in enumerate(names)}
-        codes = self._options.missing_numbers(self._notation.mark)
+        codes = numbers_among(self._options.missing, self._notation.mark)
         for name in self._numbers:
             values[name] = cell_reading.without_missing(values[name], codes)
         return values

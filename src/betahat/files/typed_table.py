@@ -15,7 +15,7 @@ from betahat.errors import BetahatError
 from betahat.files.batching import batch_rows
 from betahat.files.cells import without_missing
 from betahat.files.messages import damaged, option, reading, shown
-from betahat.files.options import USUAL_MISSING, Options
+from betahat.files.options import USUAL_MISSING, Options, numbers_among
 from betahat.files.paths import Format, Part, aligned, distinct_names, format_of
 from betahat.files.totals import Totals
 
@@ -30,14 +30,23 @@ Metadata = Mapping[bytes, bytes] | None
 def column_positions(stored: Sequence[str]) -> dict[str, int]:
     """Return each column's position, by name. pandas' unnamed index comes first, as ""."""
     index = [i for i, name in enumerate(stored) if _UNNAMED_INDEX.fullmatch(name)]
-    order = index[:1] + [i for i in range(len(stored)) if i not in index]
-    names = distinct_names(["" if i in index else stored[i].strip() for i in order])
-    return dict(zip(names, order, strict=True))
+    labels = {"": index[0]} if index else {}
+    return labels | {name: i for i, name in enumerate(stored) if i not in index}
 
 
 def index_names(metadata: Metadata) -> list[str]:
     """Return the columns that were a pandas index, given the metadata of an Arrow schema."""
     return [x for x in _pandas(metadata).get("index_columns", []) if isinstance(x, str)]
+
+
+def without_marks(values: pl.Series, marks: Collection[str]) -> pl.Series:
+    """Return a typed column with null for NaN and for the user's marks of a missing value."""
+    if values.dtype.is_numeric():
+        return without_missing(values, numbers_among(marks, "."))
+    words = list(set(marks) - USUAL_MISSING)
+    if words and isinstance(values.dtype, _TEXT):
+        return values.clone().scatter(values.cast(str).is_in(words).arg_true(), None)
+    return values
 
 
 def _pandas(metadata: Metadata) -> dict[str, Any]:
@@ -97,12 +106,9 @@ class TypedTable:
             totals.finish()
 
     def _usable(self, values: pl.Series, dtype: pl.DataType) -> pl.Series:
-        if values.dtype.is_numeric():
-            values = without_missing(values, self._options.missing_numbers("."))
-            if isinstance(dtype, _TEXT):
-                values = _level_names(values)
-        elif isinstance(dtype, _TEXT) and (marks := list(self._options.missing - USUAL_MISSING)):
-            values = values.clone().scatter(values.cast(str).is_in(marks).arg_true(), None)
+        values = without_marks(values, self._options.missing)
+        if values.dtype.is_numeric() and isinstance(dtype, _TEXT):
+            values = _level_names(values)
         return values if values.dtype == dtype else values.cast(dtype)
 
     def _common_type(self, name: str) -> pl.DataType:
@@ -179,7 +185,7 @@ class _ArrowFile:
         with self._open() as reader:
             schema = reader.schema_arrow if self._format is Format.PARQUET else reader.schema
         self._stored = schema.names
-        self.positions = column_positions(schema.names)
+        self.positions = column_positions(distinct_names([x.strip() for x in schema.names]))
         self.dtypes = _as_frame(pa.Table.from_batches([], schema)).dtypes
         self.index_names = index_names(schema.metadata)
         # Parquet gives a category of numbers back as plain numbers, and only pandas' notes tell.

@@ -42,7 +42,7 @@ class ClusterTable(Table):
     @classmethod
     def of_files(cls, files: File) -> "ClusterTable":
         table = cls(files.names, files.parts())
-        table.paths = files.paths
+        table.paths, table.index_columns, table.marks = files.paths, files.index_names, files.marks
         return table
 
     def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:

@@ -1,7 +1,6 @@
 """Files, queries, frames and mappings of columns, as tables that are read in batches of rows."""
 
 import copy
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from betahat.errors import BetahatError
-from betahat.files import File, lazy_batches
+from betahat.files import File, column_positions, index_names, lazy_batches, without_marks
 from betahat.runtime.parallel import map_in_order, map_reduce
 from betahat.runtime.progress import tracked
 from betahat.sources.arrays import BLOCK_VALUES
@@ -24,7 +23,6 @@ from betahat.sources.vectors import is_from, shared_index
 Visit = Callable[[pl.DataFrame, int], Result]  # of a batch, and the count of rows before it
 
 _FEWEST_BATCH_ROWS = 20_000  # below this, the work for each column outweighs that for its values
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 class Reading(NamedTuple):
@@ -43,12 +41,17 @@ class Table(ABC):
     paths: Sequence[Path] = ()  # the files behind it, which no output may replace
     index: Any = None  # pandas' labels for the rows
     index_columns: Collection[str] = ()  # the columns that were a pandas index with a name
+    marks: Mapping[str, Sequence[str]] = {}  # of missing values, as `File.marks` has them
     fits_in_memory = False
     keeps_order = True  # a join or a shuffle may give its rows in another order each time
 
     @abstractmethod
     def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
         """Yield the columns in row order, as at least one batch."""
+
+    def spelled_as(self, names: Collection[str]) -> "Table":
+        """A file's header may differ from these names in letter case, and then takes them."""
+        return self
 
     def head(self, reading: Reading) -> pl.DataFrame:
         """Return the first rows, which show the columns' types."""
@@ -98,10 +101,26 @@ def joined(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
 class FileTable(Table):
     def __init__(self, file: File) -> None:
         self.file, self.names, self.paths = file, file.names, file.paths
+        self.index_columns, self.marks = file.index_names, file.marks
         self.fits_in_memory = file.fits_in_memory
+
+    def spelled_as(self, names: Collection[str]) -> Table:
+        return self if set(names) <= set(self.names) else FileTable(self.file.spelled_as(names))
 
     def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
         return map(in_usable_types, self.file.batches(reading.columns, reading.labels))
+
+
+class MarkedTable(Table):
+    """Another table's rows, with null for a model's marks of a missing value, such as -999."""
+
+    def __init__(self, table: Table, missing: Collection[str]) -> None:
+        self._table, self._missing = table, missing
+        self.names, self.keeps_order = table.names, table.keeps_order
+
+    def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
+        for batch in self._table.batches(reading):
+            yield batch.with_columns(without_marks(values, self._missing) for values in batch)
 
 
 class QueryTable(Table):
@@ -111,7 +130,7 @@ class QueryTable(Table):
 
     def __init__(self, query: pl.LazyFrame) -> None:
         try:
-            self._positions = _positions(query.collect_schema().names())
+            self._positions = column_positions(query.collect_schema().names())
         except (pl.exceptions.PolarsError, OSError) as error:
             raise _query_failed(error) from error
         self._query, self.names = query, list(self._positions)
@@ -171,7 +190,7 @@ def frame_table(data: Any) -> FrameTable:
     """Return a table of data in memory, which sorting the caller's frame in place cannot change."""
     if isinstance(data, pl.DataFrame):
         frame = data.clone()
-        positions = _positions(frame.columns)
+        positions = column_positions(frame.columns)
         return FrameTable(list(positions), frame.height, lambda x: frame.to_series(positions[x]))
     if is_from(data, "pandas", "DataFrame"):
         return _pandas_table(data.copy(deep=False))
@@ -250,7 +269,7 @@ def _arrow_table(data: Any) -> FrameTable:
         table = pa.table(data)
     except pa.ArrowException as error:
         raise BetahatError(f"Cannot make a table of the data: {error}") from None
-    positions = _positions(_distinct_names(table.column_names))
+    positions = column_positions(_distinct_names(table.column_names))
     of_pandas = table.schema.pandas_metadata
 
     def fetch(name: str) -> Any:
@@ -259,8 +278,7 @@ def _arrow_table(data: Any) -> FrameTable:
             return column.cast(pa.dictionary(kind.index_type, kind.value_type, ordered=True))
         return column
 
-    stored = of_pandas.get("index_columns", []) if of_pandas else []
-    index_columns = [name for name in stored if isinstance(name, str)]
+    index_columns = index_names(table.schema.metadata)
     return FrameTable(list(positions), table.num_rows, fetch, index_columns=index_columns)
 
 
@@ -270,12 +288,3 @@ def _distinct_names(labels: Iterable[object]) -> list[str]:
         repeated = Counter(names).most_common(1)[0][0]
         raise BetahatError(f"Several columns are named {repeated!r}. Give each a name of its own.")
     return names
-
-
-def _positions(stored: Sequence[str]) -> dict[str, int]:
-    """Return where each column is stored. pandas' unnamed index comes first, as row labels."""
-    index = [
-        i for i, name in enumerate(stored) if name[:1] == "_" and _PANDAS_INDEX.fullmatch(name)
-    ]
-    labels = {"": index[0]} if index else {}
-    return labels | {name: i for i, name in enumerate(stored) if i not in index}

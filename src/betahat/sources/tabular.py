@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -9,16 +10,25 @@ import numpy as np
 import polars as pl
 
 from betahat.errors import BetahatError
-from betahat.files import File
+from betahat.files import File, check_not_forked
 from betahat.formula import learning
 from betahat.formula.coding import FormulaCoding
 from betahat.formula.design import Coding, PlainCoding
-from betahat.formula.syntax import column
+from betahat.formula.syntax import column, parse_formula
+from betahat.formula.transforms import columns_in
 from betahat.formula.values import BatchValues
 from betahat.sources.arrays import SideBySide
 from betahat.sources.encoder import Encoder, Purpose, read_labels
 from betahat.sources.formula_source import FormulaSource
-from betahat.sources.tables import FileTable, FrameTable, QueryTable, Reading, Table, frame_table
+from betahat.sources.tables import (
+    FileTable,
+    FrameTable,
+    MarkedTable,
+    QueryTable,
+    Reading,
+    Table,
+    frame_table,
+)
 from betahat.sources.vectors import (
     host_copy,
     is_dask,
@@ -35,6 +45,7 @@ _COPY_BELOW_VALUES = 2**17
 def open_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
+    check_not_forked()
     if isinstance(data, str | os.PathLike | File):
         return FileTable(data if isinstance(data, File) else File(data))
     if isinstance(data, pl.LazyFrame):
@@ -60,7 +71,15 @@ def formula_source(
     table = open_table(data)
     shared_index(extras, table.index)
     named = [each for each in extras.values() if isinstance(each, str)]
+    if table.paths:
+        parts = parse_formula(formula)
+        others = filter(
+            None, (parts.regressors, parts.absorbed, parts.endogenous, parts.instruments)
+        )
+        table = table.spelled_as([*columns_in(*parts.responses, *others), *named])
     coding = learning.read_formula(formula, table.names, [*named, *table.index_columns], intercept)
+    if table.marks:
+        coding = replace(coding, marks=table.marks)
     keys = {role: read_labels(labels, role) for role, labels in groups.items()}
     return FormulaSource.learn(table, Encoder(coding, purpose, _weights(weights), keys))
 
@@ -142,7 +161,16 @@ def prediction_source(coding: Any, new: Any, weights: Any, first_row: int) -> Fo
     learning.check_columns(encoder.columns, table.names)
     if isinstance(table, FrameTable):
         encoder.check_lengths(table.height)
+    if "missing" in coding.marks and not isinstance(table, FileTable):
+        table = MarkedTable(table, coding.marks["missing"])
     return FormulaSource(table, encoder, coding, first_row=first_row)
+
+
+def file_to_predict(coding: Coding, file: File) -> File:
+    """Return the file as this model reads it: by its names, its marks and its levels."""
+    marks = coding.marks if isinstance(coding, FormulaCoding) else {}
+    levels = [level for each in coding.levels.values() for level in each]
+    return file.for_prediction(marks, levels).spelled_as(coding.inputs)
 
 
 def _new_table(coding: Coding, new: Any, weights: Any) -> Table:
@@ -151,6 +179,8 @@ def _new_table(coding: Coding, new: Any, weights: Any) -> Table:
         may_be_row = len(coding.inputs) > 1 or new.index.dtype.kind == "O"
         if may_be_row and set(coding.inputs) <= set(map(str, new.index)):
             new = [new.to_dict()]
+    if isinstance(new, str | os.PathLike | File):
+        new = file_to_predict(coding, new if isinstance(new, File) else File(new))
     table = open_table(new)
     shared_index({"weights": weights}, table.index)
     return table
