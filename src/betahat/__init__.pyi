@@ -20,9 +20,9 @@ from .api.tables import coefficient_table as coefficient_table
 from .errors import BetahatError as BetahatError
 from .errors import BetahatWarning as BetahatWarning
 from .files import File as File
-from .inference.residual_checks import Outcome as Outcome
+from .inference.diagnostics import Outcome as Outcome
+from .report.displayable import Summary as Summary
 from .report.page import Finding as Finding
-from .report.shown import Summary as Summary
 from .simulation.population import Population as Population
 from .simulation.study import Study as Study
 from .simulation.study import simulate as simulate

@@ -16,10 +16,10 @@ from betahat.estimation.bootstrap import BootstrapRecord, bootstrap
 from betahat.estimation.fit import FitRecord
 from betahat.inference.wald import check_level
 from betahat.report.charts import Panel
+from betahat.report.displayable import Displayable
 from betahat.report.document import Document, Lines
 from betahat.report.frames import as_frame
 from betahat.report.page import Finding, Page
-from betahat.report.shown import Shown
 from betahat.views import fits
 from betahat.views.bootstrap import describe_bootstrap
 from betahat.views.findings import examine
@@ -242,7 +242,7 @@ class Fit(Reported):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap(Shown):
+class Bootstrap(Displayable):
     """The coefficients of many resamples, as `Fit.bootstrap` returns them.
 
     Example:
@@ -285,7 +285,7 @@ class Bootstrap(Shown):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Findings(Shown, Sequence[Finding]):
+class Findings(Displayable, Sequence[Finding]):
     """What `Fit.findings` found: a sequence of `Finding`.
 
     Attributes:

@@ -10,9 +10,9 @@ from betahat.api.inputs import ByRow, DataSource, FilePath, Formula, Predictors,
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.estimation.sample import Sample, take_moments
+from betahat.report.displayable import Displayable
 from betahat.report.document import Document
 from betahat.report.frames import as_frame
-from betahat.report.shown import Shown
 from betahat.views.wording import describe_moments
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Moments(Shown):
+class Moments(Displayable):
     """The weight, means and centred cross-products of [X y], as `betahat.moments` returns them.
 
     `a + b` is the moments of both sets of rows, with columns and levels matched by name. Pass

@@ -15,9 +15,9 @@ from betahat.estimation.nested import compare_nested
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference.diagnostics import Outcome
 from betahat.inference.wald import check_level
+from betahat.report.displayable import Displayable
 from betahat.report.document import Document
 from betahat.report.frames import as_frame
-from betahat.report.shown import Shown
 from betahat.views.least_squares import describe_test
 
 if TYPE_CHECKING:
@@ -214,7 +214,7 @@ class OlsFit(Fit):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Test(Shown):
+class Test(Displayable):
     """Wald's F test, as `OlsFit.test` returns it.
 
     `estimate`, `std_error`, `conf_low` and `conf_high` are numbers for one hypothesis, and arrays

@@ -15,9 +15,9 @@ from betahat.estimation.debiased import DebiasedRecord, debias
 from betahat.estimation.penalised import fit_at
 from betahat.estimation.penalised_record import PathRecord, PenalisedRecord
 from betahat.report.charts import Panel
+from betahat.report.displayable import Displayable
 from betahat.report.document import Document
 from betahat.report.frames import as_frame
-from betahat.report.shown import Shown
 from betahat.tuning.curve import Curve
 from betahat.views.penalised import describe_debiased, describe_path
 from betahat.views.plots.tuning import path_panel
@@ -180,7 +180,7 @@ class Path(Plotted):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Debiased(Shown):
+class Debiased(Displayable):
     """Slopes without a penalty's bias, as `PenalisedFit.debias` returns them.
 
     Example:

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 from betahat.api.inputs import FilePath
 from betahat.array_types import Floats
 from betahat.report.charts import Panel
+from betahat.report.displayable import Displayable, Summary
 from betahat.report.page import Page, html
-from betahat.report.shown import Shown, Summary
 from betahat.runtime.writing import write_document
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Plotted(Shown):
+class Plotted(Displayable):
     """A result that can be drawn."""
 
     @abstractmethod

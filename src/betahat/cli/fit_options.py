@@ -9,9 +9,9 @@ from typer import Option
 from betahat.cli.reading import count_or_column
 from betahat.cli.streams import records
 from betahat.errors import BetahatError
+from betahat.report.displayable import Summary
 from betahat.report.document import Document, Lines
 from betahat.report.numbers import grid, number, p_is
-from betahat.report.shown import Summary
 
 _BY_TERM = "[TERM=]X"
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from betahat.errors import BetahatError
-from betahat.report.shown import Summary
+from betahat.report.displayable import Summary
 from betahat.runtime.writing import atomic_write, check_destination
 
 _IMAGES = (".png", ".svg", ".pdf")

@@ -10,15 +10,15 @@ from numpy.typing import ArrayLike
 from betahat import arguments
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
+from betahat.report.displayable import Displayable
 from betahat.report.document import Document, Lines
-from betahat.report.shown import Shown
 from betahat.runtime.caching import cached_property
 from betahat.simulation.sampling import LinearSampler, NormalRows, Sampler
 from betahat.sources.vectors import real_array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Population(Shown):
+class Population(Displayable):
     """A world in which Y = m(X) + ε, with ε normal and independent of X.
 
     `simulate` draws many samples from it. `Population.linear` builds the textbook case.

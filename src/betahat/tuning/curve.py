@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.array_types import Floats
+from betahat.report.displayable import Displayable
 from betahat.report.document import Document, Lines
 from betahat.report.numbers import grid
-from betahat.report.shown import Shown
 
 RULES = ("min", "1se")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Curve(Shown):
+class Curve(Displayable):
     """The mean squared error on held-out rows at each of `lams`, with its standard error."""
 
     lams: Floats

@@ -11,6 +11,9 @@ from betahat.report.document import Document
 class Summary:
     """What a result says of itself. It prints as text, and a notebook shows it as HTML.
 
+    Attributes:
+        document: Its title, tables and notes as plain text. The fields may change between versions.
+
     Example:
         >>> import betahat as bh
         >>> print(bh.ols("price ~ area", "homes.csv").summary())
@@ -27,7 +30,7 @@ class Summary:
         return page.fragment(self.document)
 
 
-class Shown(ABC):
+class Displayable(ABC):
     """A result that prints as its summary."""
 
     @abstractmethod
