@@ -15,6 +15,7 @@ import betahat as bh
 from betahat.estimation.ols import fit_source
 from betahat.sources.block import Mapped
 from betahat.sources.opening import open_source
+from betahat.views.plots.data import PlotData
 
 
 def swap_two(values):
@@ -156,6 +157,46 @@ def test_work_that_needs_no_order_accepts_any(shuffled, survey):
     rows, right = (fit.augment().sort("a").drop("g") for fit in (found, expected))
     assert_allclose(rows, right, rtol=1e-8)
     assert_allclose(*(bh.ridge("y ~ a + b", x).cv.mean for x in (shuffled, survey)), rtol=1e-10)
+
+
+def test_nested_fits_and_a_plotted_line_come_from_one_pass(shuffled, survey):
+    found, expected = (
+        bh.ols("y ~ poly(a, 2)", x).anova(bh.ols("y ~ poly(a, 3) + g", x))["statistic"][1]
+        for x in (shuffled, survey)
+    )
+    assert found == pytest.approx(expected, rel=1e-8)
+    fit = bh.ols("y ~ log(b)", shuffled)
+    sample = PlotData(fit.record).sample
+    assert_allclose(sample["fitted"], fit.predict(sample.inputs), rtol=1e-12)
+
+
+def test_work_that_needs_the_order_refuses_a_varying_one(shuffled):
+    def twice(data):
+        if isinstance(data, pl.LazyFrame):
+            return data.with_columns(twice=2 * pl.col("a"))
+        return data.assign(twice=2 * data["a"])
+
+    for action in (
+        lambda data: bh.ols("y ~ a", data, vcov="HAC"),
+        lambda data: bh.ols("y ~ a", data).durbin_watson(),
+        lambda data: bh.ols("y ~ twice", twice(data)).anova(bh.ols("y ~ a + b", data)),
+    ):
+        with pytest.raises(bh.BetahatError, match="depends on the order"):
+            action(shuffled)
+
+
+@pytest.mark.parametrize(
+    ("method", "later"), [(bh.ridge, "path"), (bh.lasso, "path"), (bh.lasso, "df")]
+)
+def test_what_a_wide_fit_postpones_is_not_found_from_changed_data(rng, method, later, tmp_path):
+    X, y = rng.normal(size=(30, 3000)), rng.normal(size=30)
+    options = {"l1_ratio": 0.5} if method is bh.lasso else {}
+    fit = method(X, y, lams=[0.2, 0.1], **options)
+    assert fit.record.rows.route == "wide"
+    X *= 3
+    for action in (lambda: getattr(fit, later), lambda: fit.save(tmp_path / "fit.json")):
+        with pytest.raises(bh.BetahatError, match="has changed"):
+            action()
 
 
 def test_values_beside_a_query_need_its_order(shuffled, survey):

@@ -11,18 +11,16 @@ from scipy import special
 from betahat import arguments
 from betahat.array_types import Bools, Floats
 from betahat.errors import BetahatError, check_choice
-from betahat.estimation.fit import FitRecord, weighted_norm
+from betahat.estimation.fit import FitRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.sample import solve_rows
 from betahat.inference import wald
 from betahat.inference.cluster_sums import CLUSTER_ROLES
 from betahat.inference.resampling import CHUNK_VALUES, SCHEMES, Scheme, ols_changes, repeated
-from betahat.inference.whitening import check_residuals
 from betahat.numerics.grouping import number_keys
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
-from betahat.sources.vectors import NO_LABEL
 from betahat.tuning.folds import check_seed
 
 Draw = Callable[[np.random.Generator, int], Floats]
@@ -79,7 +77,7 @@ def bootstrap(fit: FitRecord, repeats: Any, kind: str, cluster: Any, seed: Any) 
     source = fit.rows.needed_for("The bootstrap")
     if cluster is not None:
         source = source.grouped(CLUSTER_ROLES[0], cluster)
-    elif CLUSTER_ROLES[1] in source.roles:
+    elif CLUSTER_ROLES[1] in source.traits.roles:
         raise BetahatError("The bootstrap resamples one kind of cluster. Choose it with cluster=.")
     elif isinstance(fit, OlsRecord) and fit.covariance.kind == "HAC":
         raise BetahatError(
@@ -116,16 +114,14 @@ def _frozen(fit: OlsRecord, samples: Floats) -> Bools:
 
 
 def _scheme(kind: str, block: Block, n: int) -> Scheme:
-    keys = block.groups.get(CLUSTER_ROLES[0])
+    keys = block.keys.get(CLUSTER_ROLES[0])
     if keys is None:
         if n < 2:
             raise BetahatError("The bootstrap needs more than one row.")
         return Scheme(kind, n, n, None)
-    if block.n < n and (keys == NO_LABEL).any():
-        raise BetahatError("Some of the rows that were fitted have no cluster. Give each a label.")
     if kind == "residual":
         raise BetahatError('Residuals cannot move between clusters. Use kind="wild" or "pairs".')
-    codes, distinct, _ = number_keys(block.usable(keys))
+    codes, distinct, _ = number_keys(block.usable(keys.ids))
     if len(distinct) < 2:
         raise BetahatError("All the rows are in one cluster. The bootstrap needs at least 2.")
     return Scheme(kind, n, len(distinct), codes)
@@ -138,14 +134,12 @@ def _ols_draw(fit: OlsRecord, scheme: Scheme, source: Source, block: Block) -> D
         )
     whitening = fit.whitening(source)
     Z, residual = whitening.rows(block.X, block.y, block.w)
-    check_residuals(whitening, block.n, float(residual @ residual))
     changes = ols_changes(scheme, whitening, Z, residual)
     return lambda rng, count: fit.beta + whitening.unit * changes(rng, count)
 
 
 def _penalised_draw(fit: PenalisedRecord, scheme: Scheme, block: Block) -> Draw:
     residual = fit.residuals(block)
-    fit.check_residuals(block.n, weighted_norm(residual, block.w))
     w = np.ones(block.n) if block.w is None else block.w
     fitted, root_w = block.y - residual, np.sqrt(w)
     errors = residual * root_w * math.sqrt(fit.n / max(fit.n - fit.df - 1, 1))

@@ -54,10 +54,6 @@ class FitRecord(ABC):
     def undetermined(self, block: Block) -> Ints:
         """Return the rows whose prediction depends on which aliased columns were left out."""
 
-    @abstractmethod
-    def check_residuals(self, n: int, norm: float) -> None:
-        """Refuse a later pass whose count of rows and √RSS are not the fit's."""
-
     @property
     def n(self) -> int:
         return self.rows.n

@@ -1,6 +1,8 @@
 """The F test of one least-squares fit against a larger one."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from betahat.estimation.fit import FitRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference import wald
 from betahat.inference.whitening import tiles
-from betahat.sources.block import Block
+from betahat.sources.block import Block, Source
+from betahat.sources.opening import open_new
+from betahat.sources.watching import in_order
 
 
 def compare_nested(first: OlsRecord, second: FitRecord) -> wald.Table:
@@ -79,7 +83,7 @@ def _distance_by_rows(small: OlsRecord, large: OlsRecord, df: int) -> Floats:
             "With a robust covariance, the smaller fit's terms must all be terms of the larger. "
             "Write the formulas so, or use test()."
         )
-    apart = _residuals(small) - _residuals(large)
+    apart = _residual_differences(small, large)
     norm, whole = float(np.linalg.norm(apart)), small.solution.residual_norm
     if not math.isclose(math.hypot(norm, large.solution.residual_norm), whole, rel_tol=1e-9):
         raise BetahatError(
@@ -89,11 +93,29 @@ def _distance_by_rows(small: OlsRecord, large: OlsRecord, df: int) -> Floats:
     return np.full(df, norm / math.sqrt(df))
 
 
-def _residuals(fit: OlsRecord) -> Floats:
-    source = fit.rows.needed_for("Checking that fits with different terms are nested")
-    whitening = fit.whitening(source)
+def _residual_differences(small: OlsRecord, large: OlsRecord) -> Floats:
+    what = "Checking that fits with different terms are nested"
+    of_small, of_large = small.rows.needed_for(what), large.rows.needed_for(what)
+    small_residuals, large_residuals = _residuals(small, of_small), _residuals(large, of_large)
+    coding = small.rows.coding
+    if of_large.traits.keeps_order or not set(coding.inputs) <= set(large.rows.coding.inputs):
+        first = np.concatenate(list(in_order(of_small, what).stream(small_residuals)))
+        return first - np.concatenate(list(in_order(of_large, what).stream(large_residuals)))
 
     def visit(block: Block) -> Floats:
+        """A query's order may vary, so both fits are applied to the same batch."""
+        assert block.inputs is not None
+        X = open_new(coding, block.inputs.frame[block.row_numbers() - block.start]).whole().X
+        return small_residuals(replace(block, X=X)) - large_residuals(block)
+
+    return np.concatenate(list(of_large.with_inputs().stream(visit)))
+
+
+def _residuals(fit: OlsRecord, source: Source) -> Callable[[Block], Floats]:
+    """Return the function that gives a block's residuals, times the roots of their weights."""
+    whitening = fit.whitening(source)
+
+    def residuals(block: Block) -> Floats:
         return np.concatenate([tile.residual * whitening.unit for tile in tiles(block, whitening)])
 
-    return np.concatenate(list(source.stream(visit)))
+    return residuals

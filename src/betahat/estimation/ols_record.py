@@ -16,7 +16,7 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.diagnostics import Influence, Outcome
 from betahat.inference.identification import is_identified
 from betahat.inference.regression import Regression
-from betahat.inference.whitening import Whitening, check_residuals, tiles, whitening_for
+from betahat.inference.whitening import Whitening, tiles, whitening_for
 from betahat.matrices import Mixed, leading_columns
 from betahat.numerics.least_squares import LeastSquares
 from betahat.runtime.caching import cached_property
@@ -174,7 +174,7 @@ class OlsRecord(FitRecord):
         return np.concatenate((values, np.zeros((missing, *values.shape[1:]), values.dtype)))
 
     def whitening(self, source: Source) -> Whitening:
-        return whitening_for(self.regression, source.layout)
+        return whitening_for(self.regression, source.traits.layout)
 
     def row_statistics(self, source: Source) -> Callable[[Block], dict[str, Floats]]:
         whitening = self.whitening(source)
@@ -185,13 +185,9 @@ class OlsRecord(FitRecord):
 
         return statistics
 
-    def check_residuals(self, n: int, norm: float) -> None:
-        whitening = Whitening(self.regression)
-        check_residuals(whitening, n, (norm / whitening.unit) ** 2)
-
     def margins(self, source: Source, kind: str, level: float) -> Callable[[Block], Floats]:
         # New rows hold the regressors themselves, and no instruments.
-        whitening = whitening_for(replace(self.regression, first_stage=None), source.layout)
+        whitening = whitening_for(replace(self.regression, first_stage=None), source.traits.layout)
         variances = self.covariance.row_variances(whitening)
         scale = wald.critical_value(self.covariance.df, level) * self.sigma
 

@@ -1,6 +1,6 @@
 """The records of ridge, the lasso and the elastic net: along a path, and at one λ."""
 
-import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,17 +9,17 @@ import numpy as np
 
 from betahat.array_types import Bools, Floats, Ints
 from betahat.errors import BetahatError
-from betahat.estimation.fit import FitRecord, weighted_norm
+from betahat.estimation.fit import FitRecord
 from betahat.estimation.objective import Objective
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.rows import TrainingRows
 from betahat.estimation.sample import Sample
 from betahat.inference.held_out import ResidualSizes
 from betahat.inference.wald import Table
-from betahat.inference.whitening import check_unchanged
 from betahat.numerics.penalty import Solutions
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
+from betahat.sources.watching import in_order
 from betahat.tuning.curve import Curve
 from betahat.tuning.folds import ROLE, Folds
 
@@ -123,7 +123,9 @@ class PenalisedRecord(FitRecord):
     def path(self) -> PathRecord | None:
         """The fits to all rows along the grid of `curve`."""
         if self.postponed.path is None and self.curve is not None and self.sample is not None:
-            self.postponed.path = PathRecord.solve(self.sample, self.objective, self.curve.lams)
+            self.postponed.path = PathRecord.solve(
+                self.sample.checked(), self.objective, self.curve.lams
+            )
         return self.postponed.path
 
     @property
@@ -158,16 +160,11 @@ class PenalisedRecord(FitRecord):
     def undetermined(self, block: Block) -> Ints:
         return np.arange(0) if self.unpenalised is None else self.unpenalised.undetermined(block)
 
-    def check_residuals(self, n: int, norm: float) -> None:
-        assert self.sample is not None
-        total, level = self.sample.response_norms(self.rows.coding.intercept)
-        expected = total * math.sqrt(max(1 - self.r2, 0.0)) if total else 0.0
-        offsets = level + float(np.abs(self.beta[0])) * math.sqrt(self.sample.weight)
-        check_unchanged((n, norm), (self.n, expected), 1e-5 * total + 1e-13 * offsets)
-
 
 def _degrees_of_freedom(objective: Objective, found: Solutions, sample: Sample | None) -> Floats:
-    return found.df if sample is None else objective.solver.with_df(sample.data, found).df
+    if sample is None or not np.isnan(found.df).any():
+        return found.df
+    return objective.solver.with_df(sample.checked().data, found).df
 
 
 def _out_of_fold_sizes(fit: PenalisedRecord) -> ResidualSizes:
@@ -177,27 +174,25 @@ def _out_of_fold_sizes(fit: PenalisedRecord) -> ResidualSizes:
     if fit.n < 2:
         raise BetahatError("A prediction interval needs more than one training row.")
     # The user's own folds may keep related rows together, and then so must these.
-    folds = Folds(None if ROLE in source.roles else min(_INTERVAL_FOLDS, fit.n), fit.seed)
+    folds = Folds(None if ROLE in source.traits.roles else min(_INTERVAL_FOLDS, fit.n), fit.seed)
+    if folds.count is not None:  # they are dealt by position, in two passes
+        source = in_order(source, "A penalised fit's prediction interval")
+    sample = replace(fit.sample, rows=replace(fit.sample.rows, source=source))
 
     def solve_folds(sample: Sample) -> dict[int, Solutions]:
         assert sample.splits is not None
         solutions = map(fit.solve_again, sample.splits.training_sets())
         return dict(zip(sample.splits.keys, solutions, strict=True))
 
-    by_fold, beta = fit.sample.split(folds).with_enough_digits(solve_folds), fit.beta
+    by_fold = sample.split(folds).with_enough_digits(solve_folds)
 
-    def visit(block: Block) -> tuple[ResidualSizes, int, float]:
+    def visit(block: Block) -> ResidualSizes:
         block = block.on_host()
         residuals = np.empty(block.n)
         for key, (rows, _) in folds.members(block).items():
             if len(rows):
                 own = by_fold[key]
                 residuals[rows] = block.y[rows] - own.intercept[0] - block.X[rows] @ own.coef[0]
-        sizes = ResidualSizes.of(residuals if block.w is None else residuals * np.sqrt(block.w))
-        return sizes, block.n, weighted_norm(block.y - beta[0] - block.X @ beta[1:], block.w)
+        return ResidualSizes.of(residuals if block.w is None else residuals * np.sqrt(block.w))
 
-    sizes, n, norm = source.reduce(
-        visit, lambda a, b: (a[0] + b[0], a[1] + b[1], math.hypot(a[2], b[2]))
-    )
-    fit.check_residuals(n, norm)
-    return sizes
+    return source.reduce(visit, operator.add)

@@ -31,7 +31,9 @@ class CovarianceOptions:
             return Covariance("classical", regression.df_resid)
         source, kind = rows.needed_for("A robust covariance"), KINDS[self.kind]
         options = {"lags": self.lags} if kind.takes_lags else {}
-        covariance = kind.estimate(source, whitening_for(regression, source.layout), **options)
+        covariance = kind.estimate(
+            source, whitening_for(regression, source.traits.layout), **options
+        )
         names = tuple(_name_of(labels) for labels in self.groups.values())
         return replace(covariance, label_names=names) if names and all(names) else covariance
 

@@ -18,6 +18,7 @@ from betahat.numerics.moments import Moments
 from betahat.numerics.products import moments_of
 from betahat.report.numbers import p_is
 from betahat.sources.block import Source
+from betahat.sources.watching import in_order
 
 
 class Influence(NamedTuple):
@@ -112,7 +113,8 @@ def durbin_watson(source: Source, whitening: Whitening) -> Outcome:
         Z, r, step, bend = plain(tile.Z), tile.residual[:, None], (1.0, -1.0), (1.0, -2.0, 1.0)
         return _Differences(Filtered.of(r, step), Filtered.of(Z, step), Filtered.of(Z, bend))
 
-    found, regression = sum_tiles(source, whitening, visit), whitening.regression
+    found = sum_tiles(in_order(source, "The Durbin-Watson test"), whitening, visit)
+    regression = whitening.regression
     ends = found.residuals.head[0, 0] ** 2 + found.residuals.tail[0, 0] ** 2
     statistic = float(found.residuals.products[0, 0] - ends)
     n, df = regression.n, regression.df_resid

@@ -1,6 +1,7 @@
 """A few thousand rows that stand for any number: a uniform sample, and every extreme row."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -21,10 +22,11 @@ class RowSample:
     n: int  # the rows that it stands for
     rows: Ints  # their positions in the input, ascending
     columns: dict[str, Floats]
+    inputs: Any = None  # where they are wanted, a Polars frame of these rows as they were given
 
     @classmethod
-    def of(cls, rows: Ints, columns: dict[str, Floats]) -> "RowSample":
-        return _thinned(cls(len(rows), rows, columns))
+    def of(cls, rows: Ints, columns: dict[str, Floats], inputs: Any = None) -> "RowSample":
+        return _thinned(cls(len(rows), rows, columns, inputs))
 
     def __getitem__(self, name: str) -> Floats:
         return self.columns[name]
@@ -32,7 +34,12 @@ class RowSample:
     def __add__(self, other: "RowSample") -> "RowSample":
         columns = {name: np.concatenate((own, other[name])) for name, own in self.columns.items()}
         rows = np.concatenate((self.rows, other.rows))
-        return _thinned(RowSample(self.n + other.n, rows, columns))
+        inputs = None
+        if self.inputs is not None:
+            from betahat.sources.tables import joined
+
+            inputs = joined([self.inputs, other.inputs])
+        return _thinned(RowSample(self.n + other.n, rows, columns, inputs))
 
     @property
     def uniform(self) -> Bools:
@@ -68,7 +75,8 @@ def _thinned(sample: RowSample) -> RowSample:
             keep |= _least(values, count)
     at = np.flatnonzero(keep)
     columns = {name: values[at] for name, values in sample.columns.items()}
-    return RowSample(sample.n, sample.rows[at], columns)
+    inputs = None if sample.inputs is None else sample.inputs[at]
+    return RowSample(sample.n, sample.rows[at], columns, inputs)
 
 
 def _least(values: Floats, count: int) -> Bools:

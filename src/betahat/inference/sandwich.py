@@ -14,6 +14,7 @@ from betahat.inference.row_algebra import PlainRows, gram, plain, quadratic_form
 from betahat.inference.serial import Filtered
 from betahat.inference.whitening import Tile, Totals, Whitening, sum_tiles
 from betahat.sources.block import Source
+from betahat.sources.watching import in_order
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class _TwoWaySums(Totals):
 
 def clustered(source: Source, whitening: Whitening) -> Covariance:
     """Liang and Zeger's estimator; two ways as in Cameron, Gelbach and Miller (2011)."""
-    if CLUSTER_ROLES[1] in source.roles:
+    if CLUSTER_ROLES[1] in source.traits.roles:
         return _clustered_two_ways(source, whitening)
     sums = _score_sums(source, whitening, CLUSTER_ROLES[0]).pooled().sums
     inner, count = _one_way(sums, whitening), sums.shape[0]
@@ -101,6 +102,7 @@ def newey_west(source: Source, whitening: Whitening, lags: int | None = None) ->
     if lags >= n:
         raise BetahatError(f"lags must be less than the {n:,} rows that are fitted, not {lags:,}.")
     taps = (1.0,) * (lags + 1)
+    source = in_order(source, "The Newey-West covariance")
     moving = sum_tiles(source, whitening, lambda tile: Filtered.of(_scores(tile), taps))
     inner = whitening.to_orthonormal(moving.products) * (df / len(taps))
     return Covariance("HAC", df, inner, rounding_noise(whitening, inner.diagonal()), lags=lags)

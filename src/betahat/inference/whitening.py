@@ -16,7 +16,6 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from betahat.array_types import Floats, Ints
-from betahat.errors import BetahatError
 from betahat.inference.regression import Regression
 from betahat.inference.row_algebra import Rows, quadratic_forms, rows_times
 from betahat.matrices import Mixed, leading_columns
@@ -194,7 +193,7 @@ class Tile(NamedTuple):
 
     def keys(self, role: str) -> Ints:
         kept = self.block.kept
-        return self.block.groups[role][self.span if kept is None else kept[self.span]]
+        return self.block.keys[role].ids[self.span if kept is None else kept[self.span]]
 
     def row_numbers(self) -> Ints:
         return self.block.row_numbers()[self.span]
@@ -231,37 +230,7 @@ def tiles(block: Block, whitening: Whitening) -> Iterator[Tile]:
 def sum_tiles(source: Source, whitening: Whitening, function: Callable[[Tile], Result]) -> Result:
     """Add up `function` of every tile, in row order."""
 
-    def of_tile(tile: Tile) -> _Checked:
-        return _Checked(function(tile), len(tile.residual), float(tile.residual.dot(tile.residual)))
+    def of_block(block: Block) -> Result:
+        return functools.reduce(operator.add, map(function, tiles(block, whitening)))
 
-    def of_block(block: Block) -> _Checked:
-        with np.errstate(all="ignore"):  # data that has changed may hold anything
-            return functools.reduce(operator.add, map(of_tile, tiles(block, whitening)))
-
-    found = source.reduce(of_block, operator.add)
-    check_residuals(whitening, found.n, found.squares)
-    result: Result = found.result
-    return result
-
-
-@dataclass(frozen=True)
-class _Checked(Totals):
-    result: Any
-    n: int
-    squares: float
-
-
-def check_residuals(whitening: Whitening, n: int, squares: float) -> None:
-    """Check a pass that saw `n` rows, whose tiles' residuals had this sum of squares."""
-    expected = whitening.regression.n, whitening.regression.residual_norm
-    slack = 0.0 if abs(squares - 1) < 1e-9 else whitening.solution.rounding_norm
-    check_unchanged((n, math.sqrt(squares) * whitening.unit), expected, slack)
-
-
-def check_unchanged(found: tuple[int, float], expected: tuple[int, float], slack: float) -> None:
-    """Compare a later pass's count of rows and √RSS with the fit's."""
-    if found[0] != expected[0] or not abs(found[1] - expected[1]) <= 1e-9 * expected[1] + slack:
-        raise BetahatError(
-            "The data has changed since the fit: its rows no longer give the same residual sum of "
-            "squares. Fit again, or fit a copy of data that will change."
-        )
+    return source.reduce(of_block, operator.add)

@@ -1,6 +1,7 @@
 """A fit as its plots see it. One pass over the rows serves them all."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.inference.diagnostics import Influence, influence
 from betahat.inference.row_sample import RowSample
-from betahat.inference.whitening import check_residuals, tiles
+from betahat.inference.whitening import tiles
 from betahat.report.charts import ORANGE, Cloud, Mark, Tags
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
@@ -47,9 +48,12 @@ class PlotData:
         """`y`, `fitted`, `residual`, `std_residual` and any `weight`; for least squares also
         `leverage`, `cooks_distance` and `added J` for each of `strongest`; for one column, `x`.
         """
+        source = self.source
+        if self.coding.formula and len(self.coding.inputs) == 1:  # a line is drawn against it
+            source = source.with_inputs()
         if isinstance(self.fit, PenalisedRecord):
-            return _penalised_rows(self.fit, self.source)
-        return _ols_rows(self.ols, self.source, self.strongest)
+            return _penalised_rows(self.fit, source)
+        return _ols_rows(self.ols, source, self.strongest)
 
     @cached_property
     def strongest(self) -> Ints:
@@ -85,11 +89,10 @@ def _ols_rows(fit: OlsRecord, source: Source, added: Ints) -> RowSample:
     norms = np.hypot.reduce(T, axis=0, initial=0.0)
     directions = whitening.finish_times(T / norms / norms)
 
-    def visit(block: Block) -> tuple[RowSample, float]:
-        block, parts, squares = block.on_host(), [], 0.0
+    def visit(block: Block) -> RowSample:
+        block, parts = block.on_host(), []
         for tile in tiles(block, whitening):
             parts.append(np.vstack((*influence(tile, whitening), (tile.Z @ directions).T)))
-            squares += float(tile.residual @ tile.residual)
         statistics, left = np.split(np.hstack(parts), [len(Influence._fields)])
         columns = dict(zip(Influence._fields, statistics, strict=True))
         del columns["student_residual"]
@@ -97,11 +100,9 @@ def _ols_rows(fit: OlsRecord, source: Source, added: Ints) -> RowSample:
             columns["residual"][:] = 0.0  # not rounding error
         left = left if block.w is None else left / np.sqrt(block.w)
         columns |= {f"added {j}": own for j, own in zip(added, left, strict=True)}
-        return _sampled(fit, block, columns), squares
+        return _sampled(fit, block, columns)
 
-    sample, squares = source.reduce(visit, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-    check_residuals(whitening, sample.n, squares)
-    return sample
+    return source.reduce(visit, operator.add)
 
 
 def _penalised_rows(fit: PenalisedRecord, source: Source) -> RowSample:
@@ -113,7 +114,6 @@ def _penalised_rows(fit: PenalisedRecord, source: Source) -> RowSample:
         return _sampled(fit, block, {"residual": residual, "std_residual": weighted.copy()}), norm
 
     sample, norm = source.reduce(visit, lambda a, b: (a[0] + b[0], math.hypot(a[1], b[1])))
-    fit.check_residuals(sample.n, norm)
     sample["std_residual"][:] /= norm / math.sqrt(fit.n) if fit.r2 < 1 and norm else math.nan
     return sample
 
@@ -124,4 +124,6 @@ def _sampled(fit: FitRecord, block: Block, columns: dict[str, Floats]) -> RowSam
         columns["weight"] = block.w
     if block.X.shape[1] == 1:
         columns["x"] = block.X @ np.ones(1)
-    return RowSample.of(block.row_numbers(), columns)
+    rows = block.row_numbers()
+    inputs = block.inputs and block.inputs.frame[rows - block.start]
+    return RowSample.of(rows, columns, inputs)

@@ -32,7 +32,7 @@ def line(data: PlotData) -> list[Panel]:
         x = data.sample["x"]
         grid = np.linspace(x.min(), x.max(), _STEPS)
         return [_curve(data, _Predictor(x, grid, grid[:, None]))]
-    values = _sampled_values(data, coding.inputs[0])
+    values = data.sample.inputs[coding.inputs[0]]
     if coding.label_columns:
         return [_levels(data, values)]
     return [_curve(data, _along(values, steps=bool(coding.levels)))]
@@ -96,24 +96,6 @@ def _intervals(data: PlotData, new: Any) -> list[tuple[str, tuple[Floats, Floats
         limits = prediction.interval(fit, new, kind, 0.95, weight)
         found.append((f"95% {kind}", (limits["low"], limits["high"])))
     return found
-
-
-def _sampled_values(data: PlotData, name: str) -> Any:
-    """Blocks hold only what a formula makes of a column, so the column is read again."""
-    import polars as pl
-
-    from betahat.sources.block import Block
-    from betahat.sources.tables import joined
-    from betahat.sources.watching import in_order
-
-    rows = data.sample.rows
-
-    def visit(block: Block) -> Any:
-        assert block.inputs is not None
-        own = rows[(rows >= block.start) & (rows < block.start + block.tally.rows)]
-        return block.inputs.frame.select(pl.col(name).gather(own - block.start))
-
-    return joined(in_order(data.source, "This plot").with_inputs().stream(visit)).to_series()
 
 
 def _along(values: Any, steps: bool) -> _Predictor:
