@@ -19,9 +19,8 @@ from betahat.estimation.sample import Sample, take_columns, take_moments
 from betahat.inference.wald import Table
 from betahat.numerics import least_squares
 from betahat.numerics.penalty import ImpreciseError
-from betahat.runtime.progress import tracked
 from betahat.sources.block import Source
-from betahat.tuning.cross_validation import cross_validate
+from betahat.tuning.cross_validation import nested_errors
 from betahat.tuning.curve import mean_and_se
 from betahat.tuning.folds import Folds
 from betahat.tuning.splits import MomentSplits
@@ -108,15 +107,8 @@ def _ols_and_errors(sample: Sample) -> tuple[FitRecord, Floats]:
 
 
 def _tuned_errors(objective: Objective, sample: Sample) -> Floats:
-    """While a fold is held out, the other folds choose λ."""
-    splits, solver, errors = sample.splits, objective.solver, []
-    assert splits is not None
-    count = len(splits.keys)
-    for k in tracked(range(count), "folds", count, lambda _: 1):
-        training = splits.without(k)
-        solution = solver.at(training.data, cross_validate(training, solver, None).lam_min)
-        errors.append(splits.score(k, solution.intercept, solution.coef))
-    return np.concatenate(errors)
+    assert sample.splits is not None
+    return nested_errors(sample.splits, objective.solver)
 
 
 def _lam_and_df(fit: FitRecord) -> tuple[float, float]:

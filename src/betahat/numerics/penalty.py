@@ -70,6 +70,12 @@ class PathSegment(NamedTuple):
         return PathSegment(np.arange(p), solutions)
 
 
+class FittedRows(NamedTuple):
+    """What a follower gives in place of coefficients, where predictions come cheaper."""
+
+    values: Floats  # (n, L), for every row of the data, those of weight 0 included
+
+
 class PathFollower(Protocol):
     """A path on one set of data, solved some values of λ at a time."""
 
@@ -77,5 +83,5 @@ class PathFollower(Protocol):
     def nbytes(self) -> int:
         """The memory that it keeps between calls."""
 
-    def advance(self, lams: Floats) -> PathSegment:
+    def advance(self, lams: Floats) -> PathSegment | FittedRows:
         """Solve at `lams`, which costs least when they go on down from the last ones."""

@@ -10,13 +10,12 @@ from betahat.numerics import ridge
 from betahat.numerics.columns import Columns
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import PathFollower, PathSegment, Penalty, Solutions
-from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION
+from betahat.numerics.ridge import followers, krylov
+from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, TUNING_CONDITION
 
 Data = Moments | Columns
 
-# A curve that only chooses λ can make do with 7 digits at the far end of its grid.
-TUNING_CONDITION = 1e9
-# Past this many rows and columns, a sparse ridge is cheaper by iteration than by decomposition.
+# Past this many rows and columns, sparse data is never decomposed.
 LARGEST_SPARSE_SPECTRUM = 4000
 _GRID_POINTS = 100
 
@@ -26,15 +25,26 @@ class Solver:
     penalty: Penalty
     tol: float = 1e-9
 
+    @property
+    def is_ridge(self) -> bool:
+        return self.penalty.l1_ratio == 0 and self.penalty.lower is None
+
     def in_closed_form(self, data: Data) -> bool:
-        if self.penalty.l1_ratio > 0 or self.penalty.lower is not None:
-            return False
-        return isinstance(data, Moments) or _kernel_is_affordable(data)
+        """Whether this is ridge, on data that is small or dense enough to decompose."""
+        if isinstance(data, Moments) or not data.sparse:
+            return self.is_ridge
+        return self.is_ridge and min(data.n, data.p) <= LARGEST_SPARSE_SPECTRUM
+
+    def iterates(self, data: Data) -> bool:
+        """Whether this is ridge, on data for which Lanczos' iteration is tried first."""
+        return self.is_ridge and isinstance(data, Columns) and krylov.suits(data, self.penalty)
 
     def path(
         self, data: Data, lams: Floats | None, condition: float = TRUSTED_CONDITION
     ) -> Solutions:
         """Solve at `lams`, or on `grid`. Raises ImpreciseError if that takes exact moments."""
+        if lams is not None and (iterated := self._iterated(data, lams)):
+            return iterated
         if self.in_closed_form(data):
             return _in_range(ridge.solve_path(data, self.penalty, lams, condition))
         from betahat.numerics import lasso
@@ -42,22 +52,37 @@ class Solver:
         lams = self.grid(data) if lams is None else lams
         return _in_range(lasso.solve_path(data, self.penalty, lams, self.tol))
 
-    def follow(self, data: Data, start: PathSegment | None = None) -> PathFollower:
-        """Begin a path that only has to choose λ, from the empty model or from `start`."""
-        if self.in_closed_form(data):
-            return _RidgeFollower(data, self.penalty)
-        from betahat.numerics import lasso
+    def follow(
+        self, data: Data, start: PathSegment | None = None, rough: bool = False
+    ) -> PathFollower:
+        """Begin a path that only has to choose λ, from the empty model or from `start`.
 
-        return lasso.LassoFollower(data, self.penalty, self.tol, TUNING_CONDITION, start)
+        A `rough` one keeps no more digits than that choice needs.
+        """
+
+        def without_iteration() -> PathFollower:
+            if self.in_closed_form(data):
+                return followers.DirectFollower(data, self.penalty, rough)
+            from betahat.numerics import lasso
+
+            return lasso.LassoFollower(data, self.penalty, self.tol, TUNING_CONDITION, start)
+
+        if isinstance(data, Columns) and self.iterates(data):
+            return followers.IterativeFollower(data, self.penalty, rough, without_iteration)
+        return without_iteration()
 
     def at(self, data: Data, lam: float) -> Solutions:
-        if self.in_closed_form(data):
-            return _in_range(ridge.solve_at(data, self.penalty, lam))
-        return self.path(data, np.array([lam]))
+        lams = np.array([lam])
+        if not self.in_closed_form(data):
+            return self.path(data, lams)
+        return self._iterated(data, lams) or _in_range(ridge.solve_at(data, self.penalty, lam))
 
     def with_df(self, data: Data, solutions: Solutions) -> Solutions:
         if not np.isnan(solutions.df).any():
             return solutions
+        if self.in_closed_form(data):
+            df = ridge.degrees_of_freedom(data, self.penalty, solutions.lams)
+            return replace(solutions, df=df)
         from betahat.numerics import lasso
 
         df = lasso.degrees_of_freedom(data, self.penalty, solutions.lams, solutions.coef)
@@ -78,21 +103,16 @@ class Solver:
             depth *= min(1.0, 10 * sd[sd > 0].min(initial=np.inf) / (sd.max(initial=0) or 1.0))
         return top * np.geomspace(1, depth, _GRID_POINTS)
 
+    def tuning_grid(self, data: Data) -> Floats:
+        if isinstance(data, Columns) and self.iterates(data):
+            return krylov.Iteration(data, self.penalty).grid()
+        return self.grid(data, TUNING_CONDITION)
 
-@dataclass(frozen=True)
-class _RidgeFollower:
-    """One decomposition serves any number of λ, so they are best given all at once."""
-
-    data: Data
-    penalty: Penalty
-
-    @property
-    def nbytes(self) -> int:
-        return self.data.cross.nbytes if isinstance(self.data, Moments) else 0
-
-    def advance(self, lams: Floats) -> PathSegment:
-        solutions = _in_range(ridge.solve_path(self.data, self.penalty, lams, TUNING_CONDITION))
-        return PathSegment(np.arange(solutions.coef.shape[1]), solutions)
+    def _iterated(self, data: Data, lams: Floats) -> Solutions | None:
+        if not (isinstance(data, Columns) and self.iterates(data)):
+            return None
+        found = krylov.Iteration(data, self.penalty).solutions(lams)
+        return found and _in_range(found)
 
 
 def is_tall(data: Data) -> bool:
@@ -106,7 +126,3 @@ def _in_range(solutions: Solutions) -> Solutions:
     if not np.isfinite(solutions.intercept).all():
         raise coefficient_overflow()
     return solutions
-
-
-def _kernel_is_affordable(columns: Columns) -> bool:
-    return not columns.sparse or columns.n <= LARGEST_SPARSE_SPECTRUM

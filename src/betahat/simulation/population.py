@@ -101,7 +101,8 @@ class Population(Displayable):
             >>> bh.ols(*bh.Population.linear(2, [3]).sample(10_000)).coef.round(1)
             array([3.])
         """
-        return self.sampler.sample(np.random.default_rng(seed), arguments.whole_number("n", n, 1))
+        sampler: Sampler = self.sampler
+        return sampler.sample(np.random.default_rng(seed), arguments.whole_number("n", n, 1))
 
     @cached_property
     def sampler(self) -> Any:

@@ -166,7 +166,7 @@ class StudyRecord:
         noiseless = replace(self.experiment, sampler=replace(self.sampler, noise_sd=0.0)).run(
             self.lams
         )
-        return noiseless.paths.mean(axis=0) - self.sampler.projection.coef
+        return np.asarray(noiseless.paths.mean(axis=0) - self.sampler.projection.coef)
 
     @cached_property
     def risk(self) -> Table:

@@ -1,45 +1,117 @@
 """The K-fold error curve, on a grid that is long enough to hold its minimum."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from betahat.array_types import Floats
-from betahat.numerics.penalty import PathFollower, PathSegment
-from betahat.numerics.solver import TUNING_CONDITION, Data, Solver, is_tall
+from betahat.numerics.penalty import FittedRows, PathFollower, PathSegment
+from betahat.numerics.solver import Data, Solver, is_tall
 from betahat.runtime.blas_threads import single_threaded_blas
 from betahat.runtime.parallel import map_watched
-from betahat.tuning.curve import Curve
-from betahat.tuning.splits import Splits
+from betahat.tuning.curve import Curve, mean_and_se
+from betahat.tuning.splits import RowSplits, Splits
 
 _THREADED_COLUMNS = 48  # with fewer, a fold is solved sooner than it is handed to a thread
 _SPARE_BYTES = 2**26
 _STILL_FALLING = 0.999  # the last step of the grid cut the error by more than this factor
 _EXTRA_POINTS = 50
 _MOST_POINTS = 300
+_FIRST_STRETCH = 40  # of an iterated ridge's grid; so much shrinkage takes only a few steps
+_STRETCH = 5
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+TrainingSets = Callable[[], Iterator[Callable[[], Data]]]
 
 
 def cross_validate(splits: Splits, solver: Solver, lams: Floats | None) -> Curve:
-    """Score `lams`, or else the solver's grid, which grows while the error falls at its end."""
-    may_grow = lams is None and is_tall(splits.data) and not solver.in_closed_form(splits.data)
-    if lams is None:
-        lams = solver.grid(splits.data, TUNING_CONDITION)
-    paths = _FoldPaths(splits, solver)
-    errors = paths.errors(lams)
-    curve = Curve.of_folds(lams, errors, splits.weights)
-    while may_grow and len(lams) < _MOST_POINTS:
-        if curve.mean[-1] >= _STILL_FALLING * curve.mean[:-1].min():
-            break
-        more = lams[-1] * (lams[-1] / lams[-2]) ** np.arange(1, _EXTRA_POINTS + 1)
-        lams, errors = np.append(lams, more), np.hstack((errors, paths.errors(more)))
-        curve = Curve.of_folds(lams, errors, splits.weights)
-    return curve
+    """Score `lams`, or else as much of the solver's grid as the error curve needs."""
+    search = _Search(splits.data, splits.weights, solver, lams)
+    paths = _FoldPaths(splits, splits.deferred_training_sets, solver, rough=lams is None)
+    while len(search.pending):
+        search.record(paths.each_fold(search.pending, search.is_last))
+    return search.curve
 
 
 def fold_errors(splits: Splits, solver: Solver, lams: Floats) -> Floats:
     """Return (K, L): the weighted mean squared error on each test set, at each λ."""
-    return _FoldPaths(splits, solver).errors(lams, last=True)
+    paths = _FoldPaths(splits, splits.deferred_training_sets, solver, rough=False)
+    return paths.each_fold(lams, last=True)
+
+
+def nested_errors(splits: Splits, solver: Solver) -> Floats:
+    """Return each fold's error from the fit to the other folds, at the λ that those choose.
+
+    The training set without folds i and j serves the choices of both, so its path is solved once.
+    """
+    count, weights = len(splits.keys), splits.weights
+    pairs = list(itertools.combinations(range(count), 2))
+    paths = _FoldPaths(splits, splits.deferred_sets_without_pairs, solver, rough=True)
+
+    def for_each_fold(work: Callable[[int, Data], Result]) -> list[Result]:
+        folds = enumerate(splits.deferred_training_sets())
+        return _map(solver, lambda fold: work(fold[0], fold[1]()), folds)
+
+    def error(k: int, training: Data) -> float:
+        fit = solver.at(training, searches[k].curve.lam_min)
+        return float(splits.score(k, fit.intercept, fit.coef)[0])
+
+    searches = for_each_fold(lambda k, data: _Search(data, np.delete(weights, k), solver, None))
+    while going := [k for k in range(count) if len(searches[k].pending)]:
+        # Fold i's search scores the pair's fits on fold j, and fold j's on fold i.
+        wanted = [{j: searches[i].pending, i: searches[j].pending} for i, j in pairs]
+        last = all(searches[k].is_last for k in going)
+        found = dict(zip(pairs, paths.errors(wanted, last), strict=True))
+        for k in going:
+            others = (j for j in range(count) if j != k)
+            searches[k].record(np.array([found[min(j, k), max(j, k)][j] for j in others]))
+    return np.array(for_each_fold(error))
+
+
+class _Search:
+    """One error curve in the making. `pending` holds the λ to score next, or none at the end."""
+
+    def __init__(self, data: Data, weights: Floats, solver: Solver, lams: Floats | None) -> None:
+        self._weights, self._errors = weights, np.empty((len(weights), 0))
+        self._may_stop = lams is None and solver.iterates(data)
+        self._may_grow = lams is None and is_tall(data) and not solver.in_closed_form(data)
+        self._grid = solver.tuning_grid(data) if lams is None else lams
+        self.pending = self._grid[:_FIRST_STRETCH] if self._may_stop else self._grid
+
+    @property
+    def curve(self) -> Curve:
+        return Curve.of_folds(self._grid[: self._errors.shape[1]], self._errors, self._weights)
+
+    @property
+    def is_last(self) -> bool:
+        """Whether no λ can follow those that are pending."""
+        return not (self._may_stop or self._may_grow)
+
+    def record(self, errors: Floats) -> None:
+        """Take the (K, L) errors at the pending λ, and decide which to score next."""
+        self._errors = np.hstack((self._errors, errors))
+        grid, mean = self._grid, self.curve.mean
+        self.pending = grid[:0]
+        if self._may_stop:
+            if not self._has_risen(mean):
+                self.pending = grid[len(mean) : len(mean) + _STRETCH]
+        elif self._may_grow and len(grid) < _MOST_POINTS and _is_still_falling(mean):
+            self.pending = grid[-1] * (grid[-1] / grid[-2]) ** np.arange(1, _EXTRA_POINTS + 1)
+            self._grid = np.append(grid, self.pending)
+
+    def _has_risen(self, mean: Floats) -> bool:
+        """Whether the error has climbed for a whole stretch, to clearly above its least."""
+        rise = self._errors[:, [-1]] - self._errors[:, [mean.argmin()]]
+        size, se = mean_and_se(rise, self._weights)
+        climbing = (np.diff(mean[-_STRETCH - 1 :]) > 0).all()
+        return bool(climbing and size[0] > max(3 * se[0], 0.01 * mean.min()))
+
+
+def _is_still_falling(mean: Floats) -> bool:
+    return bool(mean[-1] < _STILL_FALLING * mean[:-1].min())
 
 
 class _FoldPaths:
@@ -49,34 +121,58 @@ class _FoldPaths:
     again from its last solutions.
     """
 
-    def __init__(self, splits: Splits, solver: Solver) -> None:
-        self._splits, self._solver = splits, solver
-        self._share = (2 * splits.nbytes + _SPARE_BYTES) // len(splits.keys)
+    def __init__(self, splits: Splits, sets: TrainingSets, solver: Solver, rough: bool) -> None:
+        self._splits, self._sets, self._solver, self._rough = splits, sets, solver, rough
         self._followers: dict[int, PathFollower] = {}
         self._starts: dict[int, PathSegment] = {}
 
-    @single_threaded_blas()
-    def errors(self, lams: Floats, last: bool = False) -> Floats:
-        """Return each test set's errors at `lams`. After the `last` call, nothing is kept."""
-        splits, count = self._splits, len(self._splits.keys)
+    def each_fold(self, lams: Floats, last: bool) -> Floats:
+        """Return (K, L): the errors of training set k on test set k."""
+        found = self.errors([{k: lams} for k in range(len(self._splits.keys))], last)
+        return np.array([errors[k] for k, errors in enumerate(found)])
 
-        def held_out(fold: tuple[int, Callable[[], Data] | None]) -> Floats:
-            k, training_set = fold
-            follower = self._followers.pop(k, None)
+    def errors(self, wanted: Sequence[Mapping[int, Floats]], last: bool) -> list[dict[int, Floats]]:
+        """Score each training set on some test sets, at the λ that are wanted for each of those.
+
+        After the `last` call, nothing is kept.
+        """
+        share = (2 * self._splits.nbytes + _SPARE_BYTES) // len(wanted)
+
+        def held_out(item: tuple[int, Callable[[], Data] | None]) -> dict[int, Floats]:
+            at, training_set = item
+            tests = {k: lams for k, lams in wanted[at].items() if len(lams)}
+            if not tests:
+                return {}
+            follower = self._followers.pop(at, None)
             if follower is None:
                 assert training_set is not None
-                follower = self._solver.follow(training_set(), self._starts.pop(k, None))
-            segment = follower.advance(lams)
-            if not last and follower.nbytes <= self._share:
-                self._followers[k] = follower
-            elif not last:
-                self._starts[k] = segment.ending()
-            found = segment.solutions
-            return splits.score(k, found.intercept, found.coef, segment.columns)
+                start = self._starts.pop(at, None)
+                follower = self._solver.follow(training_set(), start, self._rough)
+            found = follower.advance(np.concatenate(list(tests.values())))
+            if not last and follower.nbytes <= share:
+                self._followers[at] = follower
+            elif not last and isinstance(found, PathSegment):
+                self._starts[at] = found.ending()
+            errors, first = {}, 0
+            for k, lams in tests.items():
+                errors[k] = self._score(k, found, slice(first, first + len(lams)))
+                first += len(lams)
+            return errors
 
-        all_kept = len(self._followers) == count
-        training_sets = (
-            itertools.repeat(None, count) if all_kept else splits.deferred_training_sets()
-        )
-        each = map_watched if len(self._solver.penalty.factor) >= _THREADED_COLUMNS else map
-        return np.array(list(each(held_out, enumerate(training_sets))))
+        all_kept = len(self._followers) == len(wanted)
+        training_sets = itertools.repeat(None, len(wanted)) if all_kept else self._sets()
+        return _map(self._solver, held_out, enumerate(training_sets))
+
+    def _score(self, k: int, found: PathSegment | FittedRows, span: slice) -> Floats:
+        if isinstance(found, FittedRows):
+            assert isinstance(self._splits, RowSplits)
+            return self._splits.score_fitted(k, found.values[self._splits.tests[k], span])
+        fits = found.solutions
+        return self._splits.score(k, fits.intercept[span], fits.coef[span], found.columns)
+
+
+@single_threaded_blas()
+def _map(solver: Solver, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    if len(solver.penalty.factor) < _THREADED_COLUMNS:
+        return list(map(work, items))
+    return map_watched(work, items)

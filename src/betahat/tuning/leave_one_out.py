@@ -149,9 +149,11 @@ def _refit_wide(spectrum: RowSpectrum, lams: Floats, rows: Ints) -> Floats:
     Y, residuals = (np.atleast_2d(problem.y) / problem.root_w).T, []
     for i in rows:
         kept = np.arange(len(Y)) != i
-        others = wide.WideProblem.of(problem.columns.reweighted(problem.w * kept), scaling)
+        w = np.zeros(len(problem.columns.y))
+        w[problem.rows] = problem.w * kept
+        others = wide.WideProblem.of(problem.columns.reweighted(w), scaling)
         stack = Stack.of_rows(wide.by_singular_values(others), Y[kept], scaling.intercept)
-        x = dense(problem.columns.X[[i]])[0]
+        x = dense(problem.X[[i]])[0]
         residuals.append(_residuals_at(stack, lams / problem.w[kept].sum(), x, Y[i]))
     return np.array(residuals)
 

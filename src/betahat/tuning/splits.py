@@ -4,6 +4,7 @@ Each test set is a fold, and its training set is all the other folds, unless `tr
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.numerics import least_squares
 from betahat.numerics.columns import Columns
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import Moments, no_rows
 from betahat.runtime.caching import cached_property
 
 _CANCELLED = 1e-7  # a sum of squares this small beside its terms has lost too many digits
@@ -64,16 +65,24 @@ class MomentSplits:
         trains = self.trains and [train.take(columns) for train in self.trains]
         return MomentSplits(self.keys, parts, trains, self.whole and self.whole.take(columns))
 
-    def without(self, k: int) -> "MomentSplits":
-        """Return the other folds, as splits of fold k's training set."""
-        return MomentSplits(_omit(self.keys, k), _omit(self.parts, k))
-
     def training_sets(self) -> Iterator[Moments]:
         """Sum the other folds by halves. Subtracting from the total would lose digits."""
         return iter(self.trains) if self.trains else _all_but_each(self.parts, None)
 
     def deferred_training_sets(self) -> Iterator[Callable[[], Moments]]:
         return (functools.partial(_total, [training]) for training in self.training_sets())
+
+    def deferred_sets_without_pairs(self) -> Iterator[Callable[[], Moments]]:
+        """Yield the sum of all the folds but i and j, for each i < j in order."""
+        parts, nothing = self.parts, no_rows(self.parts[0].width)
+        after = list(itertools.accumulate(parts[:1:-1], initial=nothing))[::-1]
+        before_i = nothing
+        for i, part in enumerate(parts[:-1]):
+            before_j = before_i
+            for j in range(i + 1, len(parts)):
+                yield functools.partial(operator.add, before_j, after[j - 1])
+                before_j = before_j + parts[j]
+            before_i = before_i + part
 
     def score(self, k: int, intercept: Floats, coef: Floats, columns: Ints | None = None) -> Floats:
         """Return test set k's mean squared error for each row of `coef`, which is of `columns`."""
@@ -92,10 +101,6 @@ class MomentSplits:
         offset = mean[-1] - intercept - coef @ mean[:-1]
         errors: Floats = np.maximum(spread, 0.0) / weight + offset**2
         return errors
-
-
-def _omit(items: Sequence[Any], k: int) -> list[Any]:
-    return [*items[:k], *items[k + 1 :]]
 
 
 def _total(parts: Sequence[Moments]) -> Moments:
@@ -128,10 +133,6 @@ class RowSplits:
     def nbytes(self) -> int:
         return self.data.nbytes
 
-    def without(self, k: int) -> "RowSplits":
-        """Return the other folds, as splits of fold k's training set."""
-        return RowSplits(self.training_set(k), _omit(self.keys, k), _omit(self.tests, k))
-
     def training_set(self, k: int) -> Columns:
         weights = self._row_weights.copy()
         if self.trains is None:
@@ -147,15 +148,31 @@ class RowSplits:
         """Leave each one's pass over X to the thread that needs it."""
         return (functools.partial(self.training_set, k) for k in range(len(self.tests)))
 
+    def deferred_sets_without_pairs(self) -> Iterator[Callable[[], Columns]]:
+        """Yield the rows of all the folds but i and j, for each i < j in order."""
+
+        def without(pair: tuple[Ints, Ints]) -> Columns:
+            weights = self._row_weights.copy()
+            weights[np.concatenate(pair)] = 0.0
+            return self.data.reweighted(weights)
+
+        return (functools.partial(without, pair) for pair in itertools.combinations(self.tests, 2))
+
     def score(self, k: int, intercept: Floats, coef: Floats, columns: Ints | None = None) -> Floats:
         """Return test set k's mean squared error for each row of `coef`, which is of `columns`."""
         rows = self.tests[k]
+        is_whole = columns is None or np.array_equal(columns, np.arange(self.data.p))
         if self.data.sparse:
-            X = self._sparse_tests[k] if columns is None else self._sparse_tests[k][:, columns]
+            X = self._sparse_tests[k] if is_whole else self._sparse_tests[k][:, columns]
         else:
-            X = self.data.X[rows] if columns is None else self.data.X[np.ix_(rows, columns)]
-        residuals = X @ coef.T
-        residuals += intercept
+            X = self.data.X[rows] if is_whole else self.data.X[np.ix_(rows, columns)]
+        fitted = X @ coef.T
+        fitted += intercept
+        return self.score_fitted(k, fitted)
+
+    def score_fitted(self, k: int, fitted: Floats) -> Floats:
+        """Return the mean squared error of each column of test set k's fits, overwriting them."""
+        rows, residuals = self.tests[k], fitted
         residuals -= self.data.y[rows, None]
         residuals *= residuals
         w = self._row_weights[rows]

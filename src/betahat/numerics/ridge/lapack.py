@@ -5,13 +5,41 @@ Threads can then run them side by side, and Ctrl-C need not wait for them.
 
 import ctypes
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 from numba.extending import get_cython_function_address
 
 from betahat.array_types import Floats
+
+_BLOCK = 32  # the work space of a blocked routine, in columns
+
+
+class Reflections(NamedTuple):
+    """An orthogonal matrix as LAPACK stores it."""
+
+    vectors: Floats
+    factors: Floats
+
+
+def tridiagonalise(A: Floats) -> tuple[Reflections, Floats, Floats]:
+    """Return Q and the two diagonals of T with A = QTQᵀ. The symmetric A is overwritten."""
+    A, n = np.require(A, np.float64, "CW"), len(A)
+    diagonal, beside, factors, work = np.empty(n), np.empty(n), np.empty(n), np.empty(n * _BLOCK)
+    _call("dsytrd", "L", n, A, n, diagonal, beside, factors, work, len(work))
+    return Reflections(A, factors), diagonal, beside[:-1]
+
+
+def reflect(Q: Reflections, rows: Floats, transpose: bool) -> Floats:
+    """Return Q, or Qᵀ, times each of the rows, which are overwritten."""
+    rows = np.require(rows, np.float64, "CW")
+    count, n = rows.shape
+    # Without work space LAPACK applies the reflections one by one, which suits a single row.
+    work = np.empty(1 if count == 1 else (count + 5 * _BLOCK) * _BLOCK)
+    way = "T" if transpose else "N"
+    _call("dormtr", "L", "L", way, n, count, Q.vectors, n, Q.factors, rows, n, work, len(work))
+    return rows
 
 
 def jacobi_svd(A: Floats) -> tuple[Floats, Floats, Floats] | None:

@@ -9,9 +9,17 @@ from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.ridge import tall, wide
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Spectrum
 from betahat.numerics.ridge.svd import CHEAP_SVD
+from betahat.numerics.ridge.tridiagonal import Householder
 
 _SPARSE_CONDITION = 1e8
 _CHEAP_ELIMINATION = 150
+
+
+def smaller_side(data: Moments | Columns) -> Moments | Columns:
+    """Return the moments of sparse columns that are fewer than their rows, and else the data."""
+    if isinstance(data, Columns) and data.sparse and data.n > data.p > CHEAP_SVD:
+        return data.moments(np.arange(data.p), exact=True)
+    return data
 
 
 def spectrum_of(
@@ -24,6 +32,7 @@ def spectrum_of(
 
     Raises ImpreciseError when that takes exact moments and these are not.
     """
+    data = smaller_side(data)
     if isinstance(data, Moments):
         rough = tall.by_eigenvalues(data, penalty)
         if rough is not None and _reaches(rough, smallest, condition):
@@ -56,13 +65,29 @@ def solve_path(
 
 def solve_at(data: Moments | Columns, penalty: Penalty, lam: float) -> Solutions:
     """Solve at one λ by Cholesky factorisation, at a tenth of the cost of a spectrum."""
-    lams = np.array([lam])
+    data, lams = smaller_side(data), np.array([lam])
     if isinstance(data, Moments):
         solved = tall.by_cholesky(data, penalty, lam)
         return solved or tall.by_singular_values(data, penalty).solutions(lams)
     problem = wide.WideProblem.of(data, penalty)
     solved = wide.by_cholesky(problem, lam)
     return solved or _wide_spectrum(problem, lam, TRUSTED_CONDITION).solutions(lams)
+
+
+def degrees_of_freedom(data: Moments | Columns, penalty: Penalty, lams: Floats) -> Floats:
+    """Return the trace of the hat matrix at each λ > 0, for fits that were found without it."""
+    if len(lams) == 1:
+        return solve_at(data, penalty, float(lams[0])).df
+    data = smaller_side(data)
+    if isinstance(data, Columns):
+        problem = wide.WideProblem.of(data, penalty)
+        gram, free = problem.kernel, problem.Q.shape[1] - penalty.intercept
+    elif system := tall.NormalEquations.of(data, penalty):
+        gram, free = system.gram, len(system.link)
+    else:
+        return solve_path(data, penalty, lams).df
+    d = np.maximum(Householder(gram).eigenvalues(), 0.0)
+    return np.asarray(free + (d / (d + lams[:, None])).sum(axis=1))
 
 
 def _wide_spectrum(problem: wide.WideProblem, smallest: float | None, condition: float) -> Spectrum:
@@ -76,6 +101,9 @@ def _wide_spectrum(problem: wide.WideProblem, smallest: float | None, condition:
 
 
 def _reaches(rough: Spectrum, smallest: float | None, condition: float) -> bool:
+    is_tuning_grid = smallest is None and condition > TRUSTED_CONDITION
+    if is_tuning_grid and not rough.scaling.graded and rough.is_idle_below_floor(condition):
+        return True
     if rough.scaling.graded or len(rough.d) <= CHEAP_SVD:
         return rough.floor() <= (smallest or 0.0)
     return smallest is None or rough.floor(condition) <= smallest * (1 + 1e-9)

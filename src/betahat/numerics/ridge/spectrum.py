@@ -11,7 +11,12 @@ from betahat.numerics.ridge.svd import BAND_SPREAD
 
 # A float64 Gram matrix keeps 11 digits while κ(G + λI) is below this.
 TRUSTED_CONDITION = 1e5
-_GRID_POINTS = 100
+# A curve that only chooses λ can make do with 7 digits at the far end of the user's grid,
+TUNING_CONDITION = 1e9
+# and with 4 at the far end of an automatic one.
+CHOOSING_CONDITION = 1e12
+GRID_POINTS = 100
+_NULL = 1e-14  # beside the largest, a float64 Gram matrix's eigenvalue this small is rounding error
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,8 @@ class Scaling:
 
     def solutions(self, lams: Floats, scaled: Floats, unexplained: Floats, df: Floats) -> Solutions:
         """Return to original units from the coefficients of z and the shares RSS/TSS."""
-        coef = scaled * (self.multiplier * self.y_size) + 0.0
+        coef = scaled * (self.multiplier * self.y_size)
+        coef += 0.0  # turns −0 into 0
         r2 = 1 - unexplained if self.y_size else np.full(len(lams), np.nan)
         sure = np.ones(len(lams), np.bool_)
         intercept = self.y_centre - coef @ self.centre
@@ -86,9 +92,13 @@ class Spectrum(ABC):
     def solutions(self, lams: Floats) -> Solutions:
         """Return the fits at these λ."""
 
+    @abstractmethod
+    def response_products(self, directions: Bools) -> float:
+        """Return the norm of Zᵀy within these directions of `d`."""
+
     def above_rounding(self) -> Floats:
         """Return the eigenvalues that are more than the rounding errors of the input."""
-        return self.d[self.d > 0]
+        return self.d[self.d > (_NULL * self.d.max(initial=0) if self.rough else 0.0)]
 
     def floor(self, condition: float = TRUSTED_CONDITION) -> float:
         """Return the smallest λ that keeps κ(G + λI) within `condition`; 0 for an SVD."""
@@ -98,13 +108,21 @@ class Spectrum(ABC):
         top = max(self.d.max(), self.scaling.largest * self.scaling.largest)
         return max(float(top / condition - self.d.min()), 0.0)
 
+    def is_idle_below_floor(self, condition: float) -> bool:
+        """Whether the directions that set the floor are null, so that a smaller λ adds nothing.
+
+        A real direction, however slight, shows in its product with the response.
+        """
+        low = self.d < self.d.max(initial=0) / condition
+        return self.response_products(low) <= 1e-12 * self.scaling.largest
+
     def grid(self, condition: float) -> Floats:
         """Return values of λ from full shrinkage down to none, or to the floor."""
         d = self.above_rounding()
         if not len(d):
-            return np.geomspace(1e3, 1e-5, _GRID_POINTS)
+            return np.geomspace(1e3, 1e-5, GRID_POINTS)
         smallest = max(1e-5 * d.min(), self.floor(condition), np.finfo(float).tiny)
-        return np.geomspace(min(1e3 * float(d.max()), 1e308), smallest, _GRID_POINTS)
+        return np.geomspace(min(1e3 * float(d.max()), 1e308), smallest, GRID_POINTS)
 
 
 def reciprocal(values: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.array_types import Floats, Ints
+from betahat.array_types import Bools, Floats
 from betahat.matrices import Mixed
 from betahat.numerics import least_squares
 from betahat.numerics.double_double import sum_rows
@@ -36,11 +36,14 @@ class ColumnSpectrum(Spectrum):
         free = np.ones((len(lams), self.free))
         return np.hstack((free, reciprocal(self.d + lams[:, None])))
 
+    def response_products(self, directions: Bools) -> float:
+        return float(np.linalg.norm(self.c[self.free :][directions]))
+
     def above_rounding(self) -> Floats:
         scaling = self.scaling
         sizes = np.hypot(scaling.size, scaling.centre * scaling.multiplier)
         noise = ALIASED * (sizes @ np.abs(self.V[:, len(self.c) - len(self.d) :]))
-        return np.extract(np.sqrt(self.d) > noise, self.d)
+        return np.intersect1d(self.d[np.sqrt(self.d) > noise], super().above_rounding())
 
     def scores(self, X: Floats | Mixed) -> Floats:
         """Return ZV for these rows."""
@@ -60,24 +63,57 @@ class ColumnSpectrum(Spectrum):
         return self.scaling.solutions(lams, along @ self.V.T, unexplained, kept.sum(axis=1))
 
 
+@dataclass(frozen=True)
+class NormalEquations:
+    """The float64 normal equations of the penalised columns, the free ones projected out."""
+
+    scaling: Scaling
+    gram: Floats
+    products: Floats  # with the response
+    free_V: Floats  # directions of the free columns, whose scores are orthonormal
+    link: Floats  # the products of those scores with the penalised columns, then the response
+
+    @classmethod
+    def of(cls, moments: Moments, penalty: Penalty) -> "NormalEquations | None":
+        """Return None if the free columns are too collinear for float64."""
+        scaling = Scaling.of(moments.mean, moments.sd, penalty)
+        scaled = moments.scaled(penalty.intercept)
+        to_z = _to_z(scaling, scaled.unit, scaled.weight)
+        G = scaled.gram[0]
+        G *= to_z
+        G *= to_z[:, None]
+        free, rest = np.flatnonzero(scaling.free), np.flatnonzero(np.append(scaling.shrunk, True))
+        free_V, link = np.empty((0, 0)), np.empty((0, len(rest)))
+        schur = G if len(rest) == len(G) else G[rest].take(rest, axis=1)
+        if len(free):
+            free_d, free_V = np.linalg.eigh(G[np.ix_(free, free)])
+            if free_d[0] * TRUSTED_CONDITION < free_d[-1]:
+                return None
+            free_V = free_V / np.sqrt(free_d)
+            link = free_V.T @ G[np.ix_(free, rest)]
+            schur = schur - link.T @ link
+            if (schur.diagonal() * TRUSTED_CONDITION < G[rest, rest])[:-1].any():
+                return None
+        return cls(scaling, schur[:-1, :-1], schur[-1, :-1].copy(), free_V, link)
+
+    def with_free(self, coef: Floats) -> Floats:
+        """Return (L, p) coefficients of z, from those of the penalised columns."""
+        whole = np.zeros((len(coef), len(self.scaling.centre)))
+        whole[:, self.scaling.shrunk] = coef
+        left_to_free = self.link[:, -1] - coef @ self.link[:, :-1].T
+        whole[:, self.scaling.free] = left_to_free @ self.free_V.T
+        return whole
+
+
 def by_eigenvalues(moments: Moments, penalty: Penalty) -> ColumnSpectrum | None:
     """Decompose the float64 Gram matrix; None if the free columns are too collinear for that."""
-    scaling = Scaling.of(moments.mean, moments.sd, penalty)
-    scaled = moments.scaled(penalty.intercept)
-    to_z = _to_z(scaling, scaled.unit, scaled.weight)
-    G = scaled.gram[0] * to_z * to_z[:, None]
-    free, rest = np.flatnonzero(scaling.free), np.flatnonzero(scaling.shrunk)
-    free_d, free_V = np.linalg.eigh(G[np.ix_(free, free)])
-    if len(free) and free_d[0] * TRUSTED_CONDITION < free_d[-1]:
+    system = NormalEquations.of(moments, penalty)
+    if system is None:
         return None
-    free_V = free_V / np.sqrt(free_d)
-    link = free_V.T @ G[np.ix_(free, rest)]
-    schur = G[np.ix_(rest, rest)] - link.T @ link
-    if (schur.diagonal() * TRUSTED_CONDITION < G[rest, rest]).any():
-        return None
-    d, rest_V = interruptible(len(schur), np.linalg.eigh, schur)
-    V = _directions(scaling, free_V, link, rest, rest_V)
-    return ColumnSpectrum(scaling, np.maximum(d, 0.0), True, V, G[-1, :-1] @ V)
+    d, rest_V = interruptible(len(system.gram), np.linalg.eigh, system.gram)
+    V = _directions(system.scaling, system.free_V, system.link[:, :-1], rest_V)
+    c = np.concatenate((system.link[:, -1], system.products @ rest_V))
+    return ColumnSpectrum(system.scaling, np.maximum(d, 0.0), True, V, c)
 
 
 def by_singular_values(moments: Moments, penalty: Penalty) -> ColumnSpectrum:
@@ -109,7 +145,7 @@ def of_exact_moments(moments: Moments, scaling: Scaling, y_size: Floats) -> Colu
     free_U, free_s, free_V = column_space(R[:, free])
     others = complement(free_U)
     U, s, rest_V = graded_svd(others.T @ R[:, rest], scaling.size[rest])
-    V = _directions(scaling, free_V / free_s, free_U.T @ R[:, rest], rest, rest_V)
+    V = _directions(scaling, free_V / free_s, free_U.T @ R[:, rest], rest_V)
     c = np.hstack((effects @ free_U, s * (effects @ others @ U)))
     return ColumnSpectrum(scaling, s**2, False, V, c)
 
@@ -155,11 +191,9 @@ def _to_z(scaling: Scaling, unit: Floats, weight: float) -> Floats:
     return multiplier * unit / math.sqrt(weight)
 
 
-def _directions(
-    scaling: Scaling, free_V: Floats, link: Floats, rest: Ints, rest_V: Floats
-) -> Floats:
+def _directions(scaling: Scaling, free_V: Floats, link: Floats, rest_V: Floats) -> Floats:
     """A step along penalised columns takes with it the free ones that cancel its overlap."""
     V = np.zeros((len(scaling.centre), free_V.shape[1] + rest_V.shape[1]))
     V[scaling.free] = np.hstack((free_V, -free_V @ (link @ rest_V)))
-    V[rest, free_V.shape[1] :] = rest_V
+    V[scaling.shrunk, free_V.shape[1] :] = rest_V
     return V

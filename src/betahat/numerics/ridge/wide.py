@@ -3,9 +3,10 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 from scipy.linalg import lapack
 
 from betahat.array_types import Bools, Floats, Ints
@@ -27,7 +28,9 @@ _MILD_OFFSET = 3.0
 class WideProblem:
     """The rows of positive weight, each times √(w/Σw), with the free columns set apart."""
 
-    columns: Columns  # with weights that are positive and sum to 1
+    columns: Columns
+    rows: Ints  # those of positive weight
+    w: Floats  # their weights, which sum to 1
     scaling: Scaling
     y: Floats  # centred, scaled and weighted; it may have a leading axis of responses
     multiplier: Floats  # the scaling's for the columns that the kernel holds, and else 0
@@ -37,10 +40,9 @@ class WideProblem:
         """In place of the penalty, the scaling of more rows keeps that one's penalty."""
         w = np.ones(len(columns.y)) if columns.weights is None else columns.weights
         present = np.flatnonzero(w)
-        X = columns.X if len(present) == len(w) else columns.X[present]
         y, w = columns.y[present], w[present] / w.sum()
         y_mean = y[0] + w @ (y - y[0])
-        y_sd = float(np.hypot.reduce(np.sqrt(w) * (y - y_mean)))
+        y_sd = float(scipy.linalg.norm(np.sqrt(w) * (y - y_mean), check_finite=False))
         mean = np.append(columns.mean, y_mean)
         sd = np.append(columns.sd, y_sd if y_sd > CONSTANT * abs(y_mean) else 0.0)
         if isinstance(penalty, Scaling):
@@ -48,13 +50,12 @@ class WideProblem:
         else:
             scaling = Scaling.of(mean, sd, penalty)
         scaled_y = np.sqrt(w) * (y - scaling.y_centre) / (scaling.y_size or np.inf)
-        columns = replace(columns, X=X, y=y, weights=w)
-        return cls(columns, scaling, scaled_y, scaling.multiplier * scaling.penalised)
+        return cls(columns, present, w, scaling, scaled_y, scaling.multiplier * scaling.penalised)
 
-    @property
-    def w(self) -> Floats:
-        assert self.columns.weights is not None
-        return self.columns.weights
+    @cached_property
+    def X(self) -> Any:
+        X = self.columns.X
+        return X if len(self.rows) == X.shape[0] else X[self.rows]
 
     @cached_property
     def root_w(self) -> Floats:
@@ -64,6 +65,8 @@ class WideProblem:
     def free(self) -> tuple[Floats, Floats, Floats]:
         """The SVD of the free columns."""
         free = np.flatnonzero(self.scaling.free)
+        if not len(free):
+            return column_space(np.empty((len(self.w), 0)))
         return column_space(self._centred(free) * self.scaling.multiplier[free])
 
     @cached_property
@@ -75,13 +78,38 @@ class WideProblem:
     @cached_property
     def kernel(self) -> Floats:
         """ZZᵀ of the penalised columns, projected away from Q."""
-        K = self._sparse_product() if self.columns.sparse else self._dense_product()
+        return self.kernel_from(self.row_products(self.X))
+
+    def row_products(self, X: Any) -> Floats:
+        """Return the products of any rows, scaled as the kernel's are but not yet centred."""
+        return self._sparse_product(X) if self.columns.sparse else self._dense_product(X)
+
+    def kernel_from(self, K: Floats) -> Floats:
+        """Turn the products of this problem's rows into its kernel, in place."""
         K *= self.root_w
         K *= self.root_w[:, None]
         KQ = K @ self.Q
         KQ -= self.Q @ (self.Q.T @ KQ) / 2
         K -= np.hstack((KQ, self.Q)) @ np.hstack((self.Q, KQ)).T
         return K
+
+    def projected(self, vectors: Floats) -> Floats:
+        """Take from a vector, or from each row of a matrix, its part in Q. It is overwritten."""
+        vectors -= np.dot(vectors @ self.Q, self.Q.T)
+        return vectors
+
+    def sparse_columns(self) -> Any:
+        """Return a sparse matrix that is Z once it is `projected`."""
+        from scipy import sparse
+
+        X, offset = self.X, np.flatnonzero(self._offset)
+        values = X.data * np.repeat(self.multiplier * ~self._offset, np.diff(X.indptr))
+        values *= self.root_w[X.indices]
+        Z = sparse.csc_array((values, X.indices, X.indptr), X.shape)
+        if len(offset):  # these have hardly any zeros to lose
+            places = sparse.eye_array(X.shape[1], format="csr")[offset]
+            Z = Z + sparse.csc_array(self.dense_columns(offset)) @ places
+        return Z
 
     def dense_columns(self, columns: Ints) -> Floats:
         """Return these columns of Z."""
@@ -95,22 +123,21 @@ class WideProblem:
 
     def times_columns(self, dual: Floats) -> Floats:
         """Return dual·Z, for (L, n) vectors that are orthogonal to Q."""
-        products: Floats = np.ascontiguousarray((dual * self.root_w) @ self.columns.X)
+        products: Floats = np.ascontiguousarray((dual * self.root_w) @ self.X)
         for some in self._offset_tiles():
             products[:, some] = dual @ self._centred(some)
         products *= self.multiplier
         return products
 
-    def finished(self, lams: Floats, coef: Floats, residuals: Floats, df: Floats) -> Solutions:
+    def finished(self, lams: Floats, coef: Floats, unexplained: Floats, df: Floats) -> Solutions:
         """Fit the free columns to what the penalised ones leave."""
         U, s, V = self.free
         if len(s):
             coef[:, self.scaling.free] = ((self.y @ U - coef @ self.times_columns(U.T).T) / s) @ V.T
-        unexplained = np.einsum("ij,ij->i", residuals, residuals)
         return self.scaling.solutions(lams, coef, unexplained, df + len(s))
 
     def _centred(self, columns: Ints) -> Floats:
-        centred = dense(self.columns.take(columns)) - self.scaling.centre[columns]
+        centred = dense(self.columns.take(columns))[self.rows] - self.scaling.centre[columns]
         centred *= self.root_w[:, None]
         return centred
 
@@ -124,8 +151,7 @@ class WideProblem:
         offset = np.flatnonzero(self._offset)
         return [offset[at : at + _TILE_COLUMNS] for at in range(0, len(offset), _TILE_COLUMNS)]
 
-    def _dense_product(self) -> Floats:
-        X = self.columns.X
+    def _dense_product(self, X: Floats) -> Floats:
         n, p = X.shape
         mild = not self._offset.any()
         if mild and (self.multiplier == 1).all():
@@ -141,13 +167,13 @@ class WideProblem:
         spans = [slice(at, at + width) for at in range(0, p, width)]
         return map_reduce(product_of, operator.iadd, spans)
 
-    def _sparse_product(self) -> Floats:
-        scaled = self.columns.X.multiply(self.multiplier * ~self._offset).tocsr()
+    def _sparse_product(self, X: Any) -> Floats:
+        scaled = X.multiply(self.multiplier * ~self._offset).tocsr()
         across = scaled.T.tocsr()
-        spans = [slice(at, at + 256) for at in range(0, len(self.w), 256)]
+        spans = [slice(at, at + 256) for at in range(0, X.shape[0], 256)]
         K = np.vstack(list(map_in_order(lambda span: (scaled[span] @ across).toarray(), spans)))
         for some in self._offset_tiles():
-            tile = self._centred(some) / self.root_w[:, None] * self.multiplier[some]
+            tile = (dense(X[:, some]) - self.scaling.centre[some]) * self.multiplier[some]
             K += tile @ tile.T
         return K
 
@@ -163,6 +189,10 @@ class RowSpectrum(Spectrum):
     U: Floats
     to_coef: Callable[[Floats], Floats]  # from (L, r) coordinates in U to the coefficients of Z
 
+    def response_products(self, directions: Bools) -> float:
+        U = self.U[:, directions]
+        return float(np.linalg.norm(self.problem.times_columns((self.problem.y @ U @ U.T)[None])))
+
     def left_over(self, lams: Floats) -> Floats:
         """Return (L, r): the share λ/(d + λ) of each direction that stays in the residual."""
         total = self.d + lams[:, None]
@@ -172,7 +202,9 @@ class RowSpectrum(Spectrum):
         z = self.problem.y @ self.U
         left = self.left_over(lams)
         coef = self.to_coef(z * reciprocal(self.d + lams[:, None]))
-        return self.problem.finished(lams, coef, left * z, (1 - left).sum(axis=1))
+        return self.problem.finished(
+            lams, coef, np.sum((left * z) ** 2, axis=1), (1 - left).sum(axis=1)
+        )
 
 
 def by_eigenvalues(problem: WideProblem) -> RowSpectrum:
@@ -258,7 +290,9 @@ def by_cholesky(problem: WideProblem, lam: float) -> Solutions | None:
     if norm * min(trace, 1 / (lam or 1e-300)) > TRUSTED_CONDITION * len(K) ** 0.5:
         return None
     dual = ((inverse @ (problem.y - Q @ (problem.y @ Q))) @ inverse)[None]
-    dual -= (dual @ Q) @ Q.T
+    problem.projected(dual)
     df = len(K) - Q.shape[1] - lam * (trace - Q.shape[1] / (filler + lam))
     coef = problem.times_columns(dual)
-    return problem.finished(np.array([lam]), coef, lam * dual, np.array([max(df, 0.0)]))
+    return problem.finished(
+        np.array([lam]), coef, np.sum((lam * dual) ** 2, axis=1), np.array([max(df, 0.0)])
+    )
