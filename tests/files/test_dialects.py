@@ -191,3 +191,16 @@ def test_a_forked_process_is_told_what_to_do_and_does_not_hang(tmp_path):
     assert read(File(path)) == {"x": [1]}
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert 'get_context("spawn")' in pool.apply_async(names_or_message, [path]).get(60)
+
+
+def test_the_formula_tells_the_header_from_a_title_as_wide(save):
+    file = save("Bean growth\nX y\n1 2\n2 4\n4 8\n3 6\n")
+    np.testing.assert_allclose(bh.ols("y ~ x", file).coef, [2])
+
+
+def test_types_that_polars_or_arrow_lack(tmp_path):
+    times = pd.date_range("2024-01-01 05:30", periods=1, tz="+05:30")
+    pd.DataFrame({"at": times}).to_parquet(tmp_path / "zoned")
+    assert read(File(tmp_path / "zoned"))["at"] == times.to_list()
+    pl.DataFrame({"id": pl.Series([1], dtype=pl.Int128)}).write_parquet(tmp_path / "long")
+    assert "polars.scan_parquet" in refusal(File(tmp_path / "long"))

@@ -11,13 +11,12 @@ from betahat.cli.outputs import Format, Outputs
 from betahat.cli.reading import (
     Data,
     Formula,
-    Reading,
+    ReadingOptions,
     Scheduler,
     Seed,
     Weights,
     check_order,
     count_or_column,
-    inputs,
     opened,
     placed,
 )
@@ -43,7 +42,7 @@ def compare(
     seed: Seed = 0,
     scheduler: Scheduler = None,
     outputs: ComparisonOutputs,
-    reading: Reading,
+    reading: ReadingOptions,
 ) -> None:
     """Score least squares, ridge and the lasso on held-out rows.
 
@@ -55,7 +54,7 @@ def compare(
     """
     check_order(data, formula)
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
-        outputs.check(inputs(data, file))
+        outputs.check(file.paths)
         result = bh.compare(
             formula, table, weights=weights, folds=count_or_column(folds), seed=seed
         )

@@ -14,12 +14,11 @@ from betahat.cli.reading import (
     Data,
     Formula,
     Method,
-    Reading,
+    ReadingOptions,
     Scheduler,
     Seed,
     Weights,
     check_order,
-    inputs,
     opened,
     placed,
 )
@@ -72,7 +71,7 @@ def fit(
     extras: Extras,
     errors: Errors,
     penalty: Penalty,
-    reading: Reading,
+    reading: ReadingOptions,
     scheduler: Scheduler = None,
 ) -> None:
     """Fit a linear model to a file.
@@ -91,7 +90,7 @@ def fit(
     if outputs.format != "text":
         refuse_given(extras, "does not go with --format, which prints only the coefficients")
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
-        outputs.check(inputs(data, file))
+        outputs.check(file.paths)
         result = getattr(bh, model.method)(formula, table, weights=model.weights, **arguments)
         sections = extras.sections(result, model.seed)
         outputs.draw(result, [x for each in sections if each.key != "findings" for x in each.shown])

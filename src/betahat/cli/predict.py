@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from betahat.cli import streams
-from betahat.cli.reading import Data, Reading, inputs, opened, saved_fit
+from betahat.cli.reading import Data, ReadingOptions, opened, saved_fit
 from betahat.errors import BetahatError
 
 
@@ -29,7 +29,7 @@ def predict(
         Path | None,
         Option("--output", "-o", metavar="OUT.csv", help="Write here, not to standard output."),
     ] = None,
-    reading: Reading,
+    reading: ReadingOptions,
 ) -> None:
     """Append the column `prediction` to a file's rows, as CSV.
 
@@ -53,7 +53,7 @@ def predict(
             fit, file, interval, level, float(weights or 1) if is_constant else weights
         )
         dialect = {"separator": file.separator, "decimal": file.decimal_mark}
-        streams.write_rows(rows, output, [model, *inputs(data, file)], **dialect)
+        streams.write_rows(rows, output, [model, *file.paths], **dialect)
     coding = fit.rows.coding
     if coding.transformed_response or coding.response_name in coding.units:
         unit = coding.units.get(coding.response_name)

@@ -39,7 +39,7 @@ Scheduler = Annotated[
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadingOptions:
     """Reading the file, where its layout is not found unaided"""
 
     sep: Annotated[
@@ -75,7 +75,7 @@ class Reading:
 
 
 @contextmanager
-def opened(data: str, reading: Reading) -> Iterator["File"]:
+def opened(data: str, reading: ReadingOptions) -> Iterator["File"]:
     """Standard input is kept in a private temporary file, since a fit may need several passes."""
     from betahat.files import File
 
@@ -90,11 +90,6 @@ def opened(data: str, reading: Reading) -> Iterator["File"]:
         with spool.open("wb") as file:
             shutil.copyfileobj(stream, file)
         yield File(spool, name="standard input" if data == "-" else data, **asdict(reading))
-
-
-def inputs(data: str, file: "File") -> list[Path]:
-    """Return the files that no output may replace. Standard input may be one."""
-    return [*file.paths, Path("/dev/stdin")] if data == "-" else list(file.paths)
 
 
 @contextmanager

@@ -42,12 +42,11 @@ def lazy_batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
 
 def check_not_forked() -> None:
     """Refuse to go on in a forked process where Polars would wait for its parent's threads."""
-    may_be_forked = os.getpid() != _IMPORTING_PROCESS or multiprocessing.parent_process()
-    if not may_be_forked:
-        return
-    trial = _trial_query(os.getpid())
-    trial.join(_PATIENCE_SECONDS)
-    if trial.is_alive():
+    # betahat may have been imported only after the fork.
+    start_method = multiprocessing.get_start_method(allow_none=True)
+    is_forked_worker = multiprocessing.parent_process() and start_method in (None, "fork")
+    is_forked = is_forked_worker or os.getpid() != _IMPORTING_PROCESS
+    if is_forked and _trial_query(os.getpid()).is_alive():
         raise BetahatError(
             "This process was forked from one that had used Polars, which betahat needs for files "
             "and frames, and which hangs after a fork. Start the workers with "
@@ -57,11 +56,12 @@ def check_not_forked() -> None:
 
 @functools.cache
 def _trial_query(process: int) -> threading.Thread:
-    """Start a tiny query, once in each process. Polars cannot be asked if its threads live."""
+    """Try a tiny query, once in each process. Polars cannot be asked if its threads live."""
 
     def query() -> None:
         pl.read_csv(b"a\n1\n2\n").lazy().unique().sort("a").collect(engine="streaming")
 
     thread = threading.Thread(target=query, daemon=True)
     thread.start()
+    thread.join(_PATIENCE_SECONDS)
     return thread

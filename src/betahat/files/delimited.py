@@ -29,6 +29,7 @@ from betahat.files.workbook import sheet_as_text
 CHUNK_BYTES = 8_000_000
 HEAD_BYTES = 64_000
 _TAIL_BYTES = 200_000
+_NOTE_ROWS = 20
 _HEAD_ROWS = 5  # however long they are
 _ZLIB_LOOKALIKES = (b"x^", b"x\x01", b"x\xda")  # text that Polars would try to inflate
 _EUROSTAT_HEADER = re.compile(rb"[^\t\n]*\\(time|TIME_PERIOD|geo)\t")
@@ -56,7 +57,8 @@ class Delimited:
         self._has_flags = _EUROSTAT_HEADER.match(start) is not None
         self.separator = "," if self.is_sheet else options.sep or layout.find_separator(start)
 
-        rows = self._first_rows()
+        rows = self._read_first_rows()
+        self.first_rows = rows[:_NOTE_ROWS]  # the header is among them
         header = layout.find_header(rows) if options.skip_rows is None else 0
         skipped = options.skip_under_header
         if skipped is None:
@@ -168,7 +170,7 @@ class Delimited:
         # Spaces in place of the flags keep the length, by which the end of the file is told.
         return _EUROSTAT_FLAGS.sub(lambda m: b" " * len(m[0]), text) if self._has_flags else text
 
-    def _first_rows(self) -> list[TextRow]:
+    def _read_first_rows(self) -> list[TextRow]:
         rows: list[TextRow] = []
         lines = self._options.skip_rows or 0
         with contextlib.closing(self._texts(HEAD_BYTES, lines)) as texts:

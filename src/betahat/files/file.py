@@ -169,11 +169,17 @@ class File:
     def spelled_as(self, names: Collection[str]) -> "File":
         """Return this file with its columns called `names` where only letter case differs.
 
+        If the row taken for the header has none of them, and another has most, that is the header.
+
         >>> File("homes.csv").spelled_as(["Price"]).names[:2]
         ['Price', 'area']
         """
-        self._table()
-        return self._with(_spellings=names)
+        table = self._table()
+        lines = table.lines_above_header(names) if isinstance(table, TextTable) else None
+        if lines is None:
+            return self._with(_spellings=names)
+        options = dataclasses.replace(self._options, skip_rows=lines)
+        return self._with(_spellings=names, _options=options, _opened=None)
 
     def for_prediction(self, marks: Mapping[str, Sequence[str]], levels: Collection[str]) -> "File":
         """Return this file as a model reads it, with a row for every row, even an empty one.
@@ -219,7 +225,8 @@ class File:
         """Yield each batch of `batches`, and beside it every column of those rows as written."""
         names, used = self._table().names, len(columns)
         for batch in self._batches(columns, labels, verbatim=True):
-            values, written = batch.drop(batch.columns[used:]), batch.drop(batch.columns[:used])
+            values = batch.drop(batch.columns[used:]) if used else pl.DataFrame(height=len(batch))
+            written = batch.drop(batch.columns[:used])
             yield _named(values, columns), _named(written, names)
 
     def _with(self, **attributes: object) -> "File":

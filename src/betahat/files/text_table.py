@@ -56,6 +56,16 @@ class TextTable:
         with reading(part.name):
             yield from _Conversion(self, part, kinds).blocks(verbatim)
 
+    def lines_above_header(self, names: Collection[str]) -> int | None:
+        """Find the header by some of its names, when the row that was taken for it has none."""
+        wanted = {name.casefold() for name in names}
+        if self.options.skip_rows is not None or wanted & {x.casefold() for x in self.names}:
+            return None
+        for row in self._first.first_rows:
+            if 2 * len(wanted & {cell.casefold() for cell in row.cells}) > len(wanted):
+                return row.line - 1
+        return None
+
     def open(self, part: Part) -> tuple[Delimited, dict[str, int]]:
         """Return a part's text, and the field of each of the table's columns in it."""
         source = self._first if part == self._parts[0] else Delimited(part.path, self.options)
@@ -252,8 +262,12 @@ class _Conversion:
             )
         elif self._rows + row == 0 and (described := self._describing_rows()):
             count = (self._options.skip_under_header or 0) + described
-            why += f" If the header goes on there, pass {option('skip_under_header', count)}"
-            why += f" or, if it starts there, {option('skip_rows', (line or 1) - 1)}."
+            why = (
+                f"{shown(cell)} stands between the header and the numbers. Skip such rows with "
+                f"{option('skip_under_header', count)} or, if the header is there, pass "
+                f"{option('skip_rows', (line or 1) - 1)}. If it marks a missing value, pass "
+                f"{option('missing', cell[:40])}."
+            )
         if line is None:
             return BetahatError(f"{place}: {why}")
         if is_no_data or not is_number(cell):

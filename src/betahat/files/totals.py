@@ -193,7 +193,7 @@ class Totals:
             rest, spread = values[row:], float(above.std(ddof=1))
             mean = (self._sums[name] - float(rest.sum())) / (self._counts[name] - rest.count())
             has_sd = len(rest) > 1 and len(present) > 1 and _rounds_to(spread, rest[1], spread)
-            has_digits = len(repr(rest[0])) > 10
+            has_digits = len(repr(rest[0])) > 10 and spread > 1e-6 * abs(mean)
             if not (_rounds_to(mean, rest[0], spread) and (is_apart or has_sd or has_digits)):
                 return False
         return True

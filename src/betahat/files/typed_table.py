@@ -14,7 +14,7 @@ import polars as pl
 from betahat.errors import BetahatError
 from betahat.files.batching import batch_rows
 from betahat.files.cells import without_missing
-from betahat.files.messages import damaged, option, reading, shown
+from betahat.files.messages import damaged, first_line, option, reading, shown
 from betahat.files.options import USUAL_MISSING, Options, numbers_among
 from betahat.files.paths import Format, Part, aligned, distinct_names, format_of
 from betahat.files.totals import Totals
@@ -107,7 +107,7 @@ class TypedTable:
 
     def _usable(self, values: pl.Series, dtype: pl.DataType) -> pl.Series:
         values = without_marks(values, self._options.missing)
-        if values.dtype.is_numeric() and isinstance(dtype, _TEXT):
+        if _is_sortable(values.dtype) and isinstance(dtype, _TEXT):
             values = _level_names(values)
         return values if values.dtype == dtype else values.cast(dtype)
 
@@ -115,7 +115,9 @@ class TypedTable:
         """Let integers meet floats, as when one part has no missing value, but never text."""
         parts = self._types[name]
         dtypes = [dtype for dtype in parts if dtype != pl.Null] or [pl.Null()]
-        if name in self._categories and all(x.is_numeric() or isinstance(x, _TEXT) for x in dtypes):
+        if name in self._categories and all(
+            isinstance(x, _TEXT) or _is_sortable(x) for x in dtypes
+        ):
             return self._category_type(name)
         if len(dtypes) == 1:
             return dtypes[0]
@@ -146,6 +148,10 @@ class TypedTable:
         return self._category_types[name]
 
 
+def _is_sortable(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype.is_temporal()
+
+
 def _level_names(values: pl.Series) -> pl.Series:
     return values.cast(str).str.strip_suffix(".0") if values.dtype.is_float() else values.cast(str)
 
@@ -166,6 +172,11 @@ def _arrow_errors() -> Iterator[None]:
 
     try:
         yield
+    except (pa.ArrowNotImplementedError, TypeError) as error:
+        raise BetahatError(
+            f"a column's type cannot be read ({first_line(error)}). Pass polars.scan_parquet(path) "
+            "or polars.scan_ipc(path) in place of the path."
+        ) from None
     except (pa.ArrowException, ValueError, pl.exceptions.PanicException) as error:
         raise (error if isinstance(error, BetahatError) else damaged(error)) from None
 
@@ -249,4 +260,15 @@ class _ArrowFile:
 
 def _as_frame(batch: Any) -> pl.DataFrame:
     """Number the columns, since Polars renames "" and takes some names for patterns."""
-    return pl.DataFrame(batch.rename_columns([str(i) for i in range(batch.num_columns)]))
+    import pyarrow as pa
+
+    columns = {}
+    for position, column in enumerate(batch.columns):
+        if (getattr(column.type, "tz", None) or "").startswith(("+", "-")):
+            column = column.cast(pa.timestamp(column.type.unit, "UTC"))  # Polars wants a named zone
+        columns[str(position)] = column
+    fields = [
+        field.with_name(name).with_type(columns[name].type)
+        for name, field in zip(columns, batch.schema, strict=True)
+    ]
+    return pl.DataFrame(pa.table(columns, schema=pa.schema(fields)))
