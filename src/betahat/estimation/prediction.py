@@ -45,8 +45,10 @@ def interval(
 
 def augment(fit: FitRecord) -> "pl.DataFrame":
     """Return the columns in use beside each training row's fitted value and statistics."""
+    from betahat.files import check_not_forked
     from betahat.sources.tables import joined
 
+    check_not_forked()
     source = fit.rows.needed_for("augment()")
     statistics_of = fit.row_statistics(source)
 
