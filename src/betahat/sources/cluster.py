@@ -62,7 +62,8 @@ class ClusterTable(Table):
 
     def stream(self, reading: Reading, visit: Visit[Result]) -> Iterator[Result]:
         """Compute all the parts in one graph, so that a shuffle among them is made only once."""
-        return iter(self.reduce(reading, lambda batch, start: [visit(batch, start)], operator.add))
+        results: list[Result] = self.reduce(reading, lambda *batch: [visit(*batch)], operator.add)
+        return iter(results)
 
     def reduce(self, reading: Reading, visit: Visit[Result], merge: Merge[Result]) -> Result:
         def visit_part(part: Any, start: int) -> Result:
@@ -131,7 +132,8 @@ class ClusterArraySource(ArraySource):
         return _merged(results, merge)
 
     def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
-        return iter(self.reduce(lambda block: [function(block)], operator.add))
+        results: list[Result] = self.reduce(lambda block: [function(block)], operator.add)
+        return iter(results)
 
     def whole(self) -> Block:
         X, y, w = dask.compute(self.X, self.y, self.w)

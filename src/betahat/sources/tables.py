@@ -160,6 +160,7 @@ class FrameTable(Table):
     origin: Table | None = None  # the file, when these are only the columns that a fit uses
     fits_in_memory = True
     _converted: dict[str, Column] = field(default_factory=dict)
+    _frames: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)
 
     def column(self, name: str) -> Column:
         if name not in self._converted:
@@ -179,7 +180,11 @@ class FrameTable(Table):
             yield _frame({name: values[start:stop] for name, values in whole.items()}, stop - start)
 
     def whole(self, reading: Reading) -> pl.DataFrame:
-        return _frame({name: self.column(name) for name in reading.columns}, self.height)
+        """It is kept, since for a small fit making a frame costs as much as a pass."""
+        names = tuple(reading.columns)
+        if names not in self._frames:
+            self._frames[names] = _frame({name: self.column(name) for name in names}, self.height)
+        return self._frames[names]
 
 
 def _frame(columns: Mapping[str, Column], height: int) -> pl.DataFrame:

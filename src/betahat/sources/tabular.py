@@ -1,4 +1,4 @@
-"""Sources of frames and files. It is apart from `sources` so that array fits never load Polars."""
+"""Sources of frames and files. It is apart from `opening` so that array fits never load Polars."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -45,7 +45,8 @@ _COPY_BELOW_VALUES = 2**17
 def open_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
-    check_not_forked()
+    if isinstance(data, str | os.PathLike | File | pl.LazyFrame):
+        check_not_forked()
     if isinstance(data, str | os.PathLike | File):
         return FileTable(data if isinstance(data, File) else File(data))
     if isinstance(data, pl.LazyFrame):
@@ -67,6 +68,7 @@ def formula_source(
 ) -> FormulaSource:
     if isinstance(data, str) and "~" in data[1:] and "~" not in formula:
         raise BetahatError("The formula comes first, and then the data.")
+    check_not_forked()
     extras = {"weights": weights, **groups}
     table = open_table(data)
     shared_index(extras, table.index)
@@ -115,7 +117,7 @@ def numeric_columns(X: Any, table: Table) -> tuple[Any, tuple[str, ...] | None] 
         if set(X.dtypes) == {pl.Float64}:
             return X.to_numpy(), names
     elif is_from(X, "pandas", "DataFrame") and X.shape[1] == len(names):
-        kinds = set(X.dtypes)
+        kinds = set(X.dtypes.tolist())
         plain = all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds)
         if plain and len(kinds) == 1 and (X.size < _COPY_BELOW_VALUES or X.shape[1] > 1000):
             return X.to_numpy(), names
@@ -155,6 +157,7 @@ def matching_columns(coding: PlainCoding, new: Any, weights: Any) -> tuple[Any, 
 
 
 def prediction_source(coding: Any, new: Any, weights: Any, first_row: int) -> FormulaSource:
+    check_not_forked()
     table = _new_table(coding, new if is_table(new) else _by_position(coding, new), weights)
     weights = float(weights) if isinstance(weights, Real) else _weights(weights)
     encoder = Encoder(coding, "predict", weights)

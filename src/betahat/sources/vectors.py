@@ -68,6 +68,8 @@ def real_matrix(X: Any, what: str) -> Any:
 
 def real_array(values: Any, what: str) -> Array:
     """Return an array of real numbers, NaN where missing, without a copy if `values` is one."""
+    if type(values) is not np.ndarray and is_from(values, "pandas", "Series"):
+        values = values.to_numpy()
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values
     if is_dask(values):
@@ -77,7 +79,7 @@ def real_array(values: Any, what: str) -> Array:
         return values.detach() if hasattr(values, "detach") else values
     try:
         array = host_copy(values)
-        if type(array) is not np.ndarray:
+        if is_from(array, "numpy.ma", "MaskedArray"):
             array = np.ma.filled(array.astype(np.float64), np.nan).view(np.ndarray)
         if array.dtype.kind == "O":
             numbers = [np.nan if is_missing(each) else each for each in array.flat]
@@ -95,8 +97,8 @@ def real_array(values: Any, what: str) -> Array:
 
 def host_copy(values: Any) -> NDArray[Any]:
     """Return any array as NumPy's, masked if it was. One that is on the host is not copied."""
-    if type(values) is np.ndarray or is_from(values, "numpy.ma", "MaskedArray"):
-        return values
+    if isinstance(values, np.ndarray):
+        return values if is_from(values, "numpy.ma", "MaskedArray") else np.asarray(values)
     if is_from(values, "torch", "Tensor"):
         tensor = values.detach().cpu().to_dense()
         if tensor.is_floating_point() and tensor.element_size() < 4:
@@ -155,8 +157,6 @@ def shared_index(given: Mapping[str, Any], index: Any = None) -> Any:
     Rows are matched by position, so indexes that say otherwise are refused. `given` is keyed by
     what messages call each object, and `index` is that of the objects met before.
     """
-    if "pandas" not in sys.modules:
-        return index
     first = "the data"
     for what, values in given.items():
         if values is None or not is_from(values, "pandas", "Series", "DataFrame"):
