@@ -99,8 +99,9 @@ def _residual_differences(small: OlsRecord, large: OlsRecord) -> Floats:
     small_residuals, large_residuals = _residuals(small, of_small), _residuals(large, of_large)
     coding = small.rows.coding
     if of_large.traits.keeps_order or not set(coding.inputs) <= set(large.rows.coding.inputs):
-        first = np.concatenate(list(in_order(of_small, what).stream(small_residuals)))
-        return first - np.concatenate(list(in_order(of_large, what).stream(large_residuals)))
+        apart: Floats = np.concatenate(list(in_order(of_small, what).stream(small_residuals)))
+        apart -= np.concatenate(list(in_order(of_large, what).stream(large_residuals)))
+        return apart
 
     def visit(block: Block) -> Floats:
         """A query's order may vary, so both fits are applied to the same batch."""

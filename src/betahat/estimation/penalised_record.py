@@ -1,6 +1,5 @@
 """The records of ridge, the lasso and the elastic net: along a path, and at one λ."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -195,4 +194,4 @@ def _out_of_fold_sizes(fit: PenalisedRecord) -> ResidualSizes:
                 residuals[rows] = block.y[rows] - own.intercept[0] - block.X[rows] @ own.coef[0]
         return ResidualSizes.of(residuals if block.w is None else residuals * np.sqrt(block.w))
 
-    return source.reduce(visit, operator.add)
+    return source.reduce(visit, ResidualSizes.__add__)

@@ -233,4 +233,5 @@ def sum_tiles(source: Source, whitening: Whitening, function: Callable[[Tile], R
     def of_block(block: Block) -> Result:
         return functools.reduce(operator.add, map(function, tiles(block, whitening)))
 
-    return source.reduce(of_block, operator.add)
+    total: Result = source.reduce(of_block, operator.add)
+    return total

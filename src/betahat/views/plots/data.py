@@ -1,7 +1,6 @@
 """A fit as its plots see it. One pass over the rows serves them all."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -102,7 +101,7 @@ def _ols_rows(fit: OlsRecord, source: Source, added: Ints) -> RowSample:
         columns |= {f"added {j}": own for j, own in zip(added, left, strict=True)}
         return _sampled(fit, block, columns)
 
-    return source.reduce(visit, operator.add)
+    return source.reduce(visit, RowSample.__add__)
 
 
 def _penalised_rows(fit: PenalisedRecord, source: Source) -> RowSample:
