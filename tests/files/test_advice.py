@@ -35,6 +35,7 @@ CASES = {
     "a total of rates first": (HEADER + "Total,4.4,21.3\n" + BODY, "totals"),
     "a total amid the rows": (HEADER + TOP + "Total,27.25,120.5\n" + BOTTOM, "totals"),
     "subtotals": (HEADER + TOP + "Total,10.75,45.5\n" + BOTTOM + "Total,16.5,75\n", "totals"),
+    "a subtotal of rates": (HEADER + TOP + "Subtotal,3.1,14.2\n" + BOTTOM, "totals"),
     "subtotals above": (HEADER + "Sum,10.75,45.5\n" + TOP + "Sum,16.5,75\n" + BOTTOM, "totals"),
     "unlabelled subtotals": (HEADER + TOP + ",10.75,45.5\n" + BOTTOM + ",16.5,75\n", "totals"),
     "means of groups": (HEADER + TOP + "Mean,3.58,15.17\n" + BOTTOM + "Mean,5.5,25\n", "totals"),

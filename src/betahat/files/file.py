@@ -222,7 +222,10 @@ class File:
     def verbatim_batches(
         self, columns: Sequence[str], labels: Collection[str] = ()
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """Yield each batch of `batches`, and beside it every column of those rows as written."""
+        """Yield each batch of `batches`, and beside it every column of those rows as written.
+
+        `columns` and `labels` are as for `batches`.
+        """
         names, used = self._table().names, len(columns)
         for batch in self._batches(columns, labels, verbatim=True):
             values = batch.drop(batch.columns[used:]) if used else pl.DataFrame(height=len(batch))

@@ -262,11 +262,9 @@ class _Conversion:
             )
         elif self._rows + row == 0 and (described := self._describing_rows()):
             count = (self._options.skip_under_header or 0) + described
-            why = (
-                f"{shown(cell)} stands between the header and the numbers. Skip such rows with "
-                f"{option('skip_under_header', count)} or, if the header is there, pass "
-                f"{option('skip_rows', (line or 1) - 1)}. If it marks a missing value, pass "
-                f"{option('missing', cell[:40])}."
+            why += (
+                f" If that row describes the columns, pass {option('skip_under_header', count)}; "
+                f"if it is the header, {option('skip_rows', (line or 1) - 1)}."
             )
         if line is None:
             return BetahatError(f"{place}: {why}")

@@ -4,9 +4,11 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
@@ -17,6 +19,7 @@ _TOTAL_WORDS = "total[se]?|totaal|summe|gesamt|合计|合計"
 # These patterns are in the syntax that Python and Polars share.
 TOTAL = rf"(?i)^\s*(?:(?:.* |sub-?|grand)?(?:{_TOTAL_WORDS})|sum)(?: ?\(.*\)|:.*| .*)?\s*$"
 _MEAN = r"(?i)^\s*(?:.* )?(?:average|mean)(?: ?\(.*\))?:?\s*$"
+_UNMISTAKABLE = r"(?i)(?:sub-?|grand )total"
 _BLANK = r"^\s*$"
 _CLUES = ["tota", "sum", "gesamt", "合", "average", "mean"]  # far quicker to search for
 _SUMMARY = re.compile(
@@ -31,7 +34,16 @@ _STATISTIC = re.compile(
 _CLOSING_ROWS = 20  # rows of notes or statistics that may follow a total
 _LABEL_COLUMNS = 3  # a row's label is in one of its first columns of text
 _ROWS_SEARCHED = 50_000
+_HUGE = 20  # times the largest of the other rows
 _LONE_LABELS = 10  # more rows than this cannot each be the total of a whole file
+
+
+class _Suspect(NamedTuple):
+    """A row that may total the whole file, which only the file's end can show."""
+
+    row: int
+    label: str
+    numbers: dict[str, float]
 
 
 class Totals:
@@ -49,10 +61,10 @@ class Totals:
         self._sums: dict[str, float] = defaultdict(float)
         self._counts: dict[str, int] = defaultdict(int)
         self._proven: set[tuple[int, str]] = set()  # a field and the pattern of its totals
-        self._suspects: list[tuple[int, str, dict[str, float]]] = []  # row, label and numbers
+        self._suspects: list[_Suspect] = []
         self._fields = pl.DataFrame()  # of the last rows
         self._numbers: dict[str, pl.Series] = {}
-        self._found: tuple[int, str] | None = None
+        self._found: tuple[int, str] | None = None  # the first total's row and label
 
     def named(self, fields: pl.DataFrame, numbers: Sequence[int] = ()) -> pl.Series | None:
         """Return which rows to drop for being called a total, even in a field of `numbers`."""
@@ -69,7 +81,8 @@ class Totals:
         positions = self._positions if self._is_worth_searching(numbers) else []
         for position, labels in _texts(fields, positions).items():
             for pattern, rows in _labelled_rows(labels).items():
-                if (position, pattern) in self._proven or _sum_up_runs(rows, numbers, pattern):
+                is_proven = (position, pattern) in self._proven
+                if is_proven or _are_totals(labels, rows, numbers, pattern):
                     self._proven.add((position, pattern))
                     dropped.append(rows)
                     first = rows.arg_true()[0]
@@ -91,7 +104,6 @@ class Totals:
         """Refuse what was found. `is_set_apart` tells if an empty line precedes so many rows."""
         if not self._sums:
             return
-        keep = f"if it is data, pass {option('totals', 'keep')}."
         closing = None if self._options.keep_last_row else self._closing(is_set_apart)
         found = None if self._options.totals == "drop" else self._found or self._lone_total()
         closing_rows = closing[0] if closing else int(self._options.keep_last_row)
@@ -104,7 +116,7 @@ class Totals:
                 remedy = option("totals", "drop")
             raise BetahatError(
                 f"row {row + 1:,}{called} sums up other rows. Leave such rows out with {remedy} "
-                f"or, {keep}"
+                f"or, if it is data, pass {option('totals', 'keep')}."
             )
         if closing:
             rows, evidence = closing
@@ -119,12 +131,14 @@ class Totals:
         if self._rows < _ROWS_SEARCHED:
             self._largest = largest
             return True
-        is_huge = any(now > 20 * early for now, early in zip(largest, self._largest, strict=True))
+        is_huge = any(
+            now > _HUGE * early for now, early in zip(largest, self._largest, strict=True)
+        )
         return is_huge or bool(self._proven)
 
     def _suspect(self, row: int, label: str, numbers: Mapping[str, pl.Series]) -> None:
         present = {name: x[row] for name, x in numbers.items() if x[row] is not None}
-        self._suspects.append((self._rows + row, label, present))
+        self._suspects.append(_Suspect(self._rows + row, label, present))
 
     def _remember(self, fields: pl.DataFrame, numbers: Mapping[str, pl.Series]) -> None:
         for name, values in numbers.items():
@@ -160,11 +174,10 @@ class Totals:
             return None
         if labels := self._closing_labels(rows):
             label = shown(next(filter(_SUMMARY.fullmatch, labels.values())))
+            count = height - min(labels)
             if len(labels) == 1:
-                return height - min(labels), f"the last row of numbers is labelled {label}"
-            return height - min(
-                labels
-            ), f"a summary of {len(labels)} rows ends the file, with {label}"
+                return count, f"the last row of numbers is labelled {label}"
+            return count, f"a summary of {len(labels)} rows ends the file, with {label}"
         for row in rows:
             is_apart = is_set_apart(height - row)
             which = "the last row of numbers" if row == rows[0] else "a closing row"
@@ -247,38 +260,42 @@ def _labelled_rows(labels: pl.Series) -> dict[str, pl.Series]:
     return {pattern: rows for pattern, rows in masks.items() if rows.any()}
 
 
-def _sum_up_runs(rows: pl.Series, numbers: Mapping[str, pl.Series], pattern: str) -> bool:
-    """Whether most of these rows hold the sums, or the means, of the run above or below each."""
-    marked = rows.to_numpy()
-    run = np.cumsum(marked)[~marked]  # of each other row; run k ends at the kth marked row
-    runs = int(marked.sum()) + 1
-    agreeing = checked = 0
-    for column in numbers.values():
-        values = column.to_numpy()
-        own, others = values[marked], np.nan_to_num(values[~marked], posinf=0, neginf=0)
-        if np.isnan(own).all():
-            continue
-        sizes = np.bincount(
-            run, ~np.isnan(values[~marked]) if pattern == _MEAN else others != 0, runs
-        )
-        expected: Floats = np.bincount(run, others, runs).astype(float)
+def _are_totals(
+    labels: pl.Series, rows: pl.Series, numbers: Mapping[str, pl.Series], pattern: str
+) -> bool:
+    """A total's other columns may be rates. Any other label needs every column to agree."""
+    if pattern == TOTAL and labels.filter(rows).str.contains(_UNMISTAKABLE).any():
+        return True
+    columns = (values for values in numbers.values() if values.filter(rows).count())
+    verdicts = [_sum_up_runs(rows.to_numpy(), values.to_numpy(), pattern) for values in columns]
+    return any(verdicts) and (pattern == TOTAL or all(verdicts))
+
+
+def _sum_up_runs(marked: NDArray[np.bool_], values: Floats, pattern: str) -> bool:
+    """Whether most marked rows hold the sum, or the mean, of the run above or below them."""
+    own, others = values[marked], np.nan_to_num(values[~marked], posinf=0, neginf=0)
+    run = np.cumsum(marked)[~marked]  # run k ends at the kth marked row
+
+    def by_run(weights: NDArray[Any]) -> Floats:
+        return np.bincount(run, weights, len(own) + 1).astype(float)
+
+    if pattern == _MEAN:
+        sizes = by_run(~np.isnan(values[~marked]))
+        expected = by_run(others) / np.maximum(sizes, 1)
+        slack = np.full(len(sizes), others.std() / 100 if len(others) else 0)
+    else:
+        sizes, expected = by_run(others != 0), by_run(others)
         slack = 1e-3 * np.abs(expected)
-        if pattern == _BLANK:  # values of both signs sum to anything
-            slack[np.bincount(run, np.abs(others), runs) > 2 * np.abs(expected)] = 0
-        elif pattern == _MEAN:
-            expected /= np.maximum(sizes, 1)
-            slack[:] = others.std() / 100 if len(others) else 0
-        # A run of two meets a sum by chance too often, unless a label vouches for it.
-        slack[sizes < (2 if pattern == TOTAL else 3)] = 0
-        matches = (np.abs(own - expected[:-1]) < slack[:-1]) | (
-            np.abs(own - expected[1:]) < slack[1:]
-        )
-        if pattern == TOTAL and len(others) > _CLOSING_ROWS:  # its run may be in other blocks
-            matches |= np.abs(own) > 20 * np.abs(others).max()
-        checked += 1
-        agreeing += 2 * matches.sum() > len(own)
-    # A total's other columns may be rates. A blank label needs every column to agree.
-    return agreeing > 0 and (pattern == TOTAL or agreeing == checked)
+    if pattern == _BLANK:  # values of both signs sum to anything
+        slack[by_run(np.abs(others)) > 2 * np.abs(expected)] = 0
+    # A run of two meets a sum by chance too often, unless a label vouches for it.
+    slack[sizes < (2 if pattern == TOTAL else 3)] = 0
+    matches_above = np.abs(own - expected[:-1]) < slack[:-1]
+    matches_below = np.abs(own - expected[1:]) < slack[1:]
+    matches = matches_above | matches_below
+    if pattern == TOTAL and len(others) > _CLOSING_ROWS:  # its run may be in other blocks
+        matches |= np.abs(own) > _HUGE * np.abs(others).max()
+    return bool(2 * matches.sum() > len(own))
 
 
 def _own_label(fields: pl.DataFrame, row: int) -> str | None:
