@@ -200,11 +200,14 @@ class Totals:
         """A mean is met by chance, so it needs a gap above, many digits, or SDs below it."""
         present = {name: x for name, x in self._numbers.items() if x[row] is not None}
         for name, values in present.items():
-            above = values.head(row).drop_nulls().to_numpy()
-            if len(above) < 3 or not math.isfinite(self._sums[name]):
+            rest = values[row:]
+            count = self._counts[name] - rest.count()
+            mean = (self._sums[name] - float(rest.sum())) / max(count, 1)
+            if count < 3 or not _rounds_to(mean, rest[0], math.inf):  # spares finding the spread
                 return False
-            rest, spread = values[row:], float(above.std(ddof=1))
-            mean = (self._sums[name] - float(rest.sum())) / (self._counts[name] - rest.count())
+            spread = values.head(row).std()
+            if not isinstance(spread, float):
+                return False
             has_sd = len(rest) > 1 and len(present) > 1 and _rounds_to(spread, rest[1], spread)
             has_digits = len(repr(rest[0])) > 10 and spread > 1e-6 * abs(mean)
             if not (_rounds_to(mean, rest[0], spread) and (is_apart or has_sd or has_digits)):

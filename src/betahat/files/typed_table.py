@@ -262,13 +262,9 @@ def _as_frame(batch: Any) -> pl.DataFrame:
     """Number the columns, since Polars renames "" and takes some names for patterns."""
     import pyarrow as pa
 
-    columns = {}
-    for position, column in enumerate(batch.columns):
-        if (getattr(column.type, "tz", None) or "").startswith(("+", "-")):
-            column = column.cast(pa.timestamp(column.type.unit, "UTC"))  # Polars wants a named zone
-        columns[str(position)] = column
-    fields = [
-        field.with_name(name).with_type(columns[name].type)
-        for name, field in zip(columns, batch.schema, strict=True)
-    ]
-    return pl.DataFrame(pa.table(columns, schema=pa.schema(fields)))
+    batch = batch.rename_columns([str(i) for i in range(batch.num_columns)])
+    for position, kind in enumerate(batch.schema.types):
+        if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
+            in_utc = batch[position].cast(pa.timestamp(kind.unit, "UTC"))  # Polars wants a name
+            batch = batch.set_column(position, str(position), in_utc)
+    return pl.DataFrame(batch)
