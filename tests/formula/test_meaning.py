@@ -73,6 +73,7 @@ def test_float32_levels_are_named_as_they_print():
         ("I(flag == True)", [1, 0, 0, 1]),
         ("I(flag != FALSE)", [1, 0, 0, 1]),
         ("I(code == 2)", [0, 1, 1, 0]),
+        ("I(code == 2.0 | flag & !flag)", [0, 1, 1, 0]),
         ("I(code == other)", [1, 0, 1, 0]),
         ("I(flag * pi)", [np.pi, 0, 0, np.pi]),
     ],
@@ -112,6 +113,7 @@ def test_the_summary_says_when_times_are_taken_as_days():
     ("expression", "message"),
     [
         ("I(start > '1/2/2024')", "Write a date as '2024-02-01'"),
+        ("I(!ifelse(x > 1, 'a', 'b'))", "cannot be used in arithmetic"),
         ("I(x == 'high')", "'x' is not text"),
         ("I(x + '2024-02-01')", "cannot be used in arithmetic"),
     ],

@@ -128,7 +128,8 @@ class OlsFit(Fit):
 
         Args:
             hypothesis: An equation in the terms of `table()`, such as "TV = Radio". Several are
-                joined by commas, as in "a = 0, 2*b = c", or given as a list.
+                joined by commas, as in "a = 0, 2*b = c", or given as a list. A whole term, such
+                as "C(year)" or "ns(age, df=4)", tests that all of its coefficients are 0.
             level: The confidence level of each hypothesis's interval.
 
         Returns:

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from betahat.array_types import Floats, Ints
-from betahat.errors import BetahatError, suggestion
 from betahat.estimation.ols import fit_sample
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.rows import TrainingRows
 from betahat.estimation.sample import Sample
 from betahat.formula.design import Coding
+from betahat.formula.spelling import columns_named
 from betahat.inference import wald
 from betahat.inference.debiasing import debiased
 from betahat.matrices import Mixed
@@ -36,7 +35,7 @@ class DebiasedRecord:
 def debias(fit: PenalisedRecord, terms: Sequence[str] | None) -> DebiasedRecord:
     # A factor's levels can be tested only against a baseline.
     contrasts = fit.rows.coding.for_fit("contrasts", True)
-    wanted = _wanted(contrasts.names, terms)
+    wanted = _wanted(contrasts, terms)
     names, sample = [contrasts.names[j] for j in wanted], fit.sample
     if sample is not None and isinstance(sample.data, Moments) and fit.n > 2 * contrasts.width + 2:
         plain = fit_sample(_in_contrasts(sample, contrasts))
@@ -58,22 +57,16 @@ def _by_selection(
     return debiased(columns, np.array(is_free, bool), coding.intercept, wanted)
 
 
-def _in_contrasts(sample: Sample, contrasts: Any) -> Sample:
+def _in_contrasts(sample: Sample, contrasts: Coding) -> Sample:
     """A term such as a:b without a or b has contrasts that are not among the fit's columns."""
-    if len(getattr(contrasts, "stretches", ())) <= len(contrasts.term_columns):
+    if not contrasts.fills_lower_terms:
         return sample.with_coding(contrasts)
     source = sample.rows.needed_for("debias()").coded(contrasts)
     return replace(sample, rows=replace(sample.rows, coding=contrasts, source=source)).exactly()
 
 
-def _wanted(names: Sequence[str], terms: Any) -> Ints:
+def _wanted(coding: Coding, terms: Sequence[str] | None) -> Ints:
     if terms is None:
-        return np.arange(len(names))
-    position = {name: j for j, name in enumerate(names)}
-    terms = [terms] if isinstance(terms, str) else list(terms)
-    for term in terms:
-        if term not in position:
-            raise BetahatError(
-                f"There is no term {term!r} to debias. {suggestion(str(term), names)}"
-            )
-    return np.array([position[term] for term in terms], np.int64)
+        return np.arange(coding.width)
+    found = columns_named(coding, [terms] if isinstance(terms, str) else list(terms), "debias()")
+    return np.array([j for columns in found for j in columns], np.int64)

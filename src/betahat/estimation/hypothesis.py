@@ -29,7 +29,7 @@ class WaldRecord:
 
 
 def wald_test(fit: OlsRecord, hypotheses: str | Sequence[str], level: float) -> WaldRecord:
-    covariance, stated = fit.covariance, read_hypotheses(hypotheses, fit.terms)
+    covariance, stated = fit.covariance, read_hypotheses(hypotheses, fit.terms, _whole_terms(fit))
     own = _independent(stated)
     L = np.pad(stated.rows, [(0, 0), (fit.first_term, 0)])
     unidentified = ~is_identified(fit.solution, L) | L[:, len(fit.solution.coef) :].any(axis=1)
@@ -55,6 +55,16 @@ def wald_test(fit: OlsRecord, hypotheses: str | Sequence[str], level: float) -> 
         stated.labels, found.estimate, found.std_error, found.df, level, stated.values
     )
     return WaldRecord(joint, table, level, covariance, unidentified, warnings)
+
+
+def _whole_terms(fit: OlsRecord) -> dict[str, list[str]]:
+    """Return the coefficients of each term that is not one itself, less any that are aliased."""
+    coding, aliased, whole = fit.rows.coding, set(fit.aliased_names), {}
+    for term in coding.term_columns:
+        names = [coding.names[j] for j in term.columns]
+        if names != [term.label]:
+            whole[term.label] = [name for name in names if name not in aliased] or names
+    return whole
 
 
 def _doubts(

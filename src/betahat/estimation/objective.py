@@ -8,9 +8,10 @@ import numpy as np
 
 from betahat import arguments
 from betahat.array_types import Floats
-from betahat.errors import BetahatError, check_choice, suggestion
+from betahat.errors import BetahatError, check_choice
 from betahat.estimation.sample import Sample
 from betahat.formula.design import Coding
+from betahat.formula.spelling import columns_named
 from betahat.numerics.penalty import Penalty
 from betahat.numerics.solver import Data, Solver
 from betahat.sources.vectors import real_array
@@ -98,14 +99,10 @@ def _by_column(what: str, given: Any, coding: Coding, default: float) -> Floats:
     if hasattr(given, "items") and not isinstance(given, Mapping):  # a pandas Series
         given = dict(given.items()) if all(isinstance(x, str) for x in given.index) else given
     if isinstance(given, Mapping):
-        places: dict[str, Any] = {term.label: list(term.columns) for term in coding.term_columns}
-        places |= {name: j for j, name in enumerate(coding.names)}
-        for name, value in given.items():
-            if name not in places:
-                raise BetahatError(
-                    f"{what} names {name!r}, which is no term. {suggestion(str(name), places)}"
-                )
-            values[places[name]] = default if value is None else real_array(value, what)
+        for columns, value in zip(
+            columns_named(coding, list(given), what), given.values(), strict=True
+        ):
+            values[columns] = default if value is None else real_array(value, what)
     elif given is not None:
         if isinstance(given, list | tuple):
             given = [default if each is None else each for each in given]

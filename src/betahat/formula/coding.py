@@ -11,8 +11,10 @@ import numpy as np
 from betahat import limits
 from betahat.array_types import Ints
 from betahat.errors import BetahatError
-from betahat.formula.arithmetic import Evaluator, mixes_units
-from betahat.formula.design import TermColumns
+from betahat.formula.arithmetic import mixes_units
+from betahat.formula.design import EventColumns, TermColumns
+from betahat.formula.evaluation import Evaluator
+from betahat.formula.factors import Indicators
 from betahat.formula.syntax import Node
 from betahat.formula.terms import Piece, Term, full_rank_pieces
 from betahat.formula.transforms import columns_in, walk
@@ -61,8 +63,8 @@ class FormulaCoding:
     zones: Mapping[str, str] = field(default_factory=dict)  # of the columns of times that have one
     marks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as `File.marks` gave them
     swept: frozenset[str] = frozenset()  # the variables that only '.' brought in
-    # Models of file format 1 speak language 1, which widens float32 before it compares, and
-    # subtracts days from seconds as they are. Their coefficients suit only those rules.
+    # Models of file format 1 speak language 1, which widens float32 before it compares, takes days
+    # from seconds as they are, and needs both sides of & and |. Their coefficients suit only that.
     language: int = 2
 
     @property
@@ -84,6 +86,11 @@ class FormulaCoding:
     @property
     def remarks(self) -> list[str]:
         remarks = [f"{text} is computed in days." for text in self._computed_in_days()]
+        remarks += (
+            f"{event.label} is measured against {event.period} = {' and '.join(event.base)}."
+            for event in self.events
+            if event.base
+        )
         for factor in self.factors.values():
             if twins := factor.twin_levels():
                 remarks.append(
@@ -111,7 +118,23 @@ class FormulaCoding:
     @property
     def baselines(self) -> dict[str, str]:
         contrasted = {text for stretch in self.stretches for text in stretch.contrasted}
-        return {x.label: x.baseline for text, x in self.factors.items() if text in contrasted}
+        return {
+            factor.label: factor.baseline
+            for text, factor in self.factors.items()
+            if text in contrasted and not isinstance(factor, Indicators)  # `events` has those
+        }
+
+    @property
+    def events(self) -> list[EventColumns]:
+        events = []
+        for stretch in self.stretches:
+            factor = self.variables[stretch.variables[0]]
+            if isinstance(factor, Indicators) and len(self.all_terms[stretch.term]) == 1:
+                columns = {period: stretch.start + j for j, period in enumerate(stretch.parts[0])}
+                treated = factor.multiplier.label if factor.multiplier else None
+                period = factor.expression.label
+                events.append(EventColumns(factor.label, period, treated, factor.levels, columns))
+        return events
 
     @cached_property
     def label_columns(self) -> frozenset[str]:
@@ -171,6 +194,10 @@ class FormulaCoding:
             inputs = frozenset(columns_in(*(self.variables[text].node for text in variables)))
             terms.append(TermColumns(self._term_label(term), columns, variables, inputs))
         return terms
+
+    @property
+    def fills_lower_terms(self) -> bool:
+        return len(self.stretches) > len(self.term_columns)
 
     def columns_of(self, terms: Sequence[Term]) -> Ints:
         """Return the columns of some terms, such as `endogenous` or `instruments`."""
@@ -243,12 +270,11 @@ class FormulaCoding:
 
     def _pieces(self) -> list[list[Piece]]:
         """The regressors have full rank with the endogenous terms, and with the instruments."""
+        factors = {text for text, factor in self.factors.items() if factor.sums_to_one}
         has_constant = self.intercept or bool(self.absorbed)
-        pieces = full_rank_pieces(self.terms + self.endogenous, self.factors, has_constant)
+        pieces = full_rank_pieces(self.terms + self.endogenous, factors, has_constant)
         if self.instruments:
-            first_stage = full_rank_pieces(
-                self.terms + self.instruments, self.factors, has_constant
-            )
+            first_stage = full_rank_pieces(self.terms + self.instruments, factors, has_constant)
             pieces += first_stage[len(self.terms) :]
         return pieces
 
@@ -258,9 +284,12 @@ class FormulaCoding:
         return {"all": False, "levels": count == 2, "contrasts": count >= 2}[self.style]
 
     def _parts(self, text: str, contrasted: bool) -> tuple[str, ...]:
-        parts = self.variables[text].parts
-        baseline = self.factors[text].baseline if contrasted else None
-        return tuple(part for part in parts if part != baseline)
+        left_out: tuple[str, ...] = ()
+        if contrasted:
+            left_out = (self.factors[text].baseline,)
+        elif text in self.factors and self.style != "all":
+            left_out = self.factors[text].omitted
+        return tuple(part for part in self.variables[text].parts if part not in left_out)
 
     def _term_label(self, term: int) -> str:
         return ":".join(self.variables[text].label for text in self.all_terms[term])

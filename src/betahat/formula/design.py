@@ -19,6 +19,20 @@ class TermColumns(NamedTuple):
     inputs: frozenset[str]  # the columns of the data behind those
 
 
+class EventColumns(NamedTuple):
+    """A term i(period, treated, ref=)."""
+
+    label: str
+    period: str  # what the periods are called
+    treated: str | None
+    periods: tuple[str, ...]  # all of them, in order
+    columns: Mapping[str, int]  # of X, by period; those that have none are the base
+
+    @property
+    def base(self) -> tuple[str, ...]:
+        return tuple(period for period in self.periods if period not in self.columns)
+
+
 class Coding(Protocol):
     """What the columns of X are, and so how new data becomes X."""
 
@@ -35,6 +49,8 @@ class Coding(Protocol):
     @property
     def term_columns(self) -> list[TermColumns]: ...
     @property
+    def events(self) -> Sequence[EventColumns]: ...
+    @property
     def response_name(self) -> str: ...
     @property
     def transformed_response(self) -> bool: ...
@@ -44,6 +60,10 @@ class Coding(Protocol):
         """Which levels have columns: "contrasts" has full rank; "levels" keeps every level of a
         factor with three or more, for penalised fits; "all" has every column of either.
         """
+
+    @property
+    def fills_lower_terms(self) -> bool:
+        """Whether a term such as a:b has contrasts of a or b too, which the formula lacks."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -91,9 +111,9 @@ class PlainCoding:
     given_names: tuple[str, ...] | None = None
     response_name: str = "y"
     formula = None
-    transformed_response = False
+    transformed_response = fills_lower_terms = False
     style = "all"
-    label_columns = remarks = ()
+    events = label_columns = remarks = ()
     levels = baselines = units = MappingProxyType[str, Any]({})
 
     @cached_property

@@ -9,14 +9,15 @@ from typing import Any, Literal
 import polars as pl
 
 from betahat.errors import BetahatError, suggestion
+from betahat.formula import habits
 from betahat.formula.arithmetic import holds_text, is_test, read_variable, unwrapped
 from betahat.formula.coding import FormulaCoding
 from betahat.formula.matrix import computed
 from betahat.formula.syntax import FormulaParts, Node, column, parse_formula
-from betahat.formula.terms import Expansion
+from betahat.formula.terms import Expansion, Term
 from betahat.formula.transforms import columns_in, transforms_to_learn, walk
 from betahat.formula.values import DAYS, BatchValues, is_text, unit_of
-from betahat.formula.variables import Factor, Variable, is_number
+from betahat.formula.variables import AnotherPass, Factor, Variable, is_number
 
 Part = Literal["responses", "absorbed", "instruments"]  # those that not every fit can use
 
@@ -32,7 +33,7 @@ def check_columns(wanted: Collection[str], names: Sequence[str]) -> None:
     known = set(names)
     for name in wanted:
         if name not in known:
-            hint = suggestion(name, [each for each in names if each])
+            hint = habits.for_column(name, known) or suggestion(name, filter(None, names))
             odd = [each for each in names if name in each and column(each).text != each]
             if odd:
                 hint = f"If you mean {odd[0]!r}, write it in backticks: {column(odd[0]).text}."
@@ -51,7 +52,6 @@ def read_formula(
     '.' leaves out the `reserved` columns, and those that the other parts use.
     """
     parts, known = parse_formula(formula), set(names)
-    _refuse_parts(parts, accepts)
     responses = tuple(_read_response(node, known) for node in parts.responses)
     absorbed = _absorbed_effects(parts.absorbed, known) if parts.absorbed else ()
     beside = [Expansion(node, []) for node in (parts.endogenous, parts.instruments) if node]
@@ -62,6 +62,8 @@ def read_formula(
     variables |= {text: read_variable(node, known) for text, node in regressors.nodes.items()}
     check_columns(columns_in(*responses, *(each.node for each in variables.values())), names)
     check_columns(list(itertools.chain(*absorbed)), names)
+    _refuse_instruments_after_bar(absorbed, regressors.terms)
+    _refuse_parts(parts, accepts)
     endogenous, instruments = (tuple(each.terms) for each in beside) if beside else ((), ())
     terms = [*regressors.terms, *endogenous, *instruments]
     _refuse_repeats([*terms, *((node.text,) for node in responses)])
@@ -85,8 +87,19 @@ def _refuse_parts(parts: FormulaParts, accepts: Collection[Part]) -> None:
         raise BetahatError("This cannot use instruments. Leave out the part after the last |.")
     if parts.absorbed and "absorbed" not in accepts:
         raise BetahatError(
-            "This cannot absorb the effects after the |. Add each as a factor: y ~ x + C(group)."
+            "This cannot absorb the effects after the |. Add each as a factor: y ~ x + C(group). "
+            + habits.INSTRUMENTS
         )
+
+
+def _refuse_instruments_after_bar(absorbed: Sequence[Term], regressors: Sequence[Term]) -> None:
+    """R's ivreg writes y ~ price + x | cost + x, with the exogenous terms on both sides."""
+    for effect in absorbed:
+        if len(effect) == 1 and (column(effect[0]).text,) in regressors:
+            raise BetahatError(
+                f"{effect[0]!r} is both a regressor and, after the |, an effect to absorb. "
+                f"Remove one. {habits.INSTRUMENTS}"
+            )
 
 
 def _read_response(node: Node, columns: Collection[str]) -> Node:
@@ -171,31 +184,34 @@ def with_constants(coding: FormulaCoding, reduce: Callable[[Any, Any], Any]) -> 
     `reduce` makes a pass over the batches. A transform waits for those inside it.
     """
     waiting = transforms_to_learn(*coding.expressions)
-    totals: dict[str, Any] = {}
+    hints: dict[str, Any] = {}
     while waiting:
         ready = {
             text: transform
             for text, transform in waiting.items()
             if not any(inner.text in waiting for inner in walk(transform.expression))
         }
-        totals = reduce(partial(_summaries, coding, ready, totals), _merged)
+        totals = reduce(partial(_summaries, coding, ready, hints), _merged)
         for text, transform in ready.items():
-            if (constants := transform.conclude(totals[text])) is not None:
-                coding = replace(coding, learnt={**coding.learnt, text: constants})
-                del waiting[text], totals[text]
+            outcome = transform.conclude(totals[text])
+            if isinstance(outcome, AnotherPass):
+                hints[text] = outcome.hint
+            else:
+                coding = replace(coding, learnt={**coding.learnt, text: outcome})
+                del waiting[text]
     return coding
 
 
 def _summaries(
     coding: FormulaCoding,
     transforms: Mapping[str, Variable],
-    earlier: Mapping[str, Any],
+    hints: Mapping[str, Any],
     frame: pl.DataFrame,
     start: int,
 ) -> dict[str, Any]:
     values = BatchValues(frame, start, coding.units)
     return {
-        text: each.learn(computed(each.expression, values, coding, strict=False), earlier.get(text))
+        text: each.learn(computed(each.expression, values, coding, strict=False), hints.get(text))
         for text, each in transforms.items()
     }
 

@@ -8,18 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from betahat.array_types import Floats, Ints
+from betahat.array_types import Bools, Floats, Ints
 from betahat.errors import BetahatError, listing
 from betahat.formula.coding import FormulaCoding, Stretch, steps_among
 from betahat.formula.syntax import Node
-from betahat.formula.transforms import columns_in
+from betahat.formula.transforms import columns_in, transform_of
 from betahat.formula.values import BatchValues, distinct_levels
-from betahat.formula.variables import Factor, Variable, is_number, level_name
+from betahat.formula.variables import Factor, Variable, loose_name
 from betahat.matrices import Mixed
 
-Distinct = Mapping[str, tuple[Ints, list[str]]]  # for each factor: rows' codes, and their names
-
 _DENSE_CELLS = 12  # a term with more combinations of levels than this is held sparse
+
+
+class Distinct(NamedTuple):
+    """A factor's values in one batch."""
+
+    codes: Ints  # each row's place among the names
+    names: list[str]
+    declared: tuple[str, ...]  # the order that their type gives, if any
 
 
 class _Entries(NamedTuple):
@@ -27,6 +33,29 @@ class _Entries(NamedTuple):
 
     cell: Ints | None  # negative at a baseline; None if there is no factor
     by_offset: dict[int, Any]
+
+
+def gaps(coding: FormulaCoding, values: BatchValues, with_responses: bool) -> dict[str, Bools]:
+    """Return, for each column that has some, the rows that lack a value which the formula needs.
+
+    As in R, a gap does not count in the branch that ifelse() passes over, inside is.na(), or where
+    the other side of & or | decides.
+    """
+    names = (*coding.response_inputs, *coding.inputs) if with_responses else coding.inputs
+    missing = {name: gap for name in names if (gap := values.missing(name)) is not None}
+    if not missing:
+        return missing
+    nodes = [
+        *(coding.responses if with_responses else ()),
+        *(x.node for x in coding.variables.values()),
+    ]
+    needed: dict[str, Any] = dict.fromkeys(names, False)
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            for name, rows in coding.evaluator(values).needed_rows(node):
+                needed[name] = needed[name] | rows
+    missing = {name: gap & needed[name] for name, gap in missing.items()}
+    return {name: gap for name, gap in missing.items() if gap.any()}
 
 
 def computed(node: Node, values: BatchValues, coding: FormulaCoding, strict: bool) -> Floats:
@@ -52,13 +81,13 @@ def responses(coding: FormulaCoding, values: BatchValues, strict: bool) -> Float
 
 def _not_finite(node: Node, values: BatchValues, row: int, what: str) -> BetahatError:
     inputs = ", ".join(f"{name} = {values.series(name)[row]!r}" for name in columns_in(node)[:3])
+    remedy = (transform_of(node) or Variable).remedy
     return BetahatError(
-        f"{node.text[:60]} is {what} in row {values.row_number(row):,}, where {inputs}. "
-        "Change the transformation or drop that row."
+        f"{node.text[:60]} is {what} in row {values.row_number(row):,}, where {inputs}. {remedy}"
     )
 
 
-def find_levels(coding: FormulaCoding, values: BatchValues, strict: bool) -> Distinct:
+def find_levels(coding: FormulaCoding, values: BatchValues, strict: bool) -> dict[str, Distinct]:
     """Return each factor's distinct values. Unless `strict`, drop rows where one is undefined."""
     distinct = {}
     for text, factor in coding.factors.items():
@@ -71,31 +100,31 @@ def find_levels(coding: FormulaCoding, values: BatchValues, strict: bool) -> Dis
         if series.null_count():
             values.keep(series.is_not_null().to_numpy())
             return find_levels(coding, values, strict)
-        distinct[text] = distinct_levels(series, factor.label)
+        declared = tuple(series.dtype.categories) if isinstance(series.dtype, pl.Enum) else ()
+        distinct[text] = Distinct(*distinct_levels(series, factor.label), declared)
     return distinct
 
 
-def with_levels_of(coding: FormulaCoding, values: BatchValues, distinct: Distinct) -> FormulaCoding:
+def with_levels_of(
+    coding: FormulaCoding, values: BatchValues, distinct: Mapping[str, Distinct]
+) -> FormulaCoding:
     """Return the coding that has just the levels in these rows."""
     found = {}
     for text, factor in coding.factors.items():
-        names, declared = distinct[text][1], factor.declared
-        if declared and (strangers := sorted(set(names) - set(declared))):
+        names = distinct[text].names
+        if factor.declared and (strangers := sorted(set(names) - set(factor.declared))):
             raise BetahatError(f"{factor.label!r} leaves out the levels {listing(strangers)}.")
-        if not declared and factor.expression.kind == "name":
-            dtype = values.dtype(factor.expression.value)
-            declared = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
-        found[text] = factor.with_levels(names, declared)
+        found[text] = factor.with_levels(names, factor.declared or distinct[text].declared)
     return replace(coding, variables={**coding.variables, **found}) if found else coding
 
 
 def level_codes(
-    coding: FormulaCoding, values: BatchValues, distinct: Distinct, strict: bool
+    coding: FormulaCoding, values: BatchValues, distinct: Mapping[str, Distinct], strict: bool
 ) -> dict[str, Ints]:
     """Return each row's position among each factor's levels; −1 if unseen and not `strict`."""
     codes = {}
     for text, factor in coding.factors.items():
-        local, names = distinct[text]
+        local, names = distinct[text].codes, distinct[text].names
         codes[text] = _positions(factor, names)[local]
         if strict and codes[text].min(initial=0) < 0:
             row = int(np.argmin(codes[text]))
@@ -108,21 +137,14 @@ def level_codes(
 
 
 def _positions(factor: Factor, names: list[str]) -> Ints:
-    """Match by name, or failing that as a file would have spelt it: " a" is "a", "02" is "2"."""
+    """Match by name, or failing that loosely."""
     index = {level: i for i, level in enumerate(factor.levels)}
     if not index.keys() >= set(names):
         loose: dict[str, int] = {}
         for level, i in index.items():
-            loose[_spelling(level)] = -1 if _spelling(level) in loose else i
-        index = {name: index.get(name, loose.get(_spelling(name), -1)) for name in names}
+            loose[loose_name(level)] = -1 if loose_name(level) in loose else i
+        index = {name: index.get(name, loose.get(loose_name(name), -1)) for name in names}
     return np.array([index[name] for name in names], np.int64)
-
-
-def _spelling(level: str) -> str:
-    level = level.strip()
-    if level.lower() in ("true", "false"):
-        return level.lower()
-    return level_name(float(level)) if is_number(level) and len(level) < 16 else level
 
 
 def design_matrix(
@@ -133,6 +155,9 @@ def design_matrix(
         for text, variable in coding.variables.items()
         if variable.kind != "factor"
     }
+    for text, factor in coding.factors.items():
+        if factor.multiplier:
+            columns[text] = [computed(factor.multiplier, values, coding, strict)]
     dense, sparse = _by_storage(coding)
     X, start = np.empty((sum(each.width for each in dense), values.n)), 0
     with np.errstate(all="ignore"):

@@ -81,7 +81,7 @@ class Center(Variable):
 
     constant_count = 2
 
-    def learn(self, x: Floats, earlier: None) -> GaussRule:
+    def learn(self, x: Floats, hint: None) -> GaussRule:
         return GaussRule.of(x, 1)
 
     def conclude(self, rule: GaussRule) -> Constants:
@@ -125,7 +125,7 @@ class Polynomial(Variable):
         first = 0 if self.raw else 1  # as formulaic numbers them
         return tuple(str(first + j) for j in range(self.degree))
 
-    def learn(self, x: Floats, earlier: None) -> GaussRule:
+    def learn(self, x: Floats, hint: None) -> GaussRule:
         return GaussRule.of(x, self.degree)
 
     def conclude(self, rule: GaussRule) -> Constants:

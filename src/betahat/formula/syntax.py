@@ -9,13 +9,15 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
 from betahat import limits
 from betahat.errors import BetahatError
+from betahat.formula import habits
 
 _NAME = r"(?:[A-Za-z_]|\.[A-Za-z_.]|[^\x00-\x7f\s])(?:[A-Za-z0-9_.]|[^\x00-\x7f\s])*"
 _GRAMMAR = rf"""
     formula: either "~" either ("~" either)?
     ?either: both (OR both)*
-    ?both: comparison (AND comparison)*
-    ?comparison: sum (COMPARE sum)?
+    ?both: negation (AND negation)*
+    ?negation: comparison | "!" negation -> negated
+    ?comparison: sum (COMPARE sum)? | sum "%in%" atom -> among
     ?sum: product ((PLUS | MINUS) product)*
     ?product: interaction ((TIMES | OVER) interaction)*
     ?interaction: signed (COLON signed)*
@@ -24,6 +26,7 @@ _GRAMMAR = rf"""
     ?atom: NAME -> name | QUOTED -> quoted | NUMBER -> number | TEXT -> text | "." -> dot
         | "(" either ")" -> bracket
         | "[" either ("," either)* "]" -> series
+        | "(" either ("," either)+ ")" -> series
         | NAME "(" (argument ("," argument)*)? ")" -> call
     ?argument: either | NAME "=" either -> keyword
     NAME: /{_NAME}/
@@ -39,6 +42,8 @@ _GRAMMAR = rf"""
     TIMES: "*"
     OVER: "/"
     COLON: ":"
+    PACKAGE.2: "splines::"
+    %ignore PACKAGE
     %ignore /\s+/
 """
 
@@ -122,9 +127,12 @@ def _parse(text: str, start: str) -> Any:
             raise BetahatError(
                 f"The formula ends too early, at {text[-30:]!r}. A term or a bracket is missing."
             ) from None
+        advice = habits.for_unreadable(text, at) or (
+            "Write it as 'response ~ a + b', with `backticks` around a name that has spaces or "
+            "signs."
+        )
         raise BetahatError(
-            f"Cannot read the formula at character {at + 1}: {text[at : at + 25]!r}. Write it as "
-            "'response ~ a + b', with `backticks` around a name that has spaces or signs."
+            f"Cannot read the formula at character {at + 1}: {text[at : at + 25]!r}. {advice}"
         ) from None
 
 
@@ -186,6 +194,22 @@ class _Builder(Transformer[Token, Any]):
 
     def sign(self, parts: list[Any]) -> Node:
         return _parent("sign", parts[0].value, f"{parts[0]}{parts[1].text}", parts[1:])
+
+    def negated(self, parts: list[Node]) -> Node:
+        """!a is +a == 0, where the sign refuses text."""
+        number = _parent("sign", "+", parts[0].text, parts)
+        return _parent("chain", ("==",), f"!{number.text}", [number, Node("number", 0.0, "0")])
+
+    def among(self, parts: list[Node]) -> Node:
+        """x %in% c(a, b) is (x == a | x == b) == 1, where the last step keeps | from parting it."""
+        x, choices = parts
+        items = choices.children if choices.kind == "series" or choices.is_call("c") else ()
+        if not items or x.kind != "name":
+            raise BetahatError("%in% takes a column and a list, as in I(g %in% c('a', 'b')).")
+        text = f"{x.text} %in% {choices.text}"
+        tests = [_parent("chain", ("==",), text, [x, item]) for item in items]
+        either = _parent("chain", ("|",) * (len(tests) - 1), text, tests) if tests[1:] else tests[0]
+        return _parent("chain", ("==",), text, [either, Node("number", 1.0, "1")])
 
     def _chain(self, parts: list[Any]) -> Node:
         text = " ".join(part.text if isinstance(part, Node) else part for part in parts)

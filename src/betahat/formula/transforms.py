@@ -1,6 +1,8 @@
 """The table of transforms. A new one is a subclass of `Variable` and an entry here."""
 
+from betahat.formula.factors import Cut, Indicators
 from betahat.formula.polynomials import Center, Polynomial, Scale
+from betahat.formula.splines import BasisSpline, NaturalSpline
 from betahat.formula.syntax import Node
 from betahat.formula.variables import Factor, Variable
 
@@ -9,6 +11,10 @@ TRANSFORMS: dict[str, type[Variable]] = {
     "center": Center,
     "scale": Scale,
     "poly": Polynomial,
+    "ns": NaturalSpline,
+    "bs": BasisSpline,
+    "cut": Cut,
+    "i": Indicators,
 }
 
 
@@ -19,11 +25,15 @@ def transform_of(node: Node) -> Variable | None:
     return None
 
 
-def walk(node: Node) -> list[Node]:
-    """Return a node and all that it is computed from, inner ones first, without options."""
+def operands_of(node: Node) -> tuple[Node, ...]:
+    """Return a node's children, without those that are a transform's options."""
     transform = transform_of(node)
-    operands = transform.operands if transform else node.children
-    return [*(inner for operand in operands for inner in walk(operand)), node]
+    return transform.operands if transform else node.children
+
+
+def walk(node: Node) -> list[Node]:
+    """Return a node and all that it is computed from, inner ones first."""
+    return [*(inner for operand in operands_of(node) for inner in walk(operand)), node]
 
 
 def columns_in(*nodes: Node) -> list[str]:

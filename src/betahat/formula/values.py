@@ -152,3 +152,12 @@ def distinct_levels(series: pl.Series, label: str) -> tuple[Ints, list[str]]:
     if series.dtype == pl.Float32:  # by the digits that it prints: 0.2, not 0.20000000298
         distinct = distinct.cast(pl.String).cast(pl.Float64)
     return codes, [level_name(value) for value in distinct.to_list()]
+
+
+def level_names(series: pl.Series) -> pl.Series:
+    """Return each row's value as the text that would name its level."""
+    if is_text(series.dtype) or not series.count():
+        return series.cast(pl.String)
+    distinct = series.drop_nulls().unique()
+    codes, names = distinct_levels(distinct, series.name)
+    return series.replace_strict(distinct, pl.Series(names).gather(codes), default=None)

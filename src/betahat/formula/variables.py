@@ -14,7 +14,21 @@ from betahat.formula.syntax import Node
 Constants = tuple[float, ...]
 
 _TRUTH = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
-_SYNONYMS = {"reference": "ref", "base": "ref", "contrasts": "ref"}
+_SYNONYMS = {
+    **dict.fromkeys(("reference", "base", "contrasts"), "ref"),
+    "Boundary.knots": "boundary_knots",
+    "boundary.knots": "boundary_knots",
+    "include_intercept": "intercept",
+    "include.lowest": "include_lowest",
+    "bins": "breaks",
+}
+
+
+@dataclass(frozen=True)
+class AnotherPass:
+    """A transform's request to see the data again, with a hint for its `learn`."""
+
+    hint: Any
 
 
 @dataclass(frozen=True)
@@ -33,7 +47,9 @@ class Variable:
 
     node: Node  # as written
     expression: Node  # what is computed from the columns, and then transformed
-    kind: ClassVar[Literal["number", "basis", "factor"]] = "number"
+    # A number or a text may be part of an expression, and a text that stands alone is a factor.
+    kind: ClassVar[Literal["number", "text", "basis", "factor"]] = "number"
+    remedy: ClassVar[str] = "Change the transformation or drop that row."  # where it is undefined
 
     @classmethod
     def read(cls, node: Node) -> Self:
@@ -53,19 +69,18 @@ class Variable:
     def constant_count(self) -> int:
         return 0
 
-    def learn(self, x: Floats, earlier: Any) -> Any:
-        """Summarise a batch, which may hold NaN. `earlier` is the last pass's total, or None."""
+    def learn(self, x: Floats, hint: Any) -> Any:
+        """Summarise a batch, which may hold NaN. `hint` is None in the first pass."""
         raise NotImplementedError
 
-    def conclude(self, total: Any) -> Constants | None:
-        """Return the constants, or None to ask for another pass."""
+    def conclude(self, total: Any) -> Constants | AnotherPass:
         raise NotImplementedError
 
     def could_have_learnt(self, constants: Constants) -> bool:
         return True
 
     def apply(self, x: Any, constants: Constants) -> Any:
-        """Return a number's column, a basis's columns, or a factor's value in each row."""
+        """Return a number's column, a basis's columns, or a text's Polars series."""
         return x
 
     @property
@@ -86,6 +101,8 @@ class Factor(Variable):
     levels: tuple[str, ...] = ()  # those seen in training, in order
     declared: tuple[str, ...] = ()  # the order that the column's type or `levels=` gives
     reference: str | None = None
+    omitted: tuple[str, ...] = ()  # the levels that have no column in any fit
+    multiplier: Node | None = None  # what a level's column holds in its own rows, in place of 1
     kind = "factor"
     FUNCTIONS = ("C", "factor", "as.factor", "relevel")
 
@@ -107,6 +124,15 @@ class Factor(Variable):
     @property
     def parts(self) -> tuple[str, ...]:
         return self.levels
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return (self.expression, self.multiplier) if self.multiplier else (self.expression,)
+
+    @property
+    def sums_to_one(self) -> bool:
+        """Whether its columns together make the intercept's, so that it may need contrasts."""
+        return not self.omitted and self.multiplier is None
 
     @property
     def baseline(self) -> str:
@@ -145,12 +171,13 @@ class Arguments(dict[str, Node]):
     """A call's arguments, matched by position or keyword to `names`. The first is required."""
 
     def __init__(self, call: Node, names: list[str], usage: str) -> None:
+        """As in R, the arguments without a keyword fill the names that are left, in order."""
         self.misuse = BetahatError(f"Cannot read {call.text[:60]!r}. Write it as {usage}.")
-        for position, child in enumerate(call.children):
+        for child in sorted(call.children, key=lambda each: each.kind != "keyword"):
             if child.kind == "keyword":
                 name, value = _SYNONYMS.get(child.value, child.value), child.children[0]
             else:
-                name, value = names[min(position, len(names) - 1)], child
+                name, value = next((each for each in names if each not in self), None), child
             if name not in names or name in self:
                 raise self.misuse
             self[name] = value
@@ -163,9 +190,22 @@ class Arguments(dict[str, Node]):
         return _TRUTH[self[name].text] if name in self else default
 
     def whole_number(self, name: str, default: int, allowed: range) -> int:
-        if name in self and self[name].value not in allowed:
+        number = self.number(name)
+        if number is not None and not (number.is_integer() and int(number) in allowed):
             raise self.misuse
-        return int(self[name].value) if name in self else default
+        return default if number is None else int(number)
+
+    def number(self, name: str) -> float | None:
+        return self._number(self[name]) if name in self else None
+
+    def numbers(self, name: str) -> list[float]:
+        return [self._number(each) for each in self.several(name)]
+
+    def _number(self, literal: Node) -> float:
+        text = literal.text.replace("np.", "")
+        if not is_number(text) and text.lstrip("+-") not in ("Inf", "inf"):
+            raise self.misuse
+        return float(text)
 
     def several(self, name: str) -> tuple[Node, ...]:
         """Return the items of [a, b] or c(a, b), or a lone value."""
@@ -202,3 +242,11 @@ def level_name(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
         return str(int(value))
     return str(value)
+
+
+def loose_name(level: str) -> str:
+    """Name a level as any file might have spelt it: " a" is "a", and "02" is "2"."""
+    level = level.strip()
+    if level.lower() in ("true", "false"):
+        return level.lower()
+    return level_name(float(level)) if is_number(level) and len(level) < 16 else level

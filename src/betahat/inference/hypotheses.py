@@ -1,13 +1,14 @@
 """Read hypotheses such as "TV = Radio" as linear restrictions on the coefficients."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, suggestion
+from betahat.formula.spelling import Spellings, split_outside_names
 from betahat.formula.syntax import Node, parse_expression
 
 
@@ -19,13 +20,19 @@ class Restrictions(NamedTuple):
     values: Floats
 
 
-def read_hypotheses(hypotheses: str | Sequence[str], terms: Sequence[str]) -> Restrictions:
-    """Commas separate hypotheses, a = b = 0 is two of them, and a bare sum is compared with 0."""
+def read_hypotheses(
+    hypotheses: str | Sequence[str], terms: Sequence[str], whole_terms: Mapping[str, Sequence[str]]
+) -> Restrictions:
+    """Commas separate hypotheses, a = b = 0 is two of them, and a bare sum is compared with 0.
+
+    `whole_terms` gives the coefficients of each term such as C(year), to be tested against 0.
+    """
     texts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
     if not isinstance(texts, list | tuple) or not all(isinstance(each, str) for each in texts):
         raise BetahatError("A hypothesis is a text such as 'a = b', or a list of them.")
     labels, forms = [], []
-    for statement in re.split("[,;]", _with_placeholders(",".join(texts), terms)):
+    text = Spellings(terms).respelt(_with_terms_expanded(",".join(texts), whole_terms))
+    for statement in re.split("[,;]", _with_placeholders(text, terms)):
         sides = re.split("==?", statement)
         for left, right in zip(sides, sides[1:] or ["0"], strict=False):
             label = re.sub(
@@ -38,6 +45,14 @@ def read_hypotheses(hypotheses: str | Sequence[str], terms: Sequence[str]) -> Re
             forms.append(form)
     matrix = np.array(forms)
     return Restrictions(labels, matrix[:, :-1], 0.0 - matrix[:, -1])
+
+
+def _with_terms_expanded(text: str, whole_terms: Mapping[str, Sequence[str]]) -> str:
+    labels, pieces = Spellings(list(whole_terms)), []
+    for piece in split_outside_names(text, {",", ";"}):
+        found = labels.find(re.sub(r"==?\s*0\s*$", "", piece).strip())
+        pieces.append(piece if found is None else ",".join(whole_terms[labels.names[found]]))
+    return "".join(pieces)
 
 
 def _with_placeholders(text: str, terms: Sequence[str]) -> str:

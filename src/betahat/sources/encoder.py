@@ -36,7 +36,7 @@ class Encoder:
 
     @cached_property
     def needed(self) -> list[str]:
-        """The columns in which a missing value drops its row."""
+        """The columns in which a missing value can drop its row."""
         if self.purpose == "lenient":
             return list(self.coding.inputs)
         response = [] if self.purpose == "predict" else self.coding.response_inputs
@@ -103,7 +103,10 @@ class Encoder:
         self, frame: pl.DataFrame, start: int
     ) -> tuple[BatchValues, Any, dict[str, Keys], Tally]:
         values, rows = BatchValues(frame, start, self.coding.units), frame.height
-        gaps = {name: gap for name in self.needed if (gap := values.missing(name)) is not None}
+        gaps = matrix.gaps(self.coding, values, self.purpose in ("fit", "complete"))
+        for name in _names(self.weights, *self.labels.values()):
+            if (unfilled := values.missing(name)) is not None:
+                gaps[name] = unfilled
         keys = {role: _keys(given, role, frame, start) for role, given in self.labels.items()}
         for role, given in self.labels.items():
             if isinstance(given, Keys) and (gap := keys[role].ids == NO_LABEL).any():

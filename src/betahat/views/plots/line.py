@@ -102,6 +102,10 @@ def _along(values: Any, steps: bool) -> _Predictor:
     """A factor made from a number has a prediction only at values that it has seen."""
     import polars as pl
 
+    from betahat.formula.values import is_text
+
+    if is_text(values.dtype):
+        raise NoPlotError(f'A line needs numbers, and {values.name!r} is text. Try "observed".')
     numbers = values.to_physical() if values.dtype.is_temporal() else values.cast(pl.Float64)
     grid = pl.Series(values.name, np.linspace(numbers.min(), numbers.max(), _STEPS))
     if steps or not (values.dtype.is_numeric() or values.dtype.is_temporal()):
