@@ -236,6 +236,6 @@ def test_a_source_can_be_wrapped(survey, small_blocks):
 
     small_blocks()
     source = Mapped(open_source("y ~ a + g", survey, groups={"year": "year"}), less_the_year)
-    fit, expected = bh.OlsFit(fit_source(source, False)), bh.ols("I(y - year) ~ a + g", survey)
+    fit, expected = bh.OlsFit(fit_source(source)), bh.ols("I(y - year) ~ a + g", survey)
     assert_allclose(fit.coef, expected.coef, rtol=1e-10)
     assert_allclose(fit.augment()["residual"], expected.augment()["residual"], rtol=1e-8)

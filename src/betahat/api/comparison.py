@@ -58,7 +58,7 @@ def compare(
     """
     scheme, labels = Folds.read(folds, seed)
     source = open_rows(X, y, data, weights, arguments.flag("intercept", intercept), labels)
-    record = compare_methods(source, weights is not None, scheme)
+    record = compare_methods(source, scheme)
     if isinstance(plain := record.fits.get("ols"), OlsRecord):
         for doubt in plain.warnings:
             warn(doubt)

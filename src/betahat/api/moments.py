@@ -105,7 +105,7 @@ def moments(
         array([ 93.2, 211.4])
     """
     source = open_rows(X, y, data, weights, True, {})
-    sample = take_moments(source, weights is not None, exact=True)
+    sample = take_moments(source, exact=True)
     return Moments(Sample(replace(sample.rows, source=None), sample.moments))
 
 

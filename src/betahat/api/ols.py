@@ -66,7 +66,7 @@ def ols(
         record = fit_sample(sample_of(X, y, data, weights).for_fit("contrasts", intercept), errors)
     else:
         source = open_rows(X, y, data, weights, intercept, errors.groups)
-        record = fit_source(source, weights is not None, errors)
+        record = fit_source(source, errors)
     for doubt in record.warnings:
         warn(doubt)
     return OlsFit(record)

@@ -216,7 +216,7 @@ class _Data:
         if isinstance(self.X, Moments):
             return sample_of(self.X, self.y, self.data, self.weights).for_fit("levels", intercept)
         source = open_rows(self.X, self.y, self.data, self.weights, intercept, labels)
-        return first_pass(source, self.weights is not None, options, folds)
+        return first_pass(source, options, folds)
 
 
 def _fit(

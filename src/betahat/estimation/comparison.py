@@ -69,18 +69,18 @@ class ComparisonRecord:
         return {"term": terms, **columns}
 
 
-def compare_methods(source: Source, weighted: bool, folds: Folds) -> ComparisonRecord:
+def compare_methods(source: Source, folds: Folds) -> ComparisonRecord:
     """Score each method by nested cross-validation. For tall data all of it takes one pass."""
     fits: dict[str, FitRecord] = {}
     errors = []
     route = penalised_route(source, closed_form=True)
     if route == "tall":
-        every_level = take_moments(source, weighted, folds)
+        every_level = take_moments(source, folds)
         sample, contrasts = every_level.for_fit("levels"), every_level.for_fit("contrasts")
         fits["ols"], ols_errors = contrasts.with_enough_digits(_ols_and_errors)
         errors.append(ols_errors)
     else:
-        sample = take_columns(source, weighted, route, folds)
+        sample = take_columns(source, route, folds)
     assert sample.splits is not None
     if len(sample.splits.keys) < 3:
         raise BetahatError("compare needs at least 3 folds: one to score, and two to choose λ.")

@@ -62,7 +62,7 @@ def _in_contrasts(sample: Sample, contrasts: Coding) -> Sample:
     if not contrasts.fills_lower_terms:
         return sample.with_coding(contrasts)
     source = sample.rows.needed_for("debias()").coded(contrasts)
-    return replace(sample, rows=replace(sample.rows, coding=contrasts, source=source)).exactly()
+    return replace(sample, rows=replace(sample.rows, coding=contrasts, source=source)).exactly
 
 
 def _wanted(coding: Coding, terms: Sequence[str] | None) -> Ints:

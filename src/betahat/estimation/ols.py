@@ -28,11 +28,11 @@ _SINGLE_PRECISION = 1e-7
 _SPARE_COLUMNS = 8  # beyond n, in case some of the first are aliased
 
 
-def fit_source(source: Source, weighted: bool, errors: CovarianceOptions = CLASSICAL) -> OlsRecord:
+def fit_source(source: Source, errors: CovarianceOptions = CLASSICAL) -> OlsRecord:
     if least_squares_route(source) == "wide":
-        return record_of(*_solve_leading_columns(source, weighted), errors)
+        return record_of(*_solve_leading_columns(source), errors)
     # The moments of every level are let go at once, since they may take gigabytes.
-    sample = take_moments(source, weighted, exact=foresees_retry(source)).for_fit("contrasts")
+    sample = take_moments(source, exact=foresees_retry(source)).for_fit("contrasts")
     return fit_sample(sample, errors)
 
 
@@ -57,9 +57,9 @@ def solve_accurately(sample: Sample) -> LeastSquares:
     raise ImpreciseError
 
 
-def _solve_leading_columns(source: Source, weighted: bool) -> tuple[TrainingRows, LeastSquares]:
+def _solve_leading_columns(source: Source) -> tuple[TrainingRows, LeastSquares]:
     """Once n columns are kept, all later ones are aliased, so their products are never needed."""
-    rows, block = gather_rows(source, weighted, "contrasts", "wide")
+    rows, block = gather_rows(source, "contrasts", "wide")
     block.refuse_non_finite()
     width = rows.n + _SPARE_COLUMNS
     while True:

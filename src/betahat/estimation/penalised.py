@@ -10,7 +10,7 @@ from betahat.estimation.objective import Objective, PenaltyOptions
 from betahat.estimation.ols import solve_accurately
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
-from betahat.estimation.route import penalised_route
+from betahat.estimation.route import Route, penalised_route
 from betahat.estimation.sample import Sample, take_columns, take_moments
 from betahat.estimation.standard_errors import CLASSICAL
 from betahat.inference.regression import Regression
@@ -30,14 +30,15 @@ from betahat.tuning.folds import Folds
 DEFAULT_FOLDS = 10
 
 
-def first_pass(
-    source: Source, weighted: bool, options: PenaltyOptions, folds: Folds | None = None
-) -> Sample:
+def first_pass(source: Source, options: PenaltyOptions, folds: Folds | None = None) -> Sample:
     """Take what the solver needs of the rows, cut into folds if λ is to be tuned on them."""
-    route = penalised_route(source, options.has_closed_form)
+    return take_sample(source, penalised_route(source, options.has_closed_form), folds)
+
+
+def take_sample(source: Source, route: Route, folds: Folds | None = None) -> Sample:
     if route == "tall":
-        return take_moments(source, weighted, folds).for_fit("levels")
-    return take_columns(source, weighted, route, folds)
+        return take_moments(source, folds).for_fit("levels")
+    return take_columns(source, route, folds)
 
 
 def fit_at(

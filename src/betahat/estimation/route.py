@@ -34,6 +34,6 @@ def penalised_route(source: Source, closed_form: bool) -> Route:
     return by_columns if prefers_columns(n, p, entries) else "tall"
 
 
-def simulation_route(n: int, p: int) -> Route:
-    """Return the route for the many small samples of a study."""
+def smaller_side(n: int, p: int) -> Route:
+    """Return the route with the smaller matrix, for work that decomposes it whatever X is like."""
     return "wide" if p >= n else "tall"

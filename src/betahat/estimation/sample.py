@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
@@ -20,9 +20,11 @@ from betahat.numerics.columns import Columns, columns_of
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError
 from betahat.numerics.products import moments_of
+from betahat.numerics.response_moments import ResponseMoments
+from betahat.runtime.caching import cached_property
 from betahat.sources.arrays import thinned
 from betahat.sources.block import Block, Source
-from betahat.sources.watching import check_unchanged, gather, survey, watched
+from betahat.sources.watching import Survey, check_unchanged, gather, survey, watched
 from betahat.tuning.folds import Folds
 from betahat.tuning.splits import FoldMoments, MomentSplits, RowSplits, Splits
 
@@ -34,10 +36,13 @@ _EXACT_STREAM_COLUMNS = 50
 
 @dataclass(frozen=True)
 class Sample:
-    """What a solver needs of the rows: their moments or, for wide data, their columns."""
+    """What a solver needs of the rows: their moments or, for wide data, their columns.
+
+    A sample of several responses hands out an ordinary one for each.
+    """
 
     rows: TrainingRows
-    data: Moments | Columns
+    data: Any  # Moments or Columns; for several responses, ResponseMoments in place of Moments
     splits: Splits | None = None  # the same data, cut by `folds`
     folds: Folds | None = None
 
@@ -47,13 +52,40 @@ class Sample:
 
     @property
     def weight(self) -> float:
-        if isinstance(self.data, Moments):
-            return self.data.weight
-        return float(self.rows.n if self.data.weights is None else self.data.weights.sum())
+        return float(self.data.weight)
 
     @property
     def column_sds(self) -> Floats:
-        return self.data.sd[: self.rows.coding.width]
+        return np.asarray(self.data.sd[: self.rows.coding.width])
+
+    @property
+    def response_count(self) -> int:
+        return len(self.rows.coding.response_names)
+
+    def response(self, j: int) -> "Sample":
+        """Return the sample of response j, which takes no pass."""
+        if self.response_count == 1:
+            return self
+        coding = self.rows.coding.for_response(j)
+        source = self.rows.source and self.rows.source.response(j)
+        if isinstance(self.data, Columns):
+            data: Any = replace(self.data, y=self.data.y[:, j].copy())
+        else:
+            data = self.data.response(j)
+            source = source and watched(source, Survey(coding, self.rows.tally), data)
+        return Sample(replace(self.rows, coding=coding, source=source), data)
+
+    def for_each(
+        self, responses: Iterable[int], work: "Callable[[Sample, int], Answer]"
+    ) -> dict[int, Answer]:
+        """Return `work(self.response(j), j)` for each j. Those that need exact moments share them."""
+        answers, shared, imprecise = {}, self, False
+        for j in responses:
+            shared = self.exactly if imprecise else shared
+            own = shared.response(j)
+            answers[j] = work(own, j)
+            imprecise = own.was_retried
+        return answers
 
     def response_norms(self, centred: bool) -> tuple[float, float]:
         """Return √TSS, and √Σw times the size of the response's mean."""
@@ -80,14 +112,19 @@ class Sample:
             return _moments_again(self.rows, source, self.data.exact, folds)
         return _split_columns(self.rows, self.data, source.whole(), folds)
 
+    @cached_property
     def exactly(self) -> "Sample":
-        """Make the pass again in double-double."""
+        """The same from a pass in double-double."""
         source = self.rows.needed_for("This ill-conditioned problem")
         return _moments_again(self.rows, source, True, self.folds)
 
+    @property
+    def was_retried(self) -> bool:
+        return "exactly" in vars(self)
+
     def with_enough_digits(self, work: "Callable[[Sample], Answer]") -> Answer:
         """Return `work(sample)`, from exact moments if it finds these too coarse."""
-        return _retry_exactly(lambda exact: work(self.exactly() if exact else self))
+        return _retry_exactly(lambda exact: work(self.exactly if exact else self))
 
     def for_fit(self, style: str, intercept: bool = True) -> "Sample":
         """Narrow moments that have every level of each factor to the columns of one fit."""
@@ -115,14 +152,13 @@ class Sample:
         return Sample(rows, self.with_coding(coding).moments + other.with_coding(coding).moments)
 
 
-def take_moments(
-    source: Source, weighted: bool, folds: Folds | None = None, exact: bool = False
-) -> Sample:
+def take_moments(source: Source, folds: Folds | None = None, exact: bool = False) -> Sample:
     """Return the moments of every level of each factor; `Sample.for_fit` narrows them."""
     check_moment_size(source.coding, source.coding.width, folds)
+    responses = len(source.coding.response_names)
 
     def take(moments: Any, columns: Ints) -> Any:
-        check_moment_size(source.coding, len(columns) - 1, folds)
+        check_moment_size(source.coding, len(columns) - responses, folds)
         return moments.take(columns)
 
     if source.traits.rows_in_memory is None and source.coding.width <= _EXACT_STREAM_COLUMNS:
@@ -131,33 +167,29 @@ def take_moments(
     source = source.coded(found.coding, found.tally)
     check_some_usable(found.tally)
     data, splits = _split_moments(moments, folds)
-    source = watched(source, found, data)
-    return Sample(
-        TrainingRows(found.coding, found.tally, weighted, source, "tall"), data, splits, folds
-    )
+    if responses == 1:  # each of several is watched once it is handed out
+        source = watched(source, found, data)
+    rows = TrainingRows(found.coding, found.tally, source.traits.weighted, source, "tall")
+    return Sample(rows, data, splits, folds)
 
 
-def take_columns(
-    source: Source, weighted: bool, route: Route, folds: Folds | None = None
-) -> Sample:
+def take_columns(source: Source, route: Route, folds: Folds | None = None) -> Sample:
     """Return the columns of a penalised fit, for the wide and sparse routes."""
-    rows, block = gather_rows(source, weighted, "levels", route)
+    rows, block = gather_rows(source, "levels", route)
     columns = columns_of(_dense_or_sparse(block.X), block.y, block.w)
     if not (np.isfinite(columns.sd).all() and np.isfinite(block.y).all()):
         block.refuse_non_finite()
     return Sample(rows, columns) if folds is None else _split_columns(rows, columns, block, folds)
 
 
-def gather_rows(
-    source: Source, weighted: bool, style: str, route: Route
-) -> tuple[TrainingRows, Block]:
+def gather_rows(source: Source, style: str, route: Route) -> tuple[TrainingRows, Block]:
     """Return all the rows as one block in this process's memory."""
     block, later = gather(source)
     check_some_usable(block.tally)
     coding = block.coding.for_fit(style, True)
     if coding is not block.coding:
         block, later = source.coded(coding).whole().on_host(), later.coded(coding)
-    return TrainingRows(coding, block.tally, weighted, later, route), block
+    return TrainingRows(coding, block.tally, source.traits.weighted, later, route), block
 
 
 def solve_rows(
@@ -184,11 +216,12 @@ def foresees_retry(source: Source) -> bool:
 
 def block_moments(
     block: Block, exact: bool, rows: Ints | None = None, width: int | None = None
-) -> Moments:
+) -> Any:
     """Return the moments of a block, or of some of its rows and leading columns."""
     X = block.X if width is None else leading_columns(block.X, width)
+    take = moments_of if block.y.ndim == 1 else ResponseMoments.of
     try:
-        return moments_of(X, block.y, block.w, exact, rows)
+        return take(X, block.y, block.w, exact, rows)
     except FloatingPointError:
         block.refuse_non_finite()
         raise
@@ -246,14 +279,13 @@ def _split_moments(moments: Any, folds: Folds | None) -> tuple[Moments, Splits |
     """Return the moments of all the rows, and of each fold, from what a `_MomentsPass` found."""
     if folds is None:
         return moments, None
-    parts = folds.scorable(moments.folds, lambda part: part.n)
-    splits = MomentSplits(list(parts), list(parts.values()))
+    splits = MomentSplits(*folds.scorable(moments.folds, lambda part: part.n))
     return splits.data, splits
 
 
 def _split_columns(rows: TrainingRows, columns: Columns, block: Block, folds: Folds) -> Sample:
-    tests = folds.scorable(folds.members(block), len)
-    return Sample(rows, columns, RowSplits(columns, list(tests), list(tests.values())), folds)
+    sets = folds.scorable(folds.members(block), len)
+    return Sample(rows, columns, RowSplits(columns, sets.keys, sets.tests, sets.trains), folds)
 
 
 def _dense_or_sparse(X: Any) -> Any:

@@ -76,8 +76,12 @@ class FormulaCoding:
         return [*self.responses, *(variable.node for variable in self.variables.values())]
 
     @property
+    def response_names(self) -> tuple[str, ...]:
+        return tuple(node.label for node in self.responses)
+
+    @property
     def response_name(self) -> str:
-        return ", ".join(node.label for node in self.responses)
+        return ", ".join(self.response_names)
 
     @property
     def transformed_response(self) -> bool:
@@ -214,6 +218,11 @@ class FormulaCoding:
         if not self.factors and self.intercept <= intercept:
             return self
         return replace(self, style=style, intercept=self.intercept and intercept)
+
+    def for_response(self, j: int) -> "FormulaCoding":
+        response = self.responses[j]
+        formula = f"{response.text} ~{self.formula.partition('~')[2]}"
+        return replace(self, formula=formula, responses=(response,))
 
     def pooled(self, other: object) -> "FormulaCoding":
         if other is self:

@@ -51,6 +51,8 @@ class Coding(Protocol):
     @property
     def events(self) -> Sequence[EventColumns]: ...
     @property
+    def response_names(self) -> tuple[str, ...]: ...
+    @property
     def response_name(self) -> str: ...
     @property
     def transformed_response(self) -> bool: ...
@@ -92,6 +94,9 @@ class Coding(Protocol):
     def for_fit(self, style: str, intercept: bool) -> Self:
         """Return the coding in another style, and without its intercept unless `intercept`."""
 
+    def for_response(self, j: int) -> Self:
+        """Return the coding of one of several responses."""
+
     def pooled(self, other: object) -> Self:
         """Return the coding that has the levels of both."""
 
@@ -109,7 +114,7 @@ class PlainCoding:
     width: int
     intercept: bool = True
     given_names: tuple[str, ...] | None = None
-    response_name: str = "y"
+    response_names: tuple[str, ...] = ("y",)
     formula = None
     transformed_response = fills_lower_terms = False
     style = "all"
@@ -119,6 +124,10 @@ class PlainCoding:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return self.given_names or tuple(f"x{j + 1}" for j in range(self.width))
+
+    @property
+    def response_name(self) -> str:
+        return ", ".join(self.response_names)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -133,6 +142,9 @@ class PlainCoding:
 
     def for_fit(self, style: str, intercept: bool) -> "PlainCoding":
         return self if self.intercept <= intercept else replace(self, intercept=False)
+
+    def for_response(self, j: int) -> "PlainCoding":
+        return replace(self, response_names=(self.response_names[j],))
 
     def pooled(self, other: object) -> "PlainCoding":
         if not isinstance(other, PlainCoding) or sorted(self.names) != sorted(other.names):

@@ -22,7 +22,7 @@ class Columns:
     """The data, with each column's weighted mean and SD (divisor Σw; exactly 0 if constant)."""
 
     X: Any  # a contiguous array, or a SciPy CSC array without duplicates
-    y: Floats
+    y: Floats  # with a column for each response, if there are several
     weights: Floats | None
     mean: Floats
     sd: Floats
@@ -31,6 +31,10 @@ class Columns:
     def n(self) -> int:
         """The rows of positive weight."""
         return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def weight(self) -> float:
+        return float(len(self.y) if self.weights is None else self.weights.sum())
 
     @property
     def p(self) -> int:

@@ -13,7 +13,7 @@ from betahat.numerics.moments import Moments
 from betahat.runtime.caching import cached_property
 
 # Rounding errors of 1e-16 may grow by this much, which leaves 11 digits with room to spare.
-_GROWTH = 2e4
+GROWTH = 2e4
 # Up to this size double-double elimination takes under a millisecond or two.
 _ALWAYS_EXACT = 150
 
@@ -141,7 +141,7 @@ class LeastSquares:
         noise = self._noise
         inflation = self._measures.error[1:] ** 2 * noise
         cancelled = float(self.basis[-1, 1:] ** 2 @ noise / self.root[-1, -1] ** 2)
-        return max(math.sqrt(inflation.max() * inflation.sum()), cancelled) <= _GROWTH
+        return max(math.sqrt(inflation.max() * inflation.sum()), cancelled) <= GROWTH
 
     @property
     def _noise(self) -> Floats:

@@ -74,7 +74,7 @@ def _read_coding(record: Record) -> Coding:
     width = record.count("width", limits.MODEL_FILE_BYTES)
     names = record.texts("names") if record.has("names") else None
     require(names is None or len(set(names)) == len(names) == width, "names")
-    return PlainCoding(width, record.flag("intercept"), names, record.text("response"))
+    return PlainCoding(width, record.flag("intercept"), names, (record.text("response"),))
 
 
 def _read_formula_coding(record: Record) -> Coding:

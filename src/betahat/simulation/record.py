@@ -8,7 +8,7 @@ from scipy import special
 
 from betahat.array_types import Floats
 from betahat.estimation.fit import INTERCEPT
-from betahat.estimation.route import simulation_route
+from betahat.estimation.route import smaller_side
 from betahat.estimation.sample import solve_rows
 from betahat.inference.resampling import CHUNK_VALUES, repeated
 from betahat.inference.wald import Table, critical_value
@@ -48,7 +48,7 @@ class Experiment:
         """Fit at `lams`, or on the grid of a first sample, and by least squares if n allows."""
         sampler, n, projection = self.sampler, self.n, self.sampler.projection
         size, to_x = len(projection.coef), np.linalg.inv(projection.whitener)
-        route, l1_ratio = simulation_route(n, size - 1), float(self.method == "lasso")
+        route, l1_ratio = smaller_side(n, size - 1), float(self.method == "lasso")
         solver = Solver(Penalty(l1_ratio, np.ones(size - 1), self.standardize, intercept=True))
         if self.method == "ols":
             lams = np.empty(0)

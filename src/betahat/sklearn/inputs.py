@@ -1,8 +1,8 @@
 """Read the arguments of `fit` by scikit-learn's rules, without copying or scanning X."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,33 +13,55 @@ from sklearn.utils.validation import validate_data
 
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
-from betahat.estimation.responses.lasso_tuning import Split
-from betahat.estimation.responses.problem import Problem
+from betahat.estimation.objective import PenaltyOptions
+from betahat.formula.design import PlainCoding
+from betahat.sklearn.parameters import RULES, Rule, check_parameters
+from betahat.sources.arrays import ArraySource
+from betahat.sources.opening import response_names
 
 _FLOATS = [np.float64, np.float32]
 
 
-def read(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Problem, bool]:
-    """Return the problem, and whether y was flat. This sets the estimator's `n_features_in_`."""
-    if not get_config()["skip_parameter_validation"]:
-        estimator._validate_params()
+class Training(NamedTuple):
+    """The arguments of `fit`, checked."""
+
+    source: ArraySource
+    Y: Floats  # (n, k)
+    flat: bool  # whether y was given as a vector
+
+    @property
+    def count(self) -> int:
+        return int(self.Y.shape[1])
+
+
+def read(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, rules: dict[str, Rule] = RULES
+) -> Training:
+    """Check the parameters and the data. This sets the estimator's `n_features_in_`."""
+    check_parameters(estimator, rules)
     array = read_X(X, estimator)
     if type(X) is np.ndarray and y is not None and not hasattr(estimator, "feature_names_in_"):
         estimator.n_features_in_ = array.shape[1]  # all that validate_data would do, slowly
     else:
         validate_data(estimator, X, y, skip_check_array=True)
     values = read_y(y, array, estimator)
-    names = getattr(estimator, "feature_names_in_", None)
     Y = values.reshape(len(values), -1)
-    problem = Problem(
-        array,
-        Y,
-        read_weights(sample_weight, len(Y)),
-        bool(estimator.fit_intercept),
-        None if names is None else tuple(names),
-        _response_names(y, Y.shape[1]),
-    )
-    return problem, values.ndim == 1
+    names = tuple(estimator.feature_names_in_) if hasattr(estimator, "feature_names_in_") else None
+    responses = response_names(y, Y.shape[1])
+    coding = PlainCoding(array.shape[1], bool(estimator.fit_intercept), names, responses)
+    weights = _read_weights(sample_weight, len(Y))
+    source = ArraySource(coding, array, Y if len(responses) > 1 else Y[:, 0], weights)
+    return Training(source, Y, values.ndim == 1)
+
+
+def ridge_options(positive: bool = False) -> PenaltyOptions:
+    """scikit-learn's ridge penalises the sum of squares, and never standardises."""
+    return PenaltyOptions("ridge", 0.0, False, "sum", bounds=(0.0, None) if positive else None)
+
+
+def lasso_options(l1_ratio: float, positive: bool) -> PenaltyOptions:
+    """scikit-learn's lasso penalises the mean square, and never standardises."""
+    return PenaltyOptions("lasso", l1_ratio, False, bounds=(0.0, None) if positive else None)
 
 
 def read_X(X: Any, estimator: Any = None) -> Any:
@@ -65,7 +87,7 @@ def read_y(y: Any, X: Any, estimator: Any = None) -> Floats:
     return np.asarray(y, np.float64)
 
 
-def read_weights(sample_weight: Any, n: int) -> Floats | None:
+def _read_weights(sample_weight: Any, n: int) -> Floats | None:
     if sample_weight is None:
         return None
     if isinstance(sample_weight, Real):
@@ -95,19 +117,6 @@ def read_alphas(alphas: Any, name: str, allow_zero: bool = True) -> Floats:
     return values
 
 
-def read_splits(pairs: Iterable[tuple[Any, Any]], problem: Problem) -> list[Split]:
-    """Turn whatever a splitter indexes rows with, masks too, into row numbers."""
-    rows, weights = np.arange(len(problem.Y)), problem.weights
-    splits = [Split(rows[train], rows[test]) for train, test in pairs]
-    if not splits:
-        raise BetahatError("cv gave no splits. If it is a generator, it may have been used up.")
-    for at, split in enumerate(splits):
-        for role, own in zip(("training", "test"), split, strict=True):
-            if not (len(own) if weights is None else weights[own].any()):
-                raise BetahatError(f"Split {at + 1} of cv has no {role} row of positive weight.")
-    return splits
-
-
 def routed(estimator: Any, sample_weight: Any, params: Mapping[str, Any]) -> Any:
     """Return the metadata for the splitter and the scorer; None unless routing is on."""
     if get_config()["enable_metadata_routing"]:
@@ -123,10 +132,3 @@ def routed(estimator: Any, sample_weight: Any, params: Mapping[str, Any]) -> Any
 
 def _is_float_array(values: Any) -> bool:
     return type(values) is np.ndarray and values.dtype in _FLOATS and values.size > 0
-
-
-def _response_names(y: Any, count: int) -> tuple[str, ...] | None:
-    names = tuple(getattr(y, "columns", [getattr(y, "name", None)]))
-    if len(names) == count and all(isinstance(name, str) and name for name in names):
-        return names
-    return tuple(f"y{j + 1}" for j in range(count)) if count > 1 else None

@@ -89,6 +89,9 @@ class ArraySource(Source):
         shared_index({role: labels}, self.index)
         return replace(self, keys={**self.keys, role: row_keys(labels, role, self.X.shape[0])})
 
+    def response(self, j: int) -> "ArraySource":
+        return replace(self, columns=self.columns.for_response(j), y=self.y[:, j])
+
     def with_inputs(self) -> "ArraySource":
         return replace(self, gives_inputs=True)
 

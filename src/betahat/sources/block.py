@@ -108,8 +108,8 @@ class Block:
             row, column, value = found
             name = self.coding.names[column]
         elif block.y is not None and (found := _first_non_finite(block.y, allow_missing)):
-            row, _, value = found
-            name = self.coding.response_name
+            row, column, value = found
+            name = self.coding.response_names[column]
         else:
             return
         where = f"in row {self.row_numbers()[row] + 1:,}"
@@ -196,6 +196,10 @@ class Source(ABC):
         """Return the same rows with these labels, given as values or as a column's name."""
 
     @abstractmethod
+    def response(self, j: int) -> "Source":
+        """Return the rows of one of several responses."""
+
+    @abstractmethod
     def with_inputs(self) -> "Source":
         """Return the same rows, in blocks that have `inputs`."""
 
@@ -226,6 +230,9 @@ class Wrapper(Source):
 
     def grouped(self, role: str, labels: Any) -> Source:
         return replace(self, inner=self.inner.grouped(role, labels))
+
+    def response(self, j: int) -> Source:
+        return replace(self, inner=self.inner.response(j))
 
     def with_inputs(self) -> Source:
         return replace(self, inner=self.inner.with_inputs())

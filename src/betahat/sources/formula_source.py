@@ -98,6 +98,10 @@ class FormulaSource(Source):
         learning.check_columns(encoder.columns, table.names)
         return replace(self, table=table, encoder=encoder)
 
+    def response(self, j: int) -> "FormulaSource":
+        encoder = replace(self.encoder, coding=self.encoder.coding.for_response(j))
+        return replace(self, encoder=encoder, known=self.known.for_response(j))
+
     def with_inputs(self) -> "FormulaSource":
         return replace(self, encoder=replace(self.encoder, gives_inputs=True))
 

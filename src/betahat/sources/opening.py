@@ -54,7 +54,7 @@ def open_source(
         index = shared_index({"y": y, "weights": weights, **groups})
         X = real_matrix(X, "X")
     n, p = X.shape
-    response = _response_name(y)
+    response = response_names(y, 1)
     y = _vector(y, "y", X)
     w = None if weights is None else _vector(weights, "weights", X)
     keys = {role: row_keys(labels, role, n) for role, labels in groups.items()}
@@ -110,6 +110,9 @@ def _vector(values: Any, what: str, X: Any) -> Any:
     return beside(host_copy(values).astype(np.float64), X)
 
 
-def _response_name(y: Any) -> str:
-    name = getattr(y, "name", None)
-    return name if name and isinstance(name, str) and not is_dask(y) else "y"
+def response_names(y: Any, count: int) -> tuple[str, ...]:
+    """Return the names of a series or of a frame's columns, or else y, or y1, y2 and so on."""
+    names = () if is_dask(y) else tuple(getattr(y, "columns", [getattr(y, "name", None)]))
+    if all(name and isinstance(name, str) for name in names) and len(set(names)) == count:
+        return names
+    return ("y",) if count == 1 else tuple(f"y{j + 1}" for j in range(count))

@@ -201,6 +201,16 @@ class Watched(Wrapper):
             self._check(self._watching(lambda block: None)(block)[1])
         return block
 
+    def response(self, j: int) -> Source:
+        own = self.inner.response(j)
+
+        def find_fingerprint() -> Fingerprint:
+            check_unchanged(self)
+            return Fingerprint.of_block(own.whole().on_host()).with_sizes(own)
+
+        found = Survey(own.coding, self.first.survey.tally)
+        return Watched(own, FirstPass(found, find_fingerprint))
+
     def _compared_with_copy(self) -> bool:
         copy = self.first.survey.copy
         if copy is not None and small_copy(self.inner) != copy:

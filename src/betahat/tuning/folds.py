@@ -1,9 +1,9 @@
 """Which fold each row is in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,15 @@ from betahat.sources.vectors import NO_LABEL
 Part = TypeVar("Part")
 
 ROLE = "folds"  # under which a source carries the users' labels
+
+
+class FoldSets(NamedTuple, Generic[Part]):
+    """The rows, or the moments, of each test set. Unless they are a partition, also the rest."""
+
+    keys: Sequence[int]
+    tests: Sequence[Part]
+    trains: Sequence[Part] | None = None
+    whole: Part | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ class Folds:
         _deal(self.seed % 2**63, block.start, np.empty(self.count, np.int64), keys)
         return keys
 
-    def members(self, block: Block) -> dict[int, tuple[Ints, int]]:
+    def members(self, block: Block) -> dict[Any, tuple[Ints, int]]:
         """Return for each fold its rows of the block's X, and the first input row in it."""
         codes, keys, firsts = number_keys(self.keys(block))
         rows = rows_by_code(block.usable(codes), len(keys))
@@ -60,8 +69,8 @@ class Folds:
         }
 
     def scorable(
-        self, folds: Mapping[int, tuple[Part, int]], size: Callable[[Part], int]
-    ) -> dict[int, Part]:
+        self, folds: Mapping[Any, tuple[Part, int]], size: Callable[[Part], int]
+    ) -> FoldSets[Part]:
         """Return the folds that have rows. Only a dealt one may be emptied by dropped rows."""
         n = sum(size(part) for part, _ in folds.values())
         if self.count is not None and self.count > n:
@@ -78,7 +87,69 @@ class Folds:
         found = {key: part for key, (part, _) in folds.items() if size(part)}
         if len(found) < 2:
             raise BetahatError("All the rows are in one fold. Cross-validation needs at least 2.")
-        return found
+        return FoldSets(list(found), list(found.values()))
+
+
+@dataclass(frozen=True)
+class GivenFolds(Folds):
+    """Pairs of training and test rows, by their numbers. A row counts as often as it is named."""
+
+    tests: Sequence[Ints] = ()
+    trains: Sequence[Ints] | None = None  # None where each is just the other test sets
+    option: str = "folds"  # what the user calls them
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Any, Any]], n: int, option: str) -> "GivenFolds":
+        """Read pairs of whatever can index `n` rows, such as masks."""
+        rows = np.arange(n)
+        splits = [(rows[train], rows[test]) for train, test in pairs]
+        if not splits:
+            raise BetahatError(
+                f"{option} gave no splits. If it is a generator, it may have been used up."
+            )
+        trains, tests = zip(*splits, strict=True)
+        partition = len(splits) > 1 and all(_each_once(sets, n) for sets in (tests, *splits))
+        return cls(len(splits), 0, tests, None if partition else trains, option)
+
+    def members(self, block: Block) -> dict[Any, tuple[Ints, int]]:
+        """Return the block's rows in each test set and, where they are given, each training set."""
+        places = np.full(block.tally.rows, -1)
+        places[block.row_numbers() - block.start] = np.arange(block.n)
+
+        def in_block(rows: Ints) -> tuple[Ints, int]:
+            own = places[rows[(rows >= block.start) & (rows < block.start + len(places))] - block.start]
+            return np.sort(own[own >= 0]), block.start
+
+        sets: dict[Any, tuple[Ints, int]]
+        sets = {("test", k): in_block(rows) for k, rows in enumerate(self.tests)}
+        if self.trains is not None:
+            sets |= {("training", k): in_block(rows) for k, rows in enumerate(self.trains)}
+            sets["all"] = np.arange(block.n), block.start
+        return sets
+
+    def scorable(
+        self, folds: Mapping[Any, tuple[Part, int]], size: Callable[[Part], int]
+    ) -> FoldSets[Part]:
+        """Return the sets of `members`, none of which may be empty."""
+        keys = range(len(self.tests))
+
+        def parts(role: str) -> list[Part]:
+            found = [folds[role, k][0] for k in keys]
+            for k, part in enumerate(found):
+                if not size(part):
+                    raise BetahatError(
+                        f"Split {k + 1} of {self.option} has no {role} row of positive weight."
+                    )
+            return found
+
+        if self.trains is None:
+            return FoldSets(keys, parts("test"))
+        trains = parts("training")
+        return FoldSets(keys, parts("test"), trains, folds["all"][0])
+
+
+def _each_once(sets: Sequence[Ints], n: int) -> bool:
+    return sum(map(len, sets)) == n and bool(np.bincount(np.concatenate(sets), minlength=n).all())
 
 
 def check_seed(seed: Any) -> int:

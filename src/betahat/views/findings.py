@@ -70,7 +70,7 @@ def _to_test(data: PlotData) -> OlsRecord:
     typical = sample.uniform
     weights = sample["weight"][typical] if "weight" in sample.columns else None
     source = open_source(sample["fitted"][typical], sample["y"][typical], weights)
-    return fit_source(source, weights is not None)
+    return fit_source(source)
 
 
 def _curvature(data: PlotData, tested: OlsRecord) -> Iterator[Finding]:

@@ -1,0 +1,106 @@
+"""The moments of X beside each of several responses, and least squares for all of them at once."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.array_types import Bools, Floats, Ints
+from betahat.matrices import Array
+from betahat.numerics.least_squares import GROWTH, LeastSquares
+from betahat.numerics.moments import Moments
+from betahat.numerics.products import moments_of
+
+_LEAST_BAND = 256
+
+
+@dataclass(frozen=True)
+class ResponseMoments:
+    """The moments of [X Y], in bands of adjacent responses. They add and re-order as moments do.
+
+    The products of two responses are never used, so the bands keep their cost near that of XᵀY.
+    """
+
+    bands: Sequence[Moments]
+    edges: Sequence[int]  # band i has the responses from edges[i] up to edges[i + 1]
+
+    @classmethod
+    def of(cls, X: Array, Y: Array, w: Array, exact: bool, rows: Ints | None) -> "ResponseMoments":
+        """Take the arguments of `moments_of`."""
+        k = Y.shape[1]
+        edges = [*range(0, k, max(X.shape[1], _LEAST_BAND)), k]
+        spans = itertools.pairwise(edges)
+        return cls([moments_of(X, Y[:, start:stop], w, exact, rows) for start, stop in spans], edges)
+
+    @property
+    def p(self) -> int:
+        return self.bands[0].width - self.edges[1]
+
+    @property
+    def n(self) -> int:
+        return self.bands[0].n
+
+    @property
+    def weight(self) -> float:
+        return self.bands[0].weight
+
+    @property
+    def mean(self) -> Floats:
+        """Of the columns of X."""
+        return self.bands[0].mean[: self.p]
+
+    @property
+    def sd(self) -> Floats:
+        """Of the columns of X."""
+        return self.bands[0].sd[: self.p]
+
+    @property
+    def exact(self) -> bool:
+        return all(band.exact for band in self.bands)
+
+    def response(self, j: int) -> Moments:
+        """Return the moments of X and response j."""
+        at = int(np.searchsorted(self.edges, j, side="right")) - 1
+        return self.bands[at].take(np.append(np.arange(self.p), self.p + j - self.edges[at]))
+
+    def __add__(self, other: "ResponseMoments") -> "ResponseMoments":
+        bands = [mine + theirs for mine, theirs in zip(self.bands, other.bands, strict=True)]
+        return ResponseMoments(bands, self.edges)
+
+    def take(self, columns: Ints) -> "ResponseMoments":
+        """Return the moments of these columns, the last of which are all the responses."""
+        of_X = columns[: len(columns) - self.edges[-1]]
+        bands = [band.take(np.append(of_X, np.arange(self.p, band.width))) for band in self.bands]
+        return ResponseMoments(bands, self.edges)
+
+
+class ResponseFits(NamedTuple):
+    """Least squares for each of k responses."""
+
+    coef: Floats  # (k, p + 1), the intercept first
+    residual_norm: Floats
+    doubtful: Bools  # where 11 digits are not assured, and the other fields mean nothing
+
+
+def solve_each(solved: LeastSquares, moments: ResponseMoments) -> ResponseFits:
+    """Solve every response in float64, from the factor of X that `solved` has for one of them."""
+    fits = [_solve_band(solved, band, moments.p) for band in moments.bands]
+    return ResponseFits(*map(np.concatenate, zip(*fits, strict=True)))
+
+
+def _solve_band(solved: LeastSquares, band: Moments, p: int) -> ResponseFits:
+    """Apply the tests of `LeastSquares.suits_float64` to each response."""
+    about = band if solved.intercept else band.about_zero()
+    squares, T = about.cross[0].diagonal(), solved.whitener[1:]
+    noise = np.maximum(about.noise, squares)
+    with np.errstate(all="ignore"):
+        effects = about.cross[0, p:, :p] @ T
+        slopes = effects @ T.T
+        rss = squares[p:] - np.vecdot(effects, effects)
+        inflation = np.vecdot(T, T) * noise[:p]
+        sound = np.sqrt(inflation.max(initial=0) * inflation.sum()) <= GROWTH
+        sound &= (slopes * slopes) @ noise[:p] + noise[p:] < GROWTH * rss
+        coef = np.column_stack((about.mean[p:] - slopes @ about.mean[:p], slopes))
+        return ResponseFits(coef, np.sqrt(rss), ~sound | band.exponent.any())
