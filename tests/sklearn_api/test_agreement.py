@@ -113,8 +113,8 @@ def test_options_of_the_other_solver_change_nothing():
 @pytest.mark.parametrize("responses", [3, 30])
 def test_all_responses_share_one_pass(name, responses, monkeypatch):
     X, Y, _ = draw(responses=responses)
-    calls, moments_of = [], sample.moments_of
-    monkeypatch.setattr(sample, "moments_of", lambda *args: calls.append(1) or moments_of(*args))
+    calls, moments = [], sample.block_moments
+    monkeypatch.setattr(sample, "block_moments", lambda *args: calls.append(1) or moments(*args))
     getattr(ours, name)().fit(X, Y)
     assert len(calls) == 1
 
@@ -153,7 +153,7 @@ def test_sparse_x_too_large_to_factor_gets_the_least_norm(shape, monkeypatch):
     X, y, weights = draw(shape)
     X = np.column_stack((X, X[:, :2]))
     expected = ours.LinearRegression().fit(X, y, weights)
-    for module in ("numerics.solver", "model.penalised"):
+    for module in ("numerics.solver", "estimation.route"):
         monkeypatch.setattr(f"betahat.{module}.LARGEST_SPARSE_SPECTRUM", 5)
     found = ours.LinearRegression().fit(sparse.csr_array(X), y, weights)
     assert_same(found, expected, tolerance=1e-9)

@@ -1,4 +1,4 @@
-"""Fit several responses from one sample. Where it keeps its digits, one decomposition serves all."""
+"""Fit several responses from one sample. If it keeps its digits, one decomposition serves all."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields

@@ -78,7 +78,7 @@ class Sample:
     def for_each(
         self, responses: Iterable[int], work: "Callable[[Sample, int], Answer]"
     ) -> dict[int, Answer]:
-        """Return `work(self.response(j), j)` for each j. Those that need exact moments share them."""
+        """Return `work(self.response(j), j)`. Responses that need exact moments share a pass."""
         answers, shared, imprecise = {}, self, False
         for j in responses:
             shared = self.exactly if imprecise else shared

@@ -32,7 +32,9 @@ class ResponseMoments:
         k = Y.shape[1]
         edges = [*range(0, k, max(X.shape[1], _LEAST_BAND)), k]
         spans = itertools.pairwise(edges)
-        return cls([moments_of(X, Y[:, start:stop], w, exact, rows) for start, stop in spans], edges)
+        return cls(
+            [moments_of(X, Y[:, start:stop], w, exact, rows) for start, stop in spans], edges
+        )
 
     @property
     def p(self) -> int:

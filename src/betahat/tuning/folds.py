@@ -117,7 +117,9 @@ class GivenFolds(Folds):
         places[block.row_numbers() - block.start] = np.arange(block.n)
 
         def in_block(rows: Ints) -> tuple[Ints, int]:
-            own = places[rows[(rows >= block.start) & (rows < block.start + len(places))] - block.start]
+            own = places[
+                rows[(rows >= block.start) & (rows < block.start + len(places))] - block.start
+            ]
             return np.sort(own[own >= 0]), block.start
 
         sets: dict[Any, tuple[Ints, int]]

@@ -183,7 +183,9 @@ def _refit_tall(stack: Stack, lams: Floats, source: Source, rows: Ints) -> tuple
     for i in range(len(rows)):
         moments = others + moments_of(X, Y, w, True, np.delete(np.arange(len(rows)), i))
         held = lams * (1 + w[i] / moments.weight)
-        residuals.append(_residuals_at(Stack.of_exact_moments(moments, scaling), held, X[i], Y[i]))
+        residuals.append(
+            _residuals_at(Stack.of_exact_moments([moments], scaling), held, X[i], Y[i])
+        )
     return np.array(residuals), w
 
 

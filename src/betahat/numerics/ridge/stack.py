@@ -1,16 +1,19 @@
 """One decomposition of X that serves many responses."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from betahat.array_types import Floats
-from betahat.numerics.columns import mean_and_sd
+from betahat.numerics.columns import Columns, mean_and_sd
 from betahat.numerics.moments import Moments
-from betahat.numerics.penalty import Penalty, Solutions
+from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
+from betahat.numerics.response_moments import ResponseMoments
+from betahat.numerics.ridge.solve import spectrum_of
 from betahat.numerics.ridge.spectrum import Scaling, Spectrum, centre_and_size, reciprocal
-from betahat.numerics.ridge.tall import ColumnSpectrum, of_exact_moments
+from betahat.numerics.ridge.tall import ColumnSpectrum, by_eigenvalues, exact_factor, of_factor
 from betahat.numerics.ridge.wide import RowSpectrum
 
 
@@ -23,27 +26,55 @@ class Stack:
     size: Floats  # (k,)
 
     @classmethod
-    def of_moments(cls, spectrum: ColumnSpectrum, moments: Moments, intercept: bool) -> "Stack":
-        """Take the responses from the moments of [X Y], which is as precise as a rough spectrum."""
-        p, scaled = len(spectrum.V), moments.scaled(intercept)
-        norms, unit = np.sqrt(scaled.gram[0].diagonal()[p:]), scaled.unit / math.sqrt(scaled.weight)
-        products = scaled.gram[0, p:, :p] * (spectrum.scaling.multiplier * unit[:p])
-        c = reciprocal(norms)[:, None] * products @ spectrum.V
-        stacked = replace(spectrum, scaling=spectrum.scaling.for_scaled_response(), c=c)
-        return cls(stacked, scaled.centre[p:], norms * unit[p:])
+    def of(
+        cls, data: Moments | ResponseMoments | Columns, penalty: Penalty, smallest: float
+    ) -> "Stack":
+        """Decompose for λ down to `smallest`. Raises ImpreciseError if that takes exact moments."""
+        if isinstance(data, Columns):
+            Y = data.y.reshape(len(data.y), -1)
+            spectrum = spectrum_of(replace(data, y=Y[:, 0]), penalty, smallest)
+            assert isinstance(spectrum, RowSpectrum)
+            present = Y if data.weights is None else Y[data.weights > 0]
+            return cls.of_rows(spectrum, present, penalty.intercept)
+        first = data if isinstance(data, Moments) else data.response(0)
+        bands = [data] if isinstance(data, Moments) else data.bands
+        rough = by_eigenvalues(first, penalty)
+        if rough is not None and rough.floor() <= smallest:
+            return cls._of_rough_spectrum(rough, bands)
+        if not data.exact:
+            raise ImpreciseError
+        return cls.of_exact_moments(bands, Scaling.of(first.mean, first.sd, penalty))
 
     @classmethod
-    def of_exact_moments(cls, moments: Moments, penalty: Penalty | Scaling) -> "Stack":
-        """Decompose the triangular factor of [X Y]. See `WideProblem.of` for `penalty`."""
-        mean, sd = moments.mean, moments.sd
-        if isinstance(penalty, Scaling):
-            p = len(penalty.centre)
-            scaling = penalty.for_subset(mean[: p + 1], sd[: p + 1])
-        else:
-            p = len(penalty.factor)
-            scaling = Scaling.of(mean[: p + 1], sd[: p + 1], penalty)
-        centre, size = centre_and_size(mean[p:], sd[p:], penalty.intercept)
-        return cls(of_exact_moments(moments, scaling.for_scaled_response(), size), centre, size)
+    def _of_rough_spectrum(cls, spectrum: ColumnSpectrum, bands: Sequence[Moments]) -> "Stack":
+        p, scaling = len(spectrum.V), spectrum.scaling
+        products, centre, size = [], [], []
+        for band in bands:
+            scaled = band.scaled(scaling.intercept)
+            norms = np.sqrt(scaled.gram[0].diagonal()[p:])
+            unit = scaled.unit / math.sqrt(scaled.weight)
+            to_z = reciprocal(norms)[:, None] * (scaling.multiplier * unit[:p])
+            products.append(scaled.gram[0, p:, :p] * to_z)
+            centre.append(scaled.centre[p:])
+            size.append(norms * unit[p:])
+        c = np.vstack(products) @ spectrum.V
+        stacked = replace(spectrum, scaling=scaling.for_scaled_response(), c=c)
+        return cls(stacked, np.concatenate(centre), np.concatenate(size))
+
+    @classmethod
+    def of_exact_moments(cls, bands: Sequence[Moments], scaling: Scaling) -> "Stack":
+        """Decompose the triangular factor of [X Y], keeping the penalty that `scaling` has."""
+        p = len(scaling.centre)
+        scaling = scaling.for_subset(bands[0].mean[: p + 1], bands[0].sd[: p + 1])
+        factors, centres, sizes = [], [], []
+        for band in bands:
+            centre, size = centre_and_size(band.mean[p:], band.sd[p:], scaling.intercept)
+            R = exact_factor(band, scaling, size)
+            factors.append(R[:, p:] if factors else R)
+            centres.append(centre)
+            sizes.append(size)
+        spectrum = of_factor(np.hstack(factors), scaling.for_scaled_response())
+        return cls(spectrum, np.concatenate(centres), np.concatenate(sizes))
 
     @classmethod
     def of_rows(cls, spectrum: RowSpectrum, Y: Floats, intercept: bool) -> "Stack":

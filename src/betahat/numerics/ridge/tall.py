@@ -121,15 +121,12 @@ def by_singular_values(moments: Moments, penalty: Penalty) -> ColumnSpectrum:
     if not moments.exact:
         raise ImpreciseError
     scaling = Scaling.of(moments.mean, moments.sd, penalty)
-    spectrum = of_exact_moments(moments, scaling, np.array([scaling.y_size]))
+    spectrum = of_factor(exact_factor(moments, scaling, np.array([scaling.y_size])), scaling)
     return replace(spectrum, c=spectrum.c[0])
 
 
-def of_exact_moments(moments: Moments, scaling: Scaling, y_size: Floats) -> ColumnSpectrum:
-    """Decompose R in [Z Y] = QR, for k responses that are divided by `y_size`.
-
-    `c` gets a leading axis of k.
-    """
+def exact_factor(moments: Moments, scaling: Scaling, y_size: Floats) -> Floats:
+    """Return Z's p rows of R in [Z Y] = QR, for k responses that are divided by `y_size`."""
     p = len(scaling.centre)
     # With means of zero the rank rule spares whatever the penalty could still bring to light.
     centred = moments if scaling.intercept else moments.about_zero()
@@ -139,7 +136,12 @@ def of_exact_moments(moments: Moments, scaling: Scaling, y_size: Floats) -> Colu
     to_z /= math.sqrt(moments.head[0, 0])
     cross = centred.cross * np.outer(to_z > 0, to_z > 0)  # a constant's are rounding errors
     factor = interruptible(p, least_squares.solve, replace(centred, head=head, cross=cross), True)
-    R = factor.root[:p][factor.kept[:p]] * to_z
+    return factor.root[:p] * to_z
+
+
+def of_factor(R: Floats, scaling: Scaling) -> ColumnSpectrum:
+    """Decompose an `exact_factor`. `c` gets a leading axis of k."""
+    p, R = len(R), R[R.diagonal() > 0]
     effects = R[:, p:].T
     free, rest = np.flatnonzero(scaling.free), np.flatnonzero(scaling.shrunk)
     free_U, free_s, free_V = column_space(R[:, free])
