@@ -70,7 +70,7 @@ def penalised_each(sample: Sample, objective: Objective, lams: Floats) -> Estima
     worth_sharing = len(lams) > _FEW_RESPONSES and lams.all() if tall else len(lams) > 1
     if worth_sharing and objective.solver.in_closed_form(sample.response(0).data):
         found = ridge_each(sample, objective, ridge_stack(sample, objective, lams.min()), lams)
-        if not tall or _agree(found.beta[0], alone(sample.response(0), 0)):
+        if not tall or _agree(found.beta[0], alone(sample.response(0), 0), sample.column_sds):
             return found
     return Estimates.of(list(sample.for_each(range(len(lams)), alone).values()))
 
@@ -105,10 +105,10 @@ def _solved_ridge(
     return PenalisedRecord(own.rows, float(lams[j]), objective, solution, own)
 
 
-def _agree(beta: Floats, direct: PenalisedRecord) -> bool:
+def _agree(beta: Floats, direct: PenalisedRecord, column_sds: Floats) -> bool:
     """Whether a spectrum gave the slopes of a direct solve, to 11 digits.
 
     An SVD loses as many digits as X's condition number has, and a direct solve none.
     """
-    error = np.abs((beta[1:] - direct.coef) * direct.column_sds).max(initial=0)
-    return bool(error < 1e-11 * np.abs(direct.coef * direct.column_sds).max(initial=0))
+    error = np.abs((beta[1:] - direct.coef) * column_sds).max(initial=0)
+    return bool(error < 1e-11 * np.abs(direct.coef * column_sds).max(initial=0))

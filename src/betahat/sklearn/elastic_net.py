@@ -98,7 +98,7 @@ class ElasticNet(Estimator, linear_model.ElasticNet):
         >>> from betahat.sklearn import ElasticNet
         >>> X, y = [[1, 0], [3, 1], [4, 0]], [3.1, 10.5, 17.6]
         >>> ElasticNet(alpha=0.5).fit(X, y).coef_.round(2)
-        ???
+        array([ 3.91, -0.32])
     """
 
     path = staticmethod(enet_path)
@@ -128,7 +128,7 @@ class Lasso(linear_model.Lasso, ElasticNet):
     Example:
         >>> from betahat.sklearn import Lasso
         >>> Lasso(alpha=0.5).fit([[1, 0], [3, 1], [4, 0]], [3.1, 10.5, 17.6]).coef_.round(2)
-        ???
+        array([4.35, 0.  ])
     """
 
     path = staticmethod(enet_path)

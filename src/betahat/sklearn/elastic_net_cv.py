@@ -52,7 +52,7 @@ class ElasticNetCV(Estimator, linear_model.ElasticNetCV):
         >>> from betahat.sklearn import ElasticNetCV
         >>> homes = pd.read_csv("homes.csv")
         >>> ElasticNetCV(l1_ratio=[0.5, 1]).fit(homes[["area", "age"]], homes["price"]).l1_ratio_
-        ???
+        1.0
     """
 
     path = staticmethod(enet_path)
@@ -79,7 +79,7 @@ class LassoCV(Estimator, linear_model.LassoCV):
         >>> from betahat.sklearn import LassoCV
         >>> homes = pd.read_csv("homes.csv")
         >>> LassoCV().fit(homes[["area", "age"]], homes["price"]).coef_.round(1)
-        ???
+        array([ 1.9, -0.8])
     """
 
     path = staticmethod(lasso_path)

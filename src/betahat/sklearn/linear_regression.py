@@ -38,7 +38,7 @@ class LinearRegression(Estimator, linear_model.LinearRegression):
         >>> from betahat.sklearn import LinearRegression
         >>> model = LinearRegression().fit([[1], [3], [4]], [3.1, 10.5, 17.6])
         >>> model.coef_.round(2), model.result_.se.round(2)
-        ???
+        (array([4.67]), array([0.84]))
     """
 
     def fit(self, X: Predictors, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -54,7 +54,7 @@ class LinearRegression(Estimator, linear_model.LinearRegression):
         """
         training = inputs.read(self, X, y, sample_weight)
         for stale in ("rank_", "singular_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if self.positive:
             estimates = fit_penalised(training, inputs.lasso_options(1.0, positive=True), 0.0)
         elif penalised_route(training.source, closed_form=True) == "tall":

@@ -31,7 +31,7 @@ class Ridge(Estimator, linear_model.Ridge):
     Example:
         >>> from betahat.sklearn import Ridge
         >>> Ridge(alpha=2).fit([[1], [3], [4]], [3.1, 10.5, 17.6]).coef_.round(2)
-        ???
+        array([3.27])
     """
 
     def fit(self, X: Predictors, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -1,7 +1,7 @@
 """RidgeCV."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from betahat.estimation.route import smaller_side
 from betahat.estimation.sample import Sample
 from betahat.numerics.penalty import Solutions
 from betahat.numerics.ridge.stack import Stack
+from betahat.numerics.solver import Data
 from betahat.sklearn import inputs
 from betahat.sklearn.estimator import Estimator, fit_penalised, store, store_coefficients
 from betahat.sklearn.inputs import Training
@@ -58,7 +59,7 @@ class RidgeCV(Estimator, linear_model.RidgeCV):
         >>> from betahat.sklearn import RidgeCV
         >>> homes = pd.read_csv("homes.csv")
         >>> RidgeCV(alphas=[1, 100, 1e4]).fit(homes[["area", "age"]], homes["price"]).alpha_
-        ???
+        100.0
     """
 
     def fit(
@@ -133,7 +134,8 @@ class RidgeCV(Estimator, linear_model.RidgeCV):
         def mean_scores(sample: Sample) -> Floats:
             assert sample.splits is not None
             penalty, scores = inputs.ridge_options().objective(sample).penalty, []
-            for data, test in zip(sample.splits.training_sets(), folds.tests, strict=True):
+            training_sets: Iterator[Data] = sample.splits.training_sets()
+            for data, test in zip(training_sets, folds.tests, strict=True):
                 lams = alphas / data.weight  # alpha stays as it is, whatever the number of rows
                 stack = Stack.of(data, penalty, lams.min())
                 fits = [stack.solutions(np.full(training.count, lam)) for lam in lams]
