@@ -125,5 +125,5 @@ def _tune(
     with np.errstate(invalid="ignore"):  # one split has no standard error
         curve = Curve.of_folds(grids[mix].copy(), errors[mix], np.ones(len(folds.tests)))
     estimates = with_least_norm(Estimates.of([replace(fit, curve=curve)]))
-    store_with_gaps(model, estimates, training._replace(flat=True))
+    store_with_gaps(model, estimates, replace(training, flat=True))
     return float(ratios[mix])

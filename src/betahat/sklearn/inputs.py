@@ -1,8 +1,9 @@
 """Read the arguments of `fit` by scikit-learn's rules, without copying or scanning X."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +23,8 @@ from betahat.sources.opening import response_names
 _FLOATS = [np.float64, np.float32]
 
 
-class Training(NamedTuple):
+@dataclass(frozen=True)
+class Training:
     """The arguments of `fit`, checked."""
 
     source: ArraySource

@@ -27,7 +27,9 @@ def _among(*choices: str) -> Rule:
 
 
 def _whole(least: int) -> Rule:
-    return Rule(f"an int of at least {least}", lambda x: isinstance(x, Integral) and x >= least)
+    return Rule(
+        f"an int of at least {least}", lambda x: isinstance(x, Integral) and int(x) >= least
+    )
 
 
 _NONE = Rule("None", lambda x: x is None)

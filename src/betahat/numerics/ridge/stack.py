@@ -66,7 +66,8 @@ class Stack:
         """Decompose the triangular factor of [X Y], keeping the penalty that `scaling` has."""
         p = len(scaling.centre)
         scaling = scaling.for_subset(bands[0].mean[: p + 1], bands[0].sd[: p + 1])
-        factors, centres, sizes = [], [], []
+        factors: list[Floats] = []
+        centres, sizes = [], []
         for band in bands:
             centre, size = centre_and_size(band.mean[p:], band.sd[p:], scaling.intercept)
             R = exact_factor(band, scaling, size)
