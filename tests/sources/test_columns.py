@@ -264,6 +264,7 @@ def test_a_row_of_a_pandas_frame_is_predicted(survey):
     ("column", "message"),
     [
         ([[1], [2], [3]], "one number, text or date"),
+        ({1, 2, 3}, "a set has no order"),
         ([1j, 2j, 3j], "one number, text or date"),
         (np.ones((3, 2)), "one number, text or date"),
         ([1, 2], "'y' has 3 values, but 'x' has 2"),

@@ -13,6 +13,7 @@ from betahat.inference.regression import Regression
 from betahat.inference.sandwich import KINDS
 from betahat.inference.whitening import whitening_for
 from betahat.sources.vectors import is_table
+from betahat.sources.watching import within_fit
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class CovarianceOptions:
     def estimate(self, rows: TrainingRows, regression: Regression) -> Covariance:
         if self.kind == "classical" or regression.df_resid <= 0:
             return Covariance("classical", regression.df_resid)
-        source, kind = rows.needed_for("A robust covariance"), KINDS[self.kind]
+        source, kind = within_fit(rows.needed_for("A robust covariance")), KINDS[self.kind]
         options = {"lags": self.lags} if kind.takes_lags else {}
         covariance = kind.estimate(
             source, whitening_for(regression, source.traits.layout), **options

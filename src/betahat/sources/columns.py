@@ -41,6 +41,8 @@ def read_column(values: Any, name: object) -> Column:
             return _from_arrow(values)
         if hasattr(values, "__array__") or hasattr(values, "__dlpack__"):
             return _from_numpy(host_copy(values))
+        if isinstance(values, set | frozenset):
+            raise TypeError("a set has no order")
         return _from_objects(list(values))
     except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
         raise BetahatError(

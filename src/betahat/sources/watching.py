@@ -20,6 +20,7 @@ from betahat.formula.design import Coding
 from betahat.matrices import Array, Mixed, beside, namespace, on_device, to_host
 from betahat.numerics.moments import Moments
 from betahat.runtime.caching import cached_property
+from betahat.runtime.parallel import map_reduce
 from betahat.sources.arrays import small_copy
 from betahat.sources.block import Block, Merge, Result, Source, Tally, Wrapper
 
@@ -27,6 +28,7 @@ _OFFSET = math.pi  # added to the standardised response, so that no usual row co
 _TOLERANCE = 1e-11
 _LONGEST_SUM = 2**22  # the error of a sum may grow by a rounding a row, but hardly beyond this
 _ORDER_ROWS = 2048  # so many rows in memory show the order, where all would slow a fit
+_THREADED_VALUES = 2**18
 _TINY = 2.0**-128  # scales row numbers exactly, so that their products with y cannot overflow
 
 
@@ -120,7 +122,7 @@ class Fingerprint(NamedTuple):
         multiplier /= self.weight
         if block.w is not None:
             multiplier *= to_host(block.w)
-        return np.concatenate((_times(multiplier, block.X), multiplier @ Y))
+        return np.concatenate((_times(multiplier, block.X), multiplier.dot(Y)))
 
 
 def _scale(mean: float, spread: float) -> float:
@@ -284,6 +286,15 @@ def in_order(source: Source, what: str) -> Source:
     return replace(source, inner=in_order(source.inner, what))
 
 
+def within_fit(source: Source) -> Source:
+    """Return the source for a pass in the same call as the first, spared a needless check.
+
+    Rows in memory can change only once the caller has them back; a file can at any time.
+    """
+    in_memory = source.traits.rows_in_memory is not None
+    return source.inner if in_memory and isinstance(source, Watched) else source
+
+
 def check_unchanged(source: Source) -> None:
     """Make a pass for its check alone, before using columns that refer to the caller's arrays."""
     source.reduce(lambda block: None, lambda first, second: None)
@@ -327,5 +338,17 @@ def _times(vector: Floats, X: Array | Mixed) -> Floats:
         products = np.empty(X.shape[1])
         products[X.dense_at], products[X.sparse_at] = vector @ X.dense, vector @ X.sparse
         return products
-    xp = namespace(X)
-    return np.asarray(to_host(beside(vector, X) @ xp.astype(X, xp.float64, copy=False)))
+    if on_device(X):
+        xp = namespace(X)
+        return np.asarray(to_host(beside(vector, X) @ xp.astype(X, xp.float64, copy=False)))
+    if X.size < _THREADED_VALUES or len(X) > X.shape[1]:
+        return _dot(vector, X)
+    # BLAS's own threads would go on spinning, and slow the solver that comes next.
+    halves = [slice(None, len(X) // 2), slice(len(X) // 2, None)]
+    return map_reduce(lambda rows: _dot(vector[rows], X[rows]), np.add, halves)
+
+
+def _dot(vector: Floats, X: Floats) -> Floats:
+    """Unlike `@`, `dot` lets other threads run; but it copies a matrix that is not contiguous."""
+    products: Floats = vector.dot(X) if X.flags.forc else vector @ X
+    return products
