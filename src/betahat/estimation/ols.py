@@ -23,6 +23,7 @@ from betahat.numerics.elimination import ALIASED
 from betahat.numerics.least_squares import LeastSquares, solve
 from betahat.numerics.penalty import ImpreciseError
 from betahat.sources.block import Block, Source
+from betahat.sources.watching import within_fit
 
 _SINGLE_PRECISION = 1e-7
 _SPARE_COLUMNS = 8  # beyond n, in case some of the first are aliased
@@ -85,12 +86,13 @@ def _aliasing_holds(solution: LeastSquares, rows: TrainingRows) -> bool:
         sums: Floats = (np.ones(block.n) if block.w is None else block.w) @ residuals**2
         return sums
 
-    return bool((np.sqrt(rows.source.reduce(squares, operator.add)) <= ALIASED).all())
+    sums = within_fit(rows.source).reduce(squares, operator.add)
+    return bool((np.sqrt(sums) <= ALIASED).all())
 
 
 def lost_in_rounding(rows: TrainingRows, solution: LeastSquares) -> Bools:
     """(p,): the kept columns that earlier ones determine to the precision of float32 input."""
-    if rows.source is None or not rows.source.single_precision:
+    if rows.source is None or not rows.source.traits.single_precision:
         return np.zeros(len(solution.kept) - 1, np.bool_)
     return solution.independence() < _SINGLE_PRECISION
 

@@ -68,10 +68,6 @@ class Block:
     inputs: Inputs | None = None
 
     @property
-    def groups(self) -> dict[str, Ints]:  # TRANSITION
-        return {role: keys.ids for role, keys in self.keys.items()}
-
-    @property
     def n(self) -> int:
         return int(self.X.shape[0])
 
@@ -202,13 +198,6 @@ class Source(ABC):
     @abstractmethod
     def with_inputs(self) -> "Source":
         """Return the same rows, in blocks that have `inputs`."""
-
-    # TRANSITION
-    layout = property(lambda self: self.traits.layout)
-    roles = property(lambda self: self.traits.roles)
-    single_precision = property(lambda self: self.traits.single_precision)
-    rows_in_memory = property(lambda self: self.traits.rows_in_memory)
-    entries = property(lambda self: self.traits.entries)
 
 
 @dataclass(frozen=True)

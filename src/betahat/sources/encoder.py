@@ -13,8 +13,8 @@ from betahat.formula.coding import FormulaCoding
 from betahat.formula.values import BatchValues
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Inputs, Tally
-from betahat.sources.keys import Keys
-from betahat.sources.vectors import NO_LABEL, check_weights, wrong_length
+from betahat.sources.keys import NO_LABEL, Keys
+from betahat.sources.vectors import check_weights, wrong_length
 
 # "complete" is a fit that refuses missing values. "predict" needs no response, and "lenient" gives
 # NaN or no row where "predict" would refuse.

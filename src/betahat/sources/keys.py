@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from betahat.array_types import Ints
 from betahat.errors import BetahatError
-from betahat.sources.vectors import NO_LABEL, host_copy, is_from, is_missing, one_a_row
+from betahat.sources.vectors import host_copy, is_from, is_missing, one_a_row
+
+NO_LABEL = np.iinfo(np.int64).min
 
 # Added to the keys of integers past int64, which would otherwise wrap round to those of others.
 _WRAP_STEP = 0x5851F42D4C957F2D

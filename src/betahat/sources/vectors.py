@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from betahat.errors import BetahatError
 from betahat.matrices import Array, namespace, on_device, to_host
 
-NO_LABEL = np.iinfo(np.int64).min
-
 
 def is_from(value: object, module: str, *kinds: str) -> bool:
     """Test for a class of a library without importing it."""

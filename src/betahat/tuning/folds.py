@@ -13,7 +13,7 @@ from betahat.errors import BetahatError
 from betahat.numerics.grouping import number_keys, rows_by_code
 from betahat.numerics.kernel import Indices, kernel, step
 from betahat.sources.block import Block
-from betahat.sources.vectors import NO_LABEL
+from betahat.sources.keys import NO_LABEL
 
 Part = TypeVar("Part")
 
@@ -53,7 +53,7 @@ class Folds:
     def keys(self, block: Block) -> Ints:
         """Return the fold of each of the block's input rows."""
         if self.count is None:
-            return block.groups[ROLE]
+            return block.keys[ROLE].ids
         keys = np.empty(block.tally.rows, np.int64)
         _deal(self.seed % 2**63, block.start, np.empty(self.count, np.int64), keys)
         return keys
