@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Survey(NamedTuple):
 
     coding: Coding
     tally: Tally
-    order: float | None = None
+    order: float | None = None  # see `_order_sum`
     copy: bytes | None = None  # of a small array, which is quicker to compare than to sum
 
 
@@ -60,15 +60,17 @@ def survey(
     def visit(block: Block) -> tuple[Result, Survey]:
         return function(block), Survey(block.coding, block.tally, _order_sum(block, step))
 
-    def pool(*pair: Any) -> tuple[Result, Survey]:
-        (_, first), (_, second) = pair
+    def pool(a: tuple[Result, Survey], b: tuple[Result, Survey]) -> tuple[Result, Survey]:
+        first, second = a[1], b[1]
         coding = (
             first.coding if first.coding is second.coding else first.coding.pooled(second.coding)
         )
         results = []
-        for result, own in pair:
+        for result, own in (a, b):
             columns = coding.positions_in(own.coding)
             results.append(result if columns is None else take(result, columns))
+        assert first.order is not None
+        assert second.order is not None
         pooled = Survey(coding, first.tally + second.tally, first.order + second.order)
         return merge(results[0], results[1]), pooled
 
