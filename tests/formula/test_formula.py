@@ -226,6 +226,7 @@ def test_a_lone_level_is_reported_as_aliased(survey):
         ("y ~ poly(a, 0)", "degree from 1"),
         ("y ~ log(C(g))", "of its own"),
         ("y ~ I(2)", "uses no column"),
+        ("y ~ I(a * scale(2))", "uses no column"),
         ("y ~ empty", "No row is left.*'empty'"),
     ],
 )

@@ -51,6 +51,7 @@ def test_float32_levels_are_named_as_they_print():
     fit = bh.ols("y ~ C(dose, ref=0.2)", frame)
     assert fit.names == ["C(dose, ref=0.2)[T.0.1]", "C(dose, ref=0.2)[T.0.3]"]
     assert fit.predict({"dose": [0.3]}) == fit.predict(frame[2])
+    assert_allclose(fit.predict(frame.cast({"dose": pl.Float64})), fit.predict(frame))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import polars as pl
 from betahat.errors import BetahatError, suggestion
 from betahat.formula import habits
 from betahat.formula.syntax import Node
-from betahat.formula.transforms import TRANSFORMS, columns_in, operands_of, transform_of
+from betahat.formula.transforms import TRANSFORMS, columns_in, transform_of
 from betahat.formula.values import DAYS, is_text
 from betahat.formula.variables import Factor, Variable
 
@@ -63,10 +63,7 @@ def read_variable(node: Node, columns: Collection[str]) -> Variable:
         return Variable(node, node)
     node = _with_constants(node, columns)
     variable = transform_of(node) or Variable(node, node)
-    for operand in variable.operands:
-        _check(operand)
-    if not columns_in(variable.expression):
-        raise BetahatError(f"{node.text[:60]!r} uses no column of the data.")
+    _check_variable(variable)
     return Factor(node, node) if variable.kind == "text" else variable
 
 
@@ -76,16 +73,26 @@ def _with_constants(node: Node, columns: Collection[str]) -> Node:
     return replace(node, children=tuple(_with_constants(each, columns) for each in node.children))
 
 
+def _check_variable(variable: Variable) -> None:
+    for operand in variable.operands:
+        _check(operand)
+    if not all(map(columns_in, variable.operands)):
+        raise BetahatError(f"{variable.node.text[:60]!r} uses no column of the data.")
+
+
 def _check(node: Node) -> None:
     transform = transform_of(node)
     if transform and transform.kind in ("basis", "factor"):
         raise BetahatError(f"{node.text[:60]!r} must be a predictor of its own, not part of one.")
-    if node.kind == "call" and not transform:
+    if transform:
+        _check_variable(transform)
+        return
+    if node.kind == "call":
         _check_call(node)
     if node.kind in ("dot", "series", "keyword") or node.operator == ":":
         raise not_arithmetic(node)
-    for operand in operands_of(node):
-        _check(operand)
+    for child in node.children:
+        _check(child)
 
 
 def _check_call(node: Node) -> None:

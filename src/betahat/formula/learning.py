@@ -148,24 +148,30 @@ def with_column_types(coding: FormulaCoding, schema: pl.Schema) -> FormulaCoding
     if coding.intercept or coding.absorbed:
         present.add(frozenset())
     needs_levels = {text for term in present for text in term if term - {text} not in present}
-    factors = {
-        text: Factor(variable.node, variable.node)
-        for text, variable in coding.variables.items()
-        if holds_text([variable.node], schema.__getitem__, units)
-        or (text in needs_levels and _is_true_or_false(variable.node, schema))
-    }
-    coding = replace(coding, variables={**coding.variables, **factors})
+    factors = {}
+    for text, variable in coding.variables.items():
+        node = variable.node
+        if node.kind == "name" and schema[node.value].is_numeric():
+            continue
+        if holds_text([node], schema.__getitem__, units) or (
+            text in needs_levels and _is_true_or_false(node, schema)
+        ):
+            factors[text] = Factor(node, node)
+    if factors:
+        coding = replace(coding, variables={**coding.variables, **factors})
     units = {name: unit for name, unit in units.items() if name not in coding.label_columns}
     times = {name: dtype for name in units if isinstance(dtype := schema[name], pl.Datetime)}
     zones = {name: dtype.time_zone for name, dtype in times.items() if dtype.time_zone}
-    return replace(coding, units=units, zones=zones)
+    return replace(coding, units=units, zones=zones) if units else coding
 
 
 def _beside_quoted_dates(coding: FormulaCoding) -> list[str]:
     """Return the columns that, like day in I(day >= '2024-02-01'), can only be meant as dates."""
     return [
         child.value
-        for node in itertools.chain(*map(walk, coding.expressions))
+        for expression in coding.expressions
+        if expression.children
+        for node in walk(expression)
         if node.operator in ("<", "<=", ">", ">=", "-")
         and any(each.kind == "text" and each.value[:4].isdigit() for each in node.children)
         for child in node.children

@@ -183,10 +183,13 @@ def entries_a_row(coding: FormulaCoding) -> int | None:
 
 
 def _by_storage(coding: FormulaCoding) -> tuple[list[Stretch], list[Stretch]]:
-    if not coding.factors:
-        return coding.stretches, []
-    dense = [each for each in coding.stretches if _cells(each, coding) <= _DENSE_CELLS]
-    return dense, [each for each in coding.stretches if _cells(each, coding) > _DENSE_CELLS]
+    dense, sparse = [], []
+    for stretch in coding.stretches:
+        if stretch.width > _DENSE_CELLS and _cells(stretch, coding) > _DENSE_CELLS:
+            sparse.append(stretch)
+        else:
+            dense.append(stretch)
+    return dense, sparse
 
 
 def _numeric_columns(

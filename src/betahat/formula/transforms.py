@@ -38,11 +38,13 @@ def walk(node: Node) -> list[Node]:
 
 def columns_in(*nodes: Node) -> list[str]:
     """Return the columns of the data that the nodes use, each once."""
-    names = (each.value for node in nodes for each in walk(node) if each.kind == "name")
+    names: list[str] = []
+    for node in nodes:
+        names += [node.value] if node.kind == "name" else columns_in(*operands_of(node))
     return list(dict.fromkeys(names))
 
 
 def transforms_to_learn(*nodes: Node) -> dict[str, Variable]:
     """Return, by their text, the transforms that have constants, however deep they lie."""
-    found = (transform_of(each) for node in nodes for each in walk(node))
+    found = (transform_of(each) for node in nodes if node.children for each in walk(node))
     return {each.node.text: each for each in found if each and each.constant_count}

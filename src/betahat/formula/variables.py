@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
+
 from betahat import limits
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, suggestion
@@ -249,4 +251,9 @@ def loose_name(level: str) -> str:
     level = level.strip()
     if level.lower() in ("true", "false"):
         return level.lower()
-    return level_name(float(level)) if is_number(level) and len(level) < 16 else level
+    if not is_number(level):
+        return level
+    number = float(level)
+    if not number.is_integer() and float(np.float32(number)) == number:  # float32, widened
+        return str(float(str(np.float32(number))))
+    return level_name(number) if len(level) < 16 else level  # a longer code loses digits as a float
