@@ -1,11 +1,13 @@
 """Ridge's decompositions, on the problems that are hardest for them."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
 import betahat as bh
+from betahat.numerics.ridge import krylov, tridiagonal
 from betahat.sklearn import RidgeCV
 from betahat.tuning import leave_one_out
 from tests.exact import Exact, floats
@@ -85,3 +87,98 @@ def test_leave_one_out_refuses_more_refits_than_it_can_afford(rng, monkeypatch):
     with pytest.raises(bh.BetahatError, match=r"each of 12 rows.*folds=10"):
         bh.ridge(X, y, lams=[1], standardize=False)
     assert bh.ridge(X, y, lams=[1], standardize=False, folds=10).cv.folds == 10
+
+
+def sparse_problem(rng, n, p):
+    X = rng.normal(size=(n, p)) * (rng.random((n, p)) < 0.03)
+    X[:, 0], X[:, 1], X[:, 2] = 1e6 + rng.normal(size=n), X[:, 3], 0
+    return X, X[:, 3:] @ rng.normal(size=p - 3) + 2 * rng.normal(size=n)
+
+
+@pytest.fixture
+def iterations(monkeypatch):
+    """Let small sparse data be iterated on, and list whether each solve converged."""
+    monkeypatch.setattr(krylov, "pays", lambda n, p, entries: True)
+    solve, outcomes = tridiagonal.Lanczos.solve, []
+
+    def recorded(*arguments):
+        found = solve(*arguments)
+        outcomes.append(found is not None)
+        return found
+
+    monkeypatch.setattr(tridiagonal.Lanczos, "solve", recorded)
+    return outcomes
+
+
+@pytest.mark.parametrize("shape", [(190, 90), (70, 190)])
+@pytest.mark.parametrize("seed", range(3))
+def test_iteration_gives_the_fit_and_the_curve_of_a_decomposition(iterations, shape, seed):
+    rng = np.random.default_rng(seed)
+    X, y = sparse_problem(rng, *shape)
+    X[:, 0] -= 1e6 * (seed == 0)
+    w, factor = rng.uniform(0.5, 2, len(y)), rng.uniform(0.5, 2, shape[1])
+    w[5], factor[4 : 4 + seed] = 0, 0
+    options = {"weights": w, "penalty_factor": factor, "intercept": seed > 0}
+    fit = bh.ridge(sparse.csr_array(X), y, **options)
+    assert fit.cv.folds == 10
+    assert len(iterations) > 10
+    assert all(iterations)
+    direct = bh.ridge(X, y, lams=fit.cv.lams, folds=10, **options)
+    assert fit.lam == direct.lam
+    assert_allclose(fit.cv.mean, direct.cv.mean, rtol=1e-4)
+    assert_allclose(fit.coef, direct.coef, atol=1e-9)
+    assert_allclose([fit.df, fit.r2], [direct.df, direct.r2], rtol=1e-8)
+    assert_allclose(fit.path.df, direct.path.df, rtol=1e-7)
+    given = bh.ridge(sparse.csr_array(X), y, lams=fit.cv.lams, folds=10, **options)
+    assert_allclose(given.cv.mean, direct.cv.mean, rtol=1e-8)
+
+
+def test_iteration_stops_once_the_error_has_risen(rng, iterations):
+    X, y = sparse_problem(rng, 150, 120)
+    cv = bh.ridge(sparse.csr_array(X), y).cv
+    assert cv.mean[-1] > 1.01 * cv.mean.min()
+    assert len(cv.lams) < 70
+
+
+def test_given_lams_are_scored_by_leave_one_out_where_that_is_possible(rng, iterations):
+    X, y = sparse_problem(rng, 400, 310)
+    cv = bh.ridge(sparse.csr_array(X), y, lams=[1, 0.1]).cv
+    assert cv.folds is None
+    assert_allclose(cv.mean, bh.ridge(X + 1, y, lams=[1, 0.1]).cv.mean, rtol=1e-8)
+
+
+def test_an_iteration_that_is_too_slow_hands_over(rng, iterations, monkeypatch):
+    monkeypatch.setattr(tridiagonal, "_MOST_STEPS", 8)
+    X, y = sparse_problem(rng, 70, 190)
+    fit, direct = (bh.ridge(x, y, lams=[1, 1e-3], folds=3) for x in (sparse.csr_array(X), X))
+    assert iterations == [False] * 4
+    assert_allclose(fit.cv.mean, direct.cv.mean, rtol=1e-8)
+    assert_allclose(fit.coef, direct.coef, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(60, 9), (30, 70)])
+def test_an_automatic_grid_is_scored_as_a_given_one(rng, shape):
+    X, y = sparse_problem(rng, *shape)
+    X += 0.1 * rng.normal(size=shape)
+    cv = bh.ridge(X, y, folds=4).cv
+    assert_allclose(cv.mean, bh.ridge(X, y, folds=4, lams=cv.lams).cv.mean, rtol=1e-6)
+
+
+@pytest.mark.parametrize("folds", [None, 5])
+@pytest.mark.parametrize("shape", [(100, 4), (40, 50)])
+def test_tuning_finds_a_signal_in_the_slight_difference_of_two_columns(rng, shape, folds):
+    X, y = np.repeat(rng.normal(size=(shape[0], 1)), shape[1], axis=1), rng.normal(size=shape[0])
+    X[:, 0] += 1e-9 * y
+    assert bh.ridge(X, y, folds=folds).cv.mean.min() < 1e-4
+
+
+@pytest.mark.parametrize("method", [bh.ridge, bh.lasso])
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, pl.DataFrame])
+def test_dense_input_that_is_mostly_zeros_is_fitted_as_sparse(rng, method, container):
+    X, y = sparse_problem(rng, 600, 270)
+    X[:, 0] += 1e9
+    fit = method(container(X), y, lams=[0.3, 0.1], folds=3)
+    assert fit.record.rows.source.traits.entries == np.count_nonzero(X)
+    shifted = method(X - X[0] + 1, y, lams=[0.3, 0.1], folds=3)
+    assert_allclose(fit.cv.mean, shifted.cv.mean, rtol=1e-6)
+    assert_allclose(fit.coef, shifted.coef, atol=1e-6)

@@ -111,7 +111,8 @@ def ridge(
         lam, lams, standardize, penalty_factor, rule, seed: As for `lasso`.
         loss: "sum" minimises Σwᵢrᵢ² + λ Σ vⱼ(sⱼbⱼ)² instead.
         folds: As for `lasso`. Without it, λ is chosen by leaving out one row at a time, with the
-            scales and n·λ held fixed.
+            scales and n·λ held fixed. Sparse data with over 1,000 rows and columns is tuned on
+            10 folds instead, unless `lams` are given and it has at most 4,000 rows or columns.
 
     Returns:
         A `PenalisedFit`, which prints as its summary.
@@ -210,13 +211,17 @@ class _Data:
     intercept: Any
 
     def sample(
-        self, options: PenaltyOptions, folds: Folds | None, labels: Mapping[str, Any]
+        self,
+        options: PenaltyOptions,
+        folds: Folds | None,
+        labels: Mapping[str, Any],
+        may_iterate: bool,
     ) -> Sample:
         intercept = arguments.flag("intercept", self.intercept)
         if isinstance(self.X, Moments):
             return sample_of(self.X, self.y, self.data, self.weights).for_fit("levels", intercept)
         source = open_rows(self.X, self.y, self.data, self.weights, intercept, labels)
-        return first_pass(source, options, folds)
+        return first_pass(source, options, folds, may_iterate)
 
 
 def _fit(
@@ -231,13 +236,13 @@ def _fit(
     folds, labels = (None, {}) if folds is None else Folds.read(folds, seed)
     if lam is not None:
         lam = arguments.real_number("lam", lam)
-        sample = data.sample(options, None, labels)
+        sample = data.sample(options, None, labels, may_iterate=lam > 0)
         record = replace(fit_at(sample, options.objective(sample), lam), seed=seed)
     elif isinstance(data.X, Moments):
         raise BetahatError("Choosing λ needs the rows, which moments do not hold. Give lam.")
     else:
         lams = None if lams is None else read_lams(lams)
-        sample = data.sample(options, folds, labels)
+        sample = data.sample(options, folds, labels, may_iterate=True)
         record = fit_tuned(sample, options.objective(sample), lams, rule, seed)
     warn_if_uncertified(record.solution, record.objective)
     return PenalisedFit(record)
@@ -245,7 +250,7 @@ def _fit(
 
 def _path(data: _Data, options: PenaltyOptions, lams: Any) -> Path:
     lams = None if lams is None else read_lams(lams)
-    sample = data.sample(options, None, {})
+    sample = data.sample(options, None, {}, may_iterate=False)
     record = PathRecord.solve(sample, options.objective(sample), lams)
     warn_if_uncertified(record.solutions, record.objective)
     return Path(record)

@@ -20,6 +20,7 @@ from betahat.inference.wald import Table
 from betahat.numerics import least_squares
 from betahat.numerics.penalty import ImpreciseError
 from betahat.sources.block import Source
+from betahat.sources.zeros import sparse_if_mostly_zeros
 from betahat.tuning.cross_validation import nested_errors
 from betahat.tuning.curve import mean_and_se
 from betahat.tuning.folds import Folds
@@ -73,6 +74,7 @@ def compare_methods(source: Source, folds: Folds) -> ComparisonRecord:
     """Score each method by nested cross-validation. For tall data all of it takes one pass."""
     fits: dict[str, FitRecord] = {}
     errors = []
+    source = sparse_if_mostly_zeros(source)
     route = penalised_route(source, closed_form=True)
     if route == "tall":
         every_level = take_moments(source, folds)

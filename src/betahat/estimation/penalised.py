@@ -17,11 +17,12 @@ from betahat.inference.regression import Regression
 from betahat.numerics import ridge
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Solutions
-from betahat.numerics.ridge.spectrum import Spectrum
+from betahat.numerics.ridge import krylov
+from betahat.numerics.ridge.spectrum import TUNING_CONDITION, Spectrum
 from betahat.numerics.ridge.tall import ColumnSpectrum
 from betahat.numerics.ridge.wide import RowSpectrum
-from betahat.numerics.solver import TUNING_CONDITION
 from betahat.sources.block import Source
+from betahat.sources.zeros import sparse_if_mostly_zeros
 from betahat.tuning import leave_one_out
 from betahat.tuning.cross_validation import cross_validate
 from betahat.tuning.curve import Curve
@@ -30,9 +31,16 @@ from betahat.tuning.folds import Folds
 DEFAULT_FOLDS = 10
 
 
-def first_pass(source: Source, options: PenaltyOptions, folds: Folds | None = None) -> Sample:
+def first_pass(
+    source: Source, options: PenaltyOptions, folds: Folds | None = None, may_iterate: bool = False
+) -> Sample:
     """Take what the solver needs of the rows, cut into folds if λ is to be tuned on them."""
-    return take_sample(source, penalised_route(source, options.has_closed_form), folds)
+    # Ridge on few rows is quick as it is, and keeps more digits from dense columns.
+    n, p = source.traits.rows_in_memory or 0, source.coding.width
+    if not options.has_closed_form or (may_iterate and n > min(p, krylov.LEAST_SIDE)):
+        source = sparse_if_mostly_zeros(source)
+    route = penalised_route(source, options.has_closed_form, may_iterate)
+    return take_sample(source, route, folds)
 
 
 def take_sample(source: Source, route: Route, folds: Folds | None = None) -> Sample:
@@ -62,8 +70,12 @@ def fit_tuned(
 
     Folds keep the mean-loss λ of the full fit, whichever scale the user states it on.
     """
-    if sample.splits is None and not objective.solver.in_closed_form(sample.data):
-        sample = sample.split(Folds(DEFAULT_FOLDS, seed))  # too large and sparse for leave-one-out
+    solver = objective.solver
+    is_large = not solver.in_closed_form(sample.data) or (
+        lams is None and solver.iterates(sample.data)
+    )
+    if sample.splits is None and is_large:  # leave-one-out would cost a hundred times as much
+        sample = sample.split(Folds(DEFAULT_FOLDS, seed))
     grid = None if lams is None else lams * objective.lam_scale
 
     def tune(sample: Sample) -> PenalisedRecord:

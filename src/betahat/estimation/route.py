@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from betahat.numerics.ridge import krylov
 from betahat.numerics.solver import LARGEST_SPARSE_SPECTRUM
 from betahat.sources.block import Source
 
@@ -18,13 +19,18 @@ def least_squares_route(source: Source) -> Route:
     return "tall" if n is None or p <= max(2 * n, _FEW_COLUMNS) else "wide"
 
 
-def penalised_route(source: Source, closed_form: bool) -> Route:
-    """Return the route of ridge, which has a closed form, or else of the lasso."""
+def penalised_route(source: Source, closed_form: bool, may_iterate: bool = False) -> Route:
+    """Return the route of ridge, which has a closed form, or else of the lasso.
+
+    Ridge `may_iterate` on sparse columns where least squares is not wanted of the same sample.
+    """
     n, p, entries = source.traits.rows_in_memory, source.coding.width, source.traits.entries
     if not n or not p:
         return "tall"
     by_columns: Route = "wide" if entries is None else "sparse"
     if closed_form:
+        if entries is not None and may_iterate and krylov.pays(n, p, entries):
+            return "sparse"
         large_and_sparse = entries is not None and p > LARGEST_SPARSE_SPECTRUM
         return by_columns if p >= n or large_and_sparse else "tall"
     from betahat.numerics.lasso import prefers_columns

@@ -115,12 +115,13 @@ def _centre(
         doubtful[i] = not top**-2 < sums[0, i, i] / weight[0] + shift[i] ** 2 < top**2
         in_doubt |= doubtful[i]
         for j in range(1, i + 1):
-            if len(cross) == 1:
+            if len(sums) == 1:
                 cross[0, i - 1, j - 1] = sums[0, i, j] - offset[0] * totals[j]
             else:
                 excess = multiply(offset, (-totals[j], -sums[last, j, 0]))
                 pair = add((sums[0, i, j], sums[last, i, j]), excess)
-                cross[0, i - 1, j - 1], cross[1, i - 1, j - 1] = pair
+                cross[-1, i - 1, j - 1] = pair[1]  # which a single part overwrites
+                cross[0, i - 1, j - 1] = pair[0]
     for part in range(len(cross)):
         mirror_rows(cross[part], ZERO, len(noise))
     return in_doubt

@@ -11,7 +11,7 @@ from betahat.numerics.ridge.spectrum import CHOOSING_CONDITION, GRID_POINTS, Sca
 from betahat.numerics.ridge.tridiagonal import Lanczos
 from betahat.numerics.ridge.wide import WideProblem
 
-_LEAST_SIDE = 1000  # with no more rows or columns than this, a decomposition is quick
+LEAST_SIDE = 1000  # with no more rows or columns than this, a decomposition is quick
 _MOST_SPREAD = 1e3  # of the largest column over the median one, whose digits it would drown
 _CERTAIN = 1e-9  # the relative error of the coefficients that a returned fit must prove
 
@@ -19,7 +19,7 @@ _CERTAIN = 1e-9  # the relative error of the coefficients that a returned fit mu
 def pays(n: int, p: int, entries: int) -> bool:
     """Whether some hundred passes over the entries cost less than a decomposition."""
     side = min(n, p)
-    return side > _LEAST_SIDE and entries < side**3 / 1000
+    return side > LEAST_SIDE and entries < side**3 / 1000
 
 
 def suits(columns: Columns, penalty: Penalty) -> bool:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
-from scipy.linalg.lapack import dptsv
 
 from betahat.array_types import Floats
+from betahat.numerics.kernel import Matrix, VectorIn, kernel
 from betahat.numerics.ridge import lapack
 from betahat.runtime.parallel import check_cancelled, interruptible
 
@@ -36,7 +36,7 @@ class Householder:
 
     def is_within(self, condition: float, lam: float, rounding_size: float) -> bool:
         """Whether κ(A + λI) is at most `condition`, taking ‖A‖ as at least `rounding_size`."""
-        norm = max(self._diagonal.max() + self._beside.max(initial=0), rounding_size)
+        norm = max(self._diagonal.max() + np.abs(self._beside).max(initial=0), rounding_size)
         shift = np.array([lam * (1 + 1e-9) - norm / condition])
         return _shifted_solves(self._diagonal, self._beside, self._diagonal, shift) is not None
 
@@ -112,9 +112,34 @@ class Lanczos:
 
 
 def _shifted_solves(diagonal: Floats, beside: Floats, b: Floats, shifts: Floats) -> Floats | None:
-    """Solve (T + σI)x = b for every σ, as the blocks of one long tridiagonal system."""
-    count = len(shifts)
-    diagonals = np.append(diagonal + shifts[:, None], 1.0)  # LAPACK's wrapper needs two rows
-    besides, sides = np.tile(np.append(beside, 0.0), count), np.append(np.tile(b, count), 0.0)
-    _, _, x, failed = dptsv(diagonals, besides, sides, 1, 1, 1)
-    return None if failed else np.asarray(x[:-1]).reshape(count, len(b))
+    """Return a row x with (T + σI)x = b for each σ; None if one is not positive definite."""
+    x, inverse_pivots = np.empty((2, len(b), len(shifts)))
+    shifts = np.ascontiguousarray(shifts)
+    return x.T if _solve_tridiagonal(diagonal, beside, b, shifts, inverse_pivots, x) else None
+
+
+@kernel()
+def _solve_tridiagonal(
+    diagonal: VectorIn,
+    beside: VectorIn,
+    b: VectorIn,
+    shifts: VectorIn,
+    inverse_pivots: Matrix,
+    x: Matrix,
+) -> bool:
+    """Eliminate for all the shifts side by side, since each one's steps wait on one another."""
+    failures = 0
+    for i in range(len(b)):
+        above = max(i - 1, 0)
+        for k in range(len(shifts)):
+            pivot, side = diagonal[i] + shifts[k], b[i]
+            if i > 0:
+                factor = beside[above] * inverse_pivots[above, k]
+                pivot, side = pivot - factor * beside[above], side - factor * x[above, k]
+            failures += not pivot > 0
+            inverse_pivots[i, k], x[i, k] = 1 / pivot, side
+    for i in range(len(b) - 1, -1, -1):
+        for k in range(len(shifts)):
+            below = beside[i] * x[i + 1, k] if i + 1 < len(b) else 0.0
+            x[i, k] = (x[i, k] - below) * inverse_pivots[i, k]
+    return failures == 0
