@@ -20,7 +20,7 @@ from betahat.formula.design import Coding
 from betahat.matrices import Array, Mixed, beside, namespace, on_device, to_host
 from betahat.numerics.moments import Moments
 from betahat.runtime.caching import cached_property
-from betahat.runtime.parallel import map_reduce
+from betahat.runtime.parallel import map_in_order
 from betahat.sources.arrays import small_copy
 from betahat.sources.block import Block, Merge, Result, Source, Tally, Wrapper
 
@@ -347,7 +347,8 @@ def _times(vector: Floats, X: Array | Mixed) -> Floats:
         return _dot(vector, X)
     # BLAS's own threads would go on spinning, and slow the solver that comes next.
     halves = [slice(None, len(X) // 2), slice(len(X) // 2, None)]
-    return map_reduce(lambda rows: _dot(vector[rows], X[rows]), np.add, halves)
+    first, second = map_in_order(lambda rows: _dot(vector[rows], X[rows]), halves)
+    return first + second
 
 
 def _dot(vector: Floats, X: Floats) -> Floats:
