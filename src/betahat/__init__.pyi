@@ -1,6 +1,7 @@
 from .api.comparison import Comparison as Comparison
 from .api.comparison import compare as compare
 from .api.fit import Bootstrap as Bootstrap
+from .api.fit import Coefficient as Coefficient
 from .api.fit import Findings as Findings
 from .api.fit import Fit as Fit
 from .api.models import load as load
@@ -23,6 +24,7 @@ from .files import File as File
 from .inference.diagnostics import Outcome as Outcome
 from .report.displayable import Summary as Summary
 from .report.page import Finding as Finding
+from .report.result_table import ResultTable as ResultTable
 from .simulation.population import Population as Population
 from .simulation.study import Study as Study
 from .simulation.study import simulate as simulate

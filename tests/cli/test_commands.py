@@ -224,3 +224,14 @@ def test_predicting_on_a_grid_that_adds_up_into_tabs(betahat, folder):
     (folder / "grid.csv").write_text("area\n10\n20\n30\n40\n100\n")
     assert betahat("predict", "m.json", "grid.csv", "-o", "out.tsv").status == 0
     assert (folder / "out.tsv").read_text().splitlines()[-1].startswith("100\t")
+
+
+def test_table_fits_formulas_to_a_file_in_one_command(betahat, folder):
+    formulas = ["price ~ area", "price ~ area + age"]
+    options = "--cluster floor --stars --digits 2 --drop Intercept --label area=Size -o t.tex"
+    assert betahat("table", "homes.csv", *formulas, *options.split()).status == 0
+    fits = [bh.ols(formula, "homes.csv", cluster="floor") for formula in formulas]
+    assert (folder / "t.tex").read_text() == bh.coefficient_table(
+        fits, "latex", stars=True, digits=2, drop="Intercept", labels={"area": "Size"}
+    )
+    assert "is an input" in betahat("table", "homes.csv", *formulas, "-o", "homes.csv").err

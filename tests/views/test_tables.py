@@ -1,9 +1,10 @@
-"""Summaries as text, and coefficient tables as Markdown, LaTeX and CSV."""
+"""Summaries as text, and coefficient tables as Markdown, LaTeX, HTML, Word and CSV."""
 
 import html
 import io
 import re
 
+import docx
 import polars as pl
 import pytest
 from markdown_it import MarkdownIt
@@ -19,7 +20,7 @@ X, Y = [[1, 0], [2, 1], [3, 0], [4, 1], [5, 1]], [2, 4, 5, 4, 5]
 def markdown_rows(text):
     page = MarkdownIt().enable("table").render(text)
     rows = (re.findall(r"<t[dh](?: [^>]*)?>(.*)</t[dh]>", row) for row in page.split("<tr>")[1:])
-    assert set(re.findall(r"<(\w+)", page)) == {"table", "thead", "tbody", "tr", "th", "td"}
+    assert set(re.findall(r"<(\w+)", page)) - {"p"} == {"table", "thead", "tbody", "tr", "th", "td"}
     return [[html.unescape(cell) for cell in row] for row in rows]
 
 
@@ -38,20 +39,23 @@ def test_one_fit_as_markdown(line):
 def test_fits_side_by_side_as_latex(line):
     fits = {"a_b": line, "50%": bh.ridge([1, 2, 3, 4, 5], Y, lam=1e5)}
     assert bh.coefficient_table(fits, "latex").splitlines() == [
-        r"\begin{tabular}{lrr}",
-        r"\hline",
-        r"term & a\_b & 50\% \\",
-        r"\hline",
+        r"\begin{tabular}{lcc}",
+        r"\toprule",
+        r" & a\_b & 50\% \\",
+        r"Response & y & y \\",
+        r"\midrule",
         r"Intercept & $2.2000$ & $4.0000$ \\",
         r" & $(0.9381)$ &  \\",
         r"x1 & $0.6000$ & $6.000 \times 10^{-6}$ \\",
         r" & $(0.2828)$ &  \\",
-        r"\hline",
+        r"\midrule",
         r"$\lambda$ &  & $100000$ \\",
         r"Residual SD & $0.8944$ &  \\",
         r"R$^2$ & $0.6000$ & $1.200 \times 10^{-5}$ \\",
         r"Rows & $5$ & $5$ \\",
-        r"\hline",
+        r"\bottomrule",
+        r"\multicolumn{3}{l}{\footnotesize Standard errors, in parentheses, are} \\",
+        r"\multicolumn{3}{l}{\footnotesize classical.} \\",
         r"\end{tabular}",
     ]
 
@@ -85,6 +89,90 @@ def test_names_stay_text(awkward):
     ]
     assert "\n'=1+1," in bh.coefficient_table(fit, "csv")
     assert all(f"\n{name} " in str(fit) for name in AWKWARD + more)
+
+
+@pytest.fixture
+def models(homes):
+    return [
+        bh.ols("price ~ area + floor", homes),
+        bh.ols("log(price) ~ area * district + C(rooms)", homes, cluster="floor"),
+    ]
+
+
+def row_labels(text):
+    return [row[0] for row in markdown_rows(text)[2:-3] if row[0]]
+
+
+def test_stars_follow_the_p_values(line):
+    """The slope's p is 0.124, and the intercept's 0.101."""
+    assert "*" not in bh.coefficient_table([line])
+    text = bh.coefficient_table([line], stars=[0.05, 0.2, 0.11], digits=2)
+    assert markdown_rows(text)[2:6] == [
+        ["Intercept", "2.20**"],
+        ["", "(0.94)"],
+        ["x1", "0.60*"],
+        ["", "(0.28)"],
+    ]
+    assert "* p < 0.2, ** p < 0.11, *** p < 0.05." in text
+    assert "$0.60{}^{*}$" in bh.coefficient_table(line, "latex", stars=[0.2], digits=2)
+
+
+def test_terms_are_kept_and_dropped_by_row_by_term_and_by_pattern(models):
+    assert row_labels(bh.coefficient_table(models, keep=["district", "area"])) == [
+        "district[T.Harbour]",
+        "district[T.Mill]",
+        "area",
+    ]
+    rest = bh.coefficient_table(models, drop=["rooms", "Intercept", "Mill"])
+    assert row_labels(rest) == ["area", "floor", "district[T.Harbour]", "area:district[T.Harbour]"]
+    with pytest.raises(bh.BetahatError, match="Did you mean 'floor'"):
+        bh.coefficient_table(models, keep="flor")
+
+
+def test_a_label_serves_levels_interactions_and_the_response(models, homes):
+    labels = {
+        "I(area**2)": "Square",
+        "area": "Area",
+        "district": "Place",
+        "rooms": "Rooms",
+        "log(price)": "Log price",
+    }
+    text = bh.coefficient_table([*models, bh.ols("price ~ I(area^2)", homes)], labels=labels)
+    assert markdown_rows(text)[1] == ["Response", "price", "Log price", "price"]
+    assert {"Square", "Area", "Place: Mill", "Area × Place: Mill", "Rooms: 3"} <= set(
+        row_labels(text)
+    )
+    assert "In (1), (3) they are classical. In (2) they are clustered by floor" in text
+
+
+def test_what_is_not_identified_gets_a_dagger_and_no_stars(homes):
+    fit = bh.ols("price ~ area + I(2 * area) + age", homes)
+    rows = {row[0]: row[1] for row in markdown_rows(bh.coefficient_table([fit], stars=True))}
+    assert rows["area"].endswith("†")
+    assert rows["age"].endswith("***")
+
+
+def test_every_format_has_the_same_cells(models, tmp_path):
+    options = {"stars": True, "digits": 3, "labels": {"area": "<b>m²</b> & more"}}
+    expected = markdown_rows(bh.coefficient_table(models, path=tmp_path / "t.docx", **options))
+    table = docx.Document(tmp_path / "t.docx").tables[0]
+    assert [[cell.text for cell in row.cells] for row in table.rows] == expected
+    page = bh.coefficient_table(models, path=tmp_path / "t.html", **options)
+    assert (tmp_path / "t.html").read_text() == page
+    assert "<b>" not in page
+    rows = [re.findall(r"<t[dh] [^>]*>(.*?)</t[dh]>", row) for row in page.split("<tr>")[1:-1]]
+    assert [[html.unescape(cell) for cell in row] for row in rows] == expected
+
+
+def test_a_table_replaces_no_data_and_takes_no_misleading_name(homes, tmp_path):
+    homes.write_csv(tmp_path / "homes.csv")
+    fit = bh.ols("price ~ area", tmp_path / "homes.csv")
+    with pytest.raises(bh.BetahatError, match="is an input"):
+        bh.coefficient_table(fit, path=tmp_path / "homes.csv")
+    with pytest.raises(bh.BetahatError, match="name for latex"):
+        bh.coefficient_table(fit, "html", path=tmp_path / "t.tex")
+    with pytest.raises(bh.BetahatError, match="End the table"):
+        bh.coefficient_table(fit, path=tmp_path / "t.pdf")
 
 
 @pytest.mark.parametrize("fits", [[], [1], "fit", {"a": None}])

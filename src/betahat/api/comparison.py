@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 
 from betahat import arguments
 from betahat.api.fit import Fit
-from betahat.api.inputs import ByRow, DataSource, Formula, Predictors, open_rows
+from betahat.api.inputs import ByRow, DataSource, Formula, Predictors, first_argument, open_rows
 from betahat.api.models import result_of
 from betahat.api.result import Reported
+from betahat.api.spellings import explains_options
 from betahat.errors import warn
 from betahat.estimation.comparison import ComparisonRecord, compare_methods
 from betahat.estimation.ols_record import OlsRecord
 from betahat.report.charts import Panel
 from betahat.report.document import Document
-from betahat.report.frames import as_frame
+from betahat.report.frames import as_result_table
 from betahat.report.page import Page
 from betahat.tuning.folds import Folds
 from betahat.views import comparison as view
@@ -27,10 +28,12 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+@explains_options
 def compare(
-    X: Predictors | Formula,
+    X: Predictors | Formula | None = None,
     y: ByRow | DataSource | None = None,
     *,
+    formula: Formula | None = None,
     data: DataSource | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
@@ -42,7 +45,7 @@ def compare(
     While a fold is held out, the other folds choose λ. For tall data all of it takes one pass.
 
     Args:
-        X, y, data, weights, intercept: As for `ols`.
+        X, y, formula, data, weights, intercept: As for `ols`.
         folds, seed: As for `lasso`.
 
     Returns:
@@ -56,6 +59,7 @@ def compare(
         >>> bh.compare("price ~ .", "homes.csv").table()["method"].to_list()
         ['ols', 'ridge', 'lasso']
     """
+    X = first_argument(X, formula)
     scheme, labels = Folds.read(folds, seed)
     source = open_rows(X, y, data, weights, arguments.flag("intercept", intercept), labels)
     record = compare_methods(source, scheme)
@@ -92,11 +96,11 @@ class Comparison(Reported):
 
         The folds are the same for all, so `difference_se` is that of the paired differences.
         """
-        return as_frame(self.record.table())
+        return as_result_table(self.record.table())
 
     def coefficients(self) -> pl.DataFrame:
         """Return the estimates side by side; null where a method has no such term."""
-        return as_frame(self.record.coefficients())
+        return as_result_table(self.record.coefficients())
 
     def _document(self) -> Document:
         return view.describe(self.record)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,20 +11,26 @@ from typing import TYPE_CHECKING, Any, Literal
 from betahat import saving
 from betahat.api.inputs import ByRow, DataSource, FilePath, Predictors
 from betahat.api.result import Reported, read_only
+from betahat.api.spellings import no_such_member
 from betahat.array_types import Floats
-from betahat.estimation import prediction
+from betahat.errors import BetahatError, suggestion
+from betahat.estimation import by_row, prediction
 from betahat.estimation.bootstrap import BootstrapRecord, bootstrap
 from betahat.estimation.fit import FitRecord
+from betahat.formula.spelling import Spellings
 from betahat.inference.wald import check_level
 from betahat.report.charts import Panel
 from betahat.report.displayable import Displayable
 from betahat.report.document import Document, Lines
-from betahat.report.frames import as_frame
+from betahat.report.frames import as_frame, as_result_table
+from betahat.report.numbers import grid
 from betahat.report.page import Finding, Page
+from betahat.runtime.caching import cached_property
 from betahat.views import fits
 from betahat.views.bootstrap import describe_bootstrap
 from betahat.views.findings import examine
 from betahat.views.plots.data import PlotData
+from betahat.views.wording import headings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -67,6 +74,21 @@ class Fit(Reported):
         return self.record.names
 
     @property
+    def terms(self) -> list[str]:
+        """The intercept, if there is one, and then `names`. They label `table()` and `cov`."""
+        return self.record.terms
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """The fitted value of each input row, in order; NaN where the row was left out."""
+        return read_only(by_row.fitted(self.record))
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """The response less `fitted`, for each input row; NaN where the row was left out."""
+        return read_only(by_row.residuals(self.record))
+
+    @property
     def aliased(self) -> list[str]:
         """The columns that earlier ones determine, and that so have no estimate."""
         return self.record.aliased_names
@@ -101,13 +123,32 @@ class Fit(Reported):
             >>> bh.ols("price ~ area", "homes.csv").table()["term"].to_list()
             ['Intercept', 'area']
         """
-        return as_frame(self.record.table(check_level(level)))
+        return as_result_table(self.record.table(check_level(level)))
 
-    def predict(self, new: Predictors | DataSource) -> Floats:
+    def design(self, new: Predictors | DataSource | None = None) -> pl.DataFrame:
+        """Return the model matrix, with a named column for each of `terms`.
+
+        Args:
+            new: Rows to code as the fit would. Each gets a row, of nulls if a value is missing.
+                The default is the rows that were fitted.
+
+        Raises:
+            BetahatError: If the matrix would hold more numbers than the limit.
+
+        Example:
+            >>> import betahat as bh
+            >>> fit = bh.ols("price ~ district", "homes.csv")
+            >>> fit.design({"district": ["Mill"]}).row(0, named=True)
+            {'Intercept': 1.0, 'district[T.Harbour]': 0.0, 'district[T.Mill]': 1.0}
+        """
+        return as_frame(by_row.design(self.record, new))
+
+    def predict(self, new: Predictors | DataSource | None = None) -> Floats:
         """Predict the response for new rows.
 
         Args:
-            new: The rows. Columns are matched by name, except in arrays.
+            new: The rows. Columns are matched by name, except in arrays. Without any, the result
+                is `fitted`.
 
         Returns:
             A value for each row, NaN where a predictor is missing. A transformed response is
@@ -121,7 +162,7 @@ class Fit(Reported):
             >>> bh.ols("price ~ area", "homes.csv").predict({"area": [60, 90]}).round(1)
             array([148.2, 205.3])
         """
-        return prediction.predict(self.record, new)
+        return self.fitted.copy() if new is None else prediction.predict(self.record, new)
 
     def interval(
         self,
@@ -227,6 +268,29 @@ class Fit(Reported):
         """
         saving.save(self.record, path)
 
+    def __getitem__(self, term: str) -> Coefficient:
+        """Return a row of `table()` by its name, as in fit["age"].std_error."""
+        row = Spellings(self.terms).find(term) if isinstance(term, str) else None
+        if row is None:
+            raise BetahatError(f"The fit has no term {term!r}. {suggestion(str(term), self.terms)}")
+        table = self.record.table(0.95)
+        figures = {name: float(values[row]) for name, values in table.items() if name != "term"}
+        return Coefficient(table["term"][row], **figures)
+
+    def __contains__(self, term: object) -> bool:
+        return isinstance(term, str) and Spellings(self.terms).find(term) is not None
+
+    __iter__ = None  # or Python would iterate by asking for fit[0]
+
+    def __reduce__(self) -> Any:
+        """A pickle holds no values by row, so `fitted` and `residuals` stay behind."""
+        return type(self), (self.record,)
+
+    if not TYPE_CHECKING:  # or a type checker would accept any name
+
+        def __getattr__(self, name):
+            raise no_such_member(self, name)
+
     def _document(self) -> Document:
         return fits.describe(self.record)
 
@@ -239,6 +303,37 @@ class Fit(Reported):
     @property
     def _inputs(self) -> Sequence[Path]:
         return self.record.rows.paths
+
+
+@dataclass(frozen=True, repr=False)
+class Coefficient(Displayable):
+    """A row of `Fit.table`, as `fit[term]` returns it. What is undefined is NaN.
+
+    Attributes:
+        term: The term's name.
+        estimate: Its coefficient.
+        std_error: The estimate's standard error. A penalised fit has none of this or the rest.
+        statistic: The t statistic.
+        p_value: The two-sided p-value.
+        conf_low: The lower 95% confidence limit.
+        conf_high: The upper 95% confidence limit.
+
+    Example:
+        >>> import betahat as bh
+        >>> round(bh.ols("price ~ area + age", "homes.csv")["age"].std_error, 3)
+        0.102
+    """
+
+    term: str
+    estimate: float
+    std_error: float = math.nan
+    statistic: float = math.nan
+    p_value: float = math.nan
+    conf_low: float = math.nan
+    conf_high: float = math.nan
+
+    def _document(self) -> Document:
+        return Document("", [grid({name: [x] for name, x in vars(self).items()}, headings(0.95))])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -278,7 +373,7 @@ class Bootstrap(Displayable):
             The columns `term`, `estimate`, `std_error`, `conf_low` and `conf_high`. For the lasso,
             `selected` is the share of resamples in which the term is not 0.
         """
-        return as_frame(self._record.table(level))
+        return as_result_table(self._record.table(level))
 
     def _document(self) -> Document:
         return describe_bootstrap(self._record)

@@ -29,6 +29,15 @@ Bounds: TypeAlias = (
 )
 
 
+def first_argument(X: Any, formula: Any) -> Any:
+    """Return X, or the formula that was given by name."""
+    if X is not None and formula is not None:
+        raise BetahatError("Give a first argument or formula=, not both.")
+    if X is None and formula is None:
+        raise BetahatError("There is nothing to fit. Pass X and y, or a formula and its data.")
+    return formula if X is None else X
+
+
 def open_rows(
     X: Any, y: Any, data: Any, weights: Any, intercept: bool, groups: Mapping[str, Any]
 ) -> Source:

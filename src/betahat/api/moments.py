@@ -6,13 +6,22 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from betahat import saving
-from betahat.api.inputs import ByRow, DataSource, FilePath, Formula, Predictors, open_rows
+from betahat.api.inputs import (
+    ByRow,
+    DataSource,
+    FilePath,
+    Formula,
+    Predictors,
+    first_argument,
+    open_rows,
+)
+from betahat.api.spellings import explains_options
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.estimation.sample import Sample, take_moments
 from betahat.report.displayable import Displayable
 from betahat.report.document import Document
-from betahat.report.frames import as_frame
+from betahat.report.frames import as_result_table
 from betahat.views.wording import describe_moments
 
 if TYPE_CHECKING:
@@ -60,7 +69,7 @@ class Moments(Displayable):
 
     def table(self) -> pl.DataFrame:
         """Return the `mean` and `sd` (divisor Σw) of each `term`, the response last."""
-        return as_frame(self._table())
+        return as_result_table(self._table())
 
     def save(self, path: FilePath) -> None:
         """Write the moments to `path` as JSON, as `Fit.save` does. `betahat.load` reads them."""
@@ -81,17 +90,19 @@ class Moments(Displayable):
         return describe_moments(self.record.rows, self._table())
 
 
+@explains_options
 def moments(
-    X: Predictors | Formula,
+    X: Predictors | Formula | None = None,
     y: ByRow | DataSource | None = None,
     *,
+    formula: Formula | None = None,
     data: DataSource | None = None,
     weights: ByRow | None = None,
 ) -> Moments:
     """Sum up rows for a later fit. The sums are double-double, since the rows may not come again.
 
     Args:
-        X, y, data, weights: As for `ols`.
+        X, y, formula, data, weights: As for `ols`.
 
     Returns:
         `Moments`, which add, save, and stand in for the data in a fit.
@@ -104,6 +115,7 @@ def moments(
         >>> bh.moments("price ~ area", "homes.csv").mean.round(1)
         array([ 93.2, 211.4])
     """
+    X = first_argument(X, formula)
     source = open_rows(X, y, data, weights, True, {})
     sample = take_moments(source, exact=True)
     return Moments(Sample(replace(sample.rows, source=None), sample.moments))

@@ -6,18 +6,21 @@ from collections.abc import Sequence
 from typing import Literal
 
 from betahat import arguments
-from betahat.api.inputs import ByRow, DataSource, Formula, Predictors, open_rows
+from betahat.api.inputs import ByRow, DataSource, Formula, Predictors, first_argument, open_rows
 from betahat.api.moments import Moments, sample_of
 from betahat.api.ols_fit import OlsFit
+from betahat.api.spellings import explains_options
 from betahat.errors import warn
 from betahat.estimation.ols import fit_sample, fit_source
 from betahat.estimation.standard_errors import CovarianceOptions
 
 
+@explains_options
 def ols(
-    X: Predictors | Formula | Moments,
+    X: Predictors | Formula | Moments | None = None,
     y: ByRow | DataSource | None = None,
     *,
+    formula: Formula | None = None,
     data: DataSource | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
@@ -34,6 +37,7 @@ def ols(
         X: The predictors, as an array, a sparse matrix or a frame; or a formula such as
             "price ~ area + district"; or `Moments`, alone.
         y: The response, with a value for each row of X; or, after a formula, its data.
+        formula: The formula, for those who give it by name.
         data: The data of a formula: a path, a glob, a `File`, a pandas, Polars, Arrow or Dask
             frame, or a dict of columns. Rows with a missing value are dropped and counted.
         weights: One for each row, proportional to its precision, or the name of a column. A row
@@ -60,6 +64,7 @@ def ols(
         >>> round(bh.ols([1, 3, 4], [3.1, 10.5, 17.6]).intercept, 2)
         -2.06
     """
+    X = first_argument(X, formula)
     intercept = arguments.flag("intercept", intercept)
     errors = CovarianceOptions.read(vcov, cluster, lags)
     if isinstance(X, Moments):

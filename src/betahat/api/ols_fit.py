@@ -17,7 +17,7 @@ from betahat.inference.diagnostics import Outcome
 from betahat.inference.wald import check_level
 from betahat.report.displayable import Displayable
 from betahat.report.document import Document
-from betahat.report.frames import as_frame
+from betahat.report.frames import as_result_table
 from betahat.views.least_squares import describe_test
 
 if TYPE_CHECKING:
@@ -167,8 +167,8 @@ class OlsFit(Fit):
             [1, 2, 196]
         """
         if isinstance(other, Fit):
-            return as_frame(compare_nested(self.record, other.record))
-        return as_frame(self.record.anova(type if other is None else other))
+            return as_result_table(compare_nested(self.record, other.record))
+        return as_result_table(self.record.anova(type if other is None else other))
 
     def vif(self) -> pl.DataFrame:
         """Return how many times the other terms multiply each term's variance.
@@ -182,7 +182,7 @@ class OlsFit(Fit):
             >>> bh.ols("price ~ area + rooms", "homes.csv").vif()["vif"].round(2).to_list()
             [2.24, 2.24]
         """
-        return as_frame(self.record.vif())
+        return as_result_table(self.record.vif())
 
     def breusch_pagan(self, studentize: bool = True) -> Outcome:
         """Test whether the errors' variance depends on the predictors.
@@ -274,7 +274,7 @@ class Test(Displayable):
 
     def table(self) -> pl.DataFrame:
         """Return each hypothesis's own estimate, t test and interval, as `Fit.table` does."""
-        return as_frame(self._record.table)
+        return as_result_table(self._record.table)
 
     def _column(self, name: str) -> float | Floats:
         values: Floats = self._record.table[name]

@@ -10,9 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from betahat import arguments
-from betahat.api.inputs import Bounds, ByColumn, ByRow, DataSource, Formula, Predictors, open_rows
+from betahat.api.inputs import (
+    Bounds,
+    ByColumn,
+    ByRow,
+    DataSource,
+    Formula,
+    Predictors,
+    first_argument,
+    open_rows,
+)
 from betahat.api.moments import Moments, sample_of
 from betahat.api.penalised_fit import Path, PenalisedFit
+from betahat.api.spellings import explains_options
 from betahat.errors import BetahatError, check_choice
 from betahat.estimation.objective import PenaltyOptions, read_lams
 from betahat.estimation.penalised import (
@@ -28,10 +38,12 @@ from betahat.tuning.curve import RULES
 from betahat.tuning.folds import Folds, check_seed
 
 
+@explains_options
 def lasso(
-    X: Predictors | Formula | Moments,
+    X: Predictors | Formula | Moments | None = None,
     y: ByRow | DataSource | None = None,
     *,
+    formula: Formula | None = None,
     data: DataSource | None = None,
     lam: float | None = None,
     lams: ArrayLike | None = None,
@@ -53,7 +65,7 @@ def lasso(
     intercept is not penalised, and a factor of three or more levels keeps a column for each.
 
     Args:
-        X, y, data, weights, intercept: As for `ols`. `Moments` need a `lam`.
+        X, y, formula, data, weights, intercept: As for `ols`. `Moments` need a `lam`.
         lam: λ. Without it, cross-validation chooses λ.
         lams: The values of λ to choose among. The default is a grid made from the data.
         l1_ratio: α. Below 1, this is the elastic net.
@@ -83,15 +95,18 @@ def lasso(
         >>> bh.lasso("price ~ area + age + floor", "homes.csv", rule="1se").coef.round(1)
         array([ 1.5, -0.5,  0. ])
     """
+    X = first_argument(X, formula)
     options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
     folds = DEFAULT_FOLDS if folds is None else folds
     return _fit(_Data(X, y, data, weights, intercept), options, lam, lams, folds, rule, seed)
 
 
+@explains_options
 def ridge(
-    X: Predictors | Formula | Moments,
+    X: Predictors | Formula | Moments | None = None,
     y: ByRow | DataSource | None = None,
     *,
+    formula: Formula | None = None,
     data: DataSource | None = None,
     lam: float | None = None,
     lams: ArrayLike | None = None,
@@ -107,7 +122,7 @@ def ridge(
     """Fit ridge regression: minimise Σwᵢrᵢ² / (2Σw) + λ Σ vⱼ(sⱼbⱼ)²/2.
 
     Args:
-        X, y, data, weights, intercept: As for `ols`. `Moments` need a `lam`.
+        X, y, formula, data, weights, intercept: As for `ols`. `Moments` need a `lam`.
         lam, lams, standardize, penalty_factor, rule, seed: As for `lasso`.
         loss: "sum" minimises Σwᵢrᵢ² + λ Σ vⱼ(sⱼbⱼ)² instead.
         folds: As for `lasso`. Without it, λ is chosen by leaving out one row at a time, with the
@@ -125,14 +140,17 @@ def ridge(
         >>> bh.ridge("price ~ area + age", "homes.csv", lam=0.5).coef.round(2)
         array([ 1.26, -0.56])
     """
+    X = first_argument(X, formula)
     options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
     return _fit(_Data(X, y, data, weights, intercept), options, lam, lams, folds, rule, seed)
 
 
+@explains_options
 def lasso_path(
-    X: Predictors | Formula | Moments,
+    X: Predictors | Formula | Moments | None = None,
     y: ByRow | DataSource | None = None,
     *,
+    formula: Formula | None = None,
     data: DataSource | None = None,
     lams: ArrayLike | None = None,
     l1_ratio: float = 1.0,
@@ -147,7 +165,7 @@ def lasso_path(
     """Fit the lasso or the elastic net at many values of λ.
 
     Args:
-        X, y, data, weights, intercept: As for `ols`.
+        X, y, formula, data, weights, intercept: As for `ols`.
         lams: The values of λ. The default is 100, down from the one that selects nothing.
         l1_ratio, standardize, loss, penalty_factor, bounds, tol: As for `lasso`.
 
@@ -162,14 +180,17 @@ def lasso_path(
         >>> bh.lasso_path("price ~ area + age", "homes.csv").coef.shape
         (100, 2)
     """
+    X = first_argument(X, formula)
     options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
     return _path(_Data(X, y, data, weights, intercept), options, lams)
 
 
+@explains_options
 def ridge_path(
-    X: Predictors | Formula | Moments,
+    X: Predictors | Formula | Moments | None = None,
     y: ByRow | DataSource | None = None,
     *,
+    formula: Formula | None = None,
     data: DataSource | None = None,
     lams: ArrayLike | None = None,
     weights: ByRow | None = None,
@@ -181,7 +202,7 @@ def ridge_path(
     """Fit ridge regression at many values of λ, from one decomposition.
 
     Args:
-        X, y, data, weights, intercept: As for `ols`.
+        X, y, formula, data, weights, intercept: As for `ols`.
         lams: The values of λ. The default is 100, from full shrinkage to none.
         standardize, loss, penalty_factor: As for `ridge`.
 
@@ -196,6 +217,7 @@ def ridge_path(
         >>> bh.ridge_path("price ~ area + age", "homes.csv", lams=[1, 0]).df.round(2)
         array([1., 2.])
     """
+    X = first_argument(X, formula)
     options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
     return _path(_Data(X, y, data, weights, intercept), options, lams)
 

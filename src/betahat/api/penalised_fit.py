@@ -17,7 +17,7 @@ from betahat.estimation.penalised_record import PathRecord, PenalisedRecord
 from betahat.report.charts import Panel
 from betahat.report.displayable import Displayable
 from betahat.report.document import Document
-from betahat.report.frames import as_frame
+from betahat.report.frames import as_result_table
 from betahat.tuning.curve import Curve
 from betahat.views.penalised import describe_debiased, describe_path
 from betahat.views.plots.tuning import path_panel
@@ -144,7 +144,7 @@ class Path(Plotted):
 
     def table(self) -> pl.DataFrame:
         """Return for each `lam` its `df`, `r2`, `nonzero` slopes, `l1_norm` and `l2_norm`."""
-        return as_frame(self._record.table())
+        return as_result_table(self._record.table())
 
     def at(self, lam: float) -> PenalisedFit:
         """Solve at any λ, afresh and not by interpolation.
@@ -208,7 +208,7 @@ class Debiased(Displayable):
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """Return each slope's t test and interval at `level`, not adjusted for their number."""
-        return as_frame(self._record.table(level))
+        return as_result_table(self._record.table(level))
 
     def _document(self) -> Document:
         return describe_debiased(self._record)

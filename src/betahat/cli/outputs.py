@@ -15,10 +15,10 @@ _IMAGES = (".png", ".svg", ".pdf")
 _DATA = (".csv", ".tsv", ".gz", ".parquet", ".arrow", ".feather", ".xlsx", ".xls")
 
 Format = Annotated[
-    Literal["text", "markdown", "latex", "csv"],
+    Literal["text", "markdown", "latex", "html", "csv"],
     Option(
         metavar="FORMAT",
-        help="Print just the coefficients, as markdown, latex or csv.",
+        help="Print just the coefficients, as markdown, latex, html or csv.",
         show_default=False,
     ),
 ]

@@ -59,6 +59,11 @@ class FitRecord(ABC):
         return self.rows.n
 
     @property
+    def absorbed_effects(self) -> list[str]:
+        """The effects that were subtracted rather than given columns, as the formula has them."""
+        return []
+
+    @property
     def names(self) -> list[str]:
         return list(self.rows.coding.names)
 

@@ -16,3 +16,10 @@ def as_frame(table: Mapping[str, Any]) -> "pl.DataFrame":
         dtype = pl.String if isinstance(values, list) else None
         columns.append(pl.Series(name, values, dtype, nan_to_null=True))
     return pl.DataFrame(columns)
+
+
+def as_result_table(table: Mapping[str, Any]) -> "pl.DataFrame":
+    """Make the frame of a table that is read whole, as one with a row for each term is."""
+    from betahat.report.result_table import ResultTable
+
+    return ResultTable(as_frame(table))

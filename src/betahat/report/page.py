@@ -45,7 +45,7 @@ class Page:
 
 
 def fragment(document: Document) -> str:
-    return _render("fragment.html", document=document)
+    return render("fragment.html", document=document)
 
 
 def html(page: Page, appendix: Sequence[Document] = ()) -> str:
@@ -56,7 +56,7 @@ def html(page: Page, appendix: Sequence[Document] = ()) -> str:
         for heading, panels in page.plots.items()
     ]
     values = {**vars(page), "plots": plots, "appendix": appendix}
-    return _render("page.html", **values)
+    return render("page.html", **values)
 
 
 def _image(panel: Panel) -> str:
@@ -65,7 +65,7 @@ def _image(panel: Panel) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg_for_page(panel)).decode()}"
 
 
-def _render(template: str, **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
     return str(_templates().get_template(template).render(values))
 
 

@@ -26,7 +26,7 @@ _SPELLED_OUT = {
 
 def render(document: Document) -> str:
     """Return the document as text that standard output can encode, whatever its encoding."""
-    blocks = [_wrapped(document.title)]
+    blocks = [_wrapped(document.title)] if document.title else []
     for part in document.parts:
         if isinstance(part, Grid):
             blocks += _grid(part)

@@ -12,7 +12,7 @@ from betahat.errors import BetahatError, check_choice
 from betahat.estimation.objective import read_lams
 from betahat.report.charts import Panel
 from betahat.report.document import Document
-from betahat.report.frames import as_frame
+from betahat.report.frames import as_result_table
 from betahat.report.page import Page
 from betahat.simulation import view
 from betahat.simulation.population import Population
@@ -147,7 +147,7 @@ class Study(Reported):
             >>> table["coverage"].round(2).to_list()
             [0.96, 0.96]
         """
-        return as_frame(self.record.coefficients(level))
+        return as_result_table(self.record.coefficients(level))
 
     def risk(self) -> "pl.DataFrame":
         """Split the expected squared error at a new X into its parts.
@@ -161,7 +161,7 @@ class Study(Reported):
             >>> bh.simulate(bh.Population.linear(), n=30).risk()["risk"].round(1).to_list()
             [4.3]
         """
-        return as_frame(self.record.risk)
+        return as_result_table(self.record.risk)
 
     def _document(self) -> Document:
         return view.describe(self.record)

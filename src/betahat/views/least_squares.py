@@ -14,6 +14,7 @@ from betahat.inference.sandwich import KINDS
 from betahat.inference.wald import FTest, Table
 from betahat.report.document import Document, Lines, Notes
 from betahat.report.numbers import counted, grid, number, p_is, statistic
+from betahat.views.long_tables import readable
 from betahat.views.wording import (
     aliasing_notes,
     equation,
@@ -22,7 +23,6 @@ from betahat.views.wording import (
     loss_name,
     r2_phrase,
     row_notes,
-    shortened,
     titled,
 )
 
@@ -40,9 +40,16 @@ def describe_ols(fit: OlsRecord) -> Document:
     opening = [f"Minimises {loss_name(rows)} over {counted(fit.n, 'row')}."]
     if np.count_nonzero(~fit.aliased) <= _SHORT_EQUATION:
         opening.append(" ".join(equation(fit)))
-    table, more = shortened(marked_unidentified(fit.table(0.95), fit.unidentified))
-    notes = [*row_notes(rows), *_ols_notes(fit), *_baseline_notes(rows), *more]
-    parts = Lines(opening), grid(table, headings(0.95)), Lines(_ols_figures(fit)), Notes(notes)
+    table = marked_unidentified(fit.table(0.95), fit.unidentified)
+    table, folded = readable(fit, table, np.ones(len(fit.names), np.bool_))
+    notes = [*row_notes(rows), *_ols_notes(fit), *_baseline_notes(rows)]
+    parts = (
+        Lines(opening),
+        grid(table, headings(0.95)),
+        Lines(folded),
+        Lines(_ols_figures(fit)),
+        Notes(notes),
+    )
     return Document(titled(title, rows), parts)
 
 

@@ -9,6 +9,7 @@ from betahat.estimation.penalised_record import PathRecord, PenalisedRecord
 from betahat.estimation.rows import TrainingRows
 from betahat.report.document import Document, Lines, Notes
 from betahat.report.numbers import counted, grid, number
+from betahat.views.long_tables import readable
 from betahat.views.wording import (
     aliasing_notes,
     headings,
@@ -26,9 +27,9 @@ _MOST_DEBIASED = 30
 def describe_penalised(fit: PenalisedRecord) -> Document:
     rows, objective, solution = fit.rows, fit.objective, fit.solution
     opening = [*_objective_lines(objective, rows), *_lam_lines(fit)]
-    selects, estimates = objective.l1_ratio > 0, fit.estimates
-    shown = np.flatnonzero((estimates != 0) | (np.arange(len(estimates)) < 1 - fit.first_term))
-    table, more = shortened(fit.table(0.95), shown if selects else np.arange(len(estimates)))
+    selects = objective.l1_ratio > 0
+    wanted = fit.coef != 0 if selects else np.ones(len(fit.names), np.bool_)
+    table, folded = readable(fit, fit.table(0.95), wanted)
     figures = [f"{r2_phrase(fit)}; {round(fit.df, 2):g} degrees of freedom."]
     if selects:
         zeros = [name for name, value in zip(fit.names, fit.coef, strict=True) if value == 0]
@@ -39,14 +40,14 @@ def describe_penalised(fit: PenalisedRecord) -> Document:
         verdict = "Certified optimal" if solution.certified[0] else "NOT certified as optimal"
         gap = "below 1e-15" if fit.gap < 1e-15 else number(fit.gap, 2)
         figures.append(f"{verdict}: the duality gap is {gap} of the null loss.")
-    notes = [*row_notes(rows), *aliasing_notes(fit), *tuning_notes(fit), *more]
+    notes = [*row_notes(rows), *aliasing_notes(fit), *tuning_notes(fit)]
     if not solution.unique[0] and not fit.aliased_names:
         notes.append(
             "The coefficients are not unique: some columns repeat what others say, and ties went "
             "to the earlier one. The fitted values are unique."
         )
     notes.append("Shrunken estimates have no p-values; for those, use debias() or --debias.")
-    parts = Lines(opening), grid(table), Lines(figures), Notes(notes)
+    parts = Lines(opening), grid(table), Lines(folded), Lines(figures), Notes(notes)
     return Document(titled(method_name(objective), rows), parts)
 
 

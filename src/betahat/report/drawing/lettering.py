@@ -34,9 +34,7 @@ def families(texts: Iterable[str]) -> list[str]:
 @functools.cache
 def _family_with(character: str) -> str | None:
     for font in _regular_fonts():
-        with suppress(
-            OSError, RuntimeError
-        ):  # a listed font may be gone or broken
+        with suppress(OSError, RuntimeError):  # a listed font may be gone or broken
             if font_manager.get_font(font.fname).get_char_index(ord(character)):
                 return font.name
     return None

@@ -1,0 +1,45 @@
+"""A Polars frame that prints all of itself, as a summary's table does."""
+
+from typing import Any
+
+import polars as pl
+
+from betahat.report import page, text
+from betahat.report.document import Document, Notes
+from betahat.report.numbers import NOTHING, grid
+
+_MOST_ROWS = 1000
+
+
+class ResultTable(pl.DataFrame):
+    """A Polars DataFrame of results. It prints up to 1,000 rows, where Polars shows 10.
+
+    Example:
+        >>> import betahat as bh
+        >>> bh.ols("price ~ area + rooms + district", "homes.csv").vif()
+        term         vif  df  adjusted
+        ──────────────────────────────
+        area      2.2525   1    1.5008
+        rooms     2.2587   1    1.5029
+        district  1.0124   2    1.0031
+    """
+
+    def __str__(self) -> str:
+        return text.render(self._document()) if self.width else super().__str__()
+
+    def _repr_html_(self, *, _from_series: bool = False) -> str:
+        return page.fragment(self._document()) if self.width else super()._repr_html_()
+
+    def _document(self) -> Document:
+        table = {column.name: _cells(column) for column in self.head(_MOST_ROWS)}
+        notes = []
+        if self.height > _MOST_ROWS:
+            notes.append(f"This shows the first {_MOST_ROWS:,} of {self.height:,} rows.")
+        return Document("", [grid(table, {name: name for name in table}), Notes(notes)])
+
+
+def _cells(column: pl.Series) -> list[Any]:
+    """Leave floats for the grid to format, and write anything else as it is."""
+    if column.dtype.is_float():
+        return column.fill_null(float("nan")).to_list()
+    return [NOTHING if value is None else str(value) for value in column]
