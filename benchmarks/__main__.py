@@ -9,6 +9,7 @@ SECTIONS = (
     "lasso",
     "ridge",
     "inference",
+    "splines",
     "files",
     "startup",
     "estimators",
