@@ -10,7 +10,7 @@ from typer import Argument, Option
 import betahat as bh
 from betahat.cli import streams
 from betahat.cli.fit_options import Errors, refuse_given
-from betahat.cli.reading import Reading, Weights, opened, saved_fit
+from betahat.cli.reading import ReadingOptions, Weights, opened, saved_fit
 from betahat.errors import BetahatError
 from betahat.runtime.writing import check_destination
 
@@ -66,7 +66,7 @@ def table(
     weights: Weights = None,
     options: TableOptions,
     errors: Errors,
-    reading: Reading,
+    reading: ReadingOptions,
 ) -> None:
     """Set several fits side by side, as a journal prints them.
 
