@@ -234,7 +234,8 @@ class FormulaCoding:
         if self.learnt != other.learnt:
             raise BetahatError(
                 f"{next(iter(self.learnt))!r} was learnt from each part of the data, so the "
-                "moments cannot add. Use fixed constants, as in I((x - 50) / 10), or raw=True."
+                "moments cannot add. Use fixed constants, as in I((x - 50) / 10), raw=True, or a "
+                "spline's knots and boundary_knots."
             )
         grown = {}
         for text, mine in self.factors.items():
