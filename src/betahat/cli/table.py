@@ -72,7 +72,7 @@ def table(
 
     \b
     Examples:
-      betahat table homes.csv "price ~ area" "price ~ area + age" --stars -o t.docx
+      betahat table homes.csv "price ~ area" "price ~ ." --stars -o table.docx
       betahat fit homes.csv "price ~ area" --save small.json
       betahat fit homes.csv "price ~ area + age" --save large.json
       betahat table small.json large.json --format latex
