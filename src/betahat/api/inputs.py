@@ -1,7 +1,7 @@
 """Names for what users may pass, and the step from those arguments to a source of rows."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from betahat.errors import BetahatError
@@ -39,9 +39,15 @@ def first_argument(X: Any, formula: Any) -> Any:
 
 
 def open_rows(
-    X: Any, y: Any, data: Any, weights: Any, intercept: bool, groups: Mapping[str, Any]
+    X: Any,
+    y: Any,
+    data: Any,
+    weights: Any,
+    intercept: bool,
+    groups: Mapping[str, Any],
+    accepts: Collection[str] = (),
 ) -> Source:
     """Return the rows of `X, y` or `formula, data`, carrying the labels in `groups`."""
     if y is not None and data is not None:
         raise BetahatError("Pass X and y, or a formula and data=, but not both y and data.")
-    return open_source(X, data if y is None else y, weights, intercept, groups)
+    return open_source(X, data if y is None else y, weights, intercept, groups, accepts)

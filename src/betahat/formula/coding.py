@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat import limits
-from betahat.array_types import Ints
+from betahat.array_types import Bools, Ints
 from betahat.errors import BetahatError
 from betahat.formula.arithmetic import mixes_units
 from betahat.formula.design import EventColumns, TermColumns
@@ -223,6 +223,23 @@ class FormulaCoding:
         response = self.responses[j]
         formula = f"{response.text} ~{self.formula.partition('~')[2]}"
         return replace(self, formula=formula, responses=(response,))
+
+    def with_levels_in(self, used: Bools) -> "FormulaCoding":
+        present: dict[str, set[str]] = {text: set() for text in self.factors}
+        for stretch in self.stretches:
+            shape = [len(parts) for parts in stretch.parts]
+            own = used[stretch.start : stretch.start + stretch.width].reshape(shape, order="F")
+            for text, parts, at in zip(
+                stretch.variables, stretch.parts, own.nonzero(), strict=True
+            ):
+                if text in present:
+                    present[text].update(parts[i] for i in at)
+        fewer = {
+            text: factor.with_levels(present[text], factor.declared)
+            for text, factor in self.factors.items()
+            if 0 < len(present[text]) < len(factor.levels)
+        }
+        return replace(self, variables={**self.variables, **fewer}) if fewer else self
 
     def pooled(self, other: object) -> "FormulaCoding":
         if other is self:

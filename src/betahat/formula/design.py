@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from betahat.array_types import Ints
+from betahat.array_types import Bools, Ints
 from betahat.errors import BetahatError
 from betahat.runtime.caching import cached_property
 
@@ -97,6 +97,9 @@ class Coding(Protocol):
     def for_response(self, j: int) -> Self:
         """Return the coding of one of several responses."""
 
+    def with_levels_in(self, used: Bools) -> Self:
+        """Return this coding of every level without the levels that have no column in `used`."""
+
     def pooled(self, other: object) -> Self:
         """Return the coding that has the levels of both."""
 
@@ -145,6 +148,9 @@ class PlainCoding:
 
     def for_response(self, j: int) -> "PlainCoding":
         return replace(self, response_names=(self.response_names[j],))
+
+    def with_levels_in(self, used: Bools) -> "PlainCoding":
+        return self
 
     def pooled(self, other: object) -> "PlainCoding":
         if not isinstance(other, PlainCoding) or sorted(self.names) != sorted(other.names):

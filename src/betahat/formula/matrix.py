@@ -1,7 +1,8 @@
 """Turn a batch's rows into the columns that a coding describes."""
 
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -73,10 +74,30 @@ def computed(node: Node, values: BatchValues, coding: FormulaCoding, strict: boo
     return np.where(finite, result, np.nan)
 
 
-def responses(coding: FormulaCoding, values: BatchValues, strict: bool) -> Floats:
-    """Return y: a vector for one response, and a column for each of several."""
-    columns = [computed(node, values, coding, strict) for node in coding.responses]
-    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+def response_gaps(coding: FormulaCoding, values: BatchValues) -> list[dict[str, Bools]]:
+    """Return the `gaps` of each response by itself."""
+    alone = (replace(coding, responses=(node,), variables={}) for node in coding.responses)
+    return [gaps(each, values, with_responses=True) for each in alone]
+
+
+def responses(
+    coding: FormulaCoding,
+    values: BatchValues,
+    strict: bool,
+    lacking: Sequence[Mapping[str, Bools]] = (),
+) -> Floats:
+    """Return y: a vector for one response; for several, a column each, NaN where it is `lacking`."""
+    if len(coding.responses) == 1:
+        return computed(coding.responses[0], values, coding, strict)
+    Y = np.full((len(coding.responses), values.n), np.nan)
+    for j, node in enumerate(coding.responses):
+        own, present = copy.copy(values), np.ones(values.n, np.bool_)
+        if lacking and lacking[j]:
+            present = ~np.any(list(lacking[j].values()), axis=0)
+            present = present if values.kept is None else present[values.kept]
+            own.keep(present)
+        Y[j, present] = computed(node, own, coding, strict)
+    return Y.T
 
 
 def _not_finite(node: Node, values: BatchValues, row: int, what: str) -> BetahatError:

@@ -51,6 +51,9 @@ class ArraySource(Source):
     first_row: int = 0  # the rows before these, when they are part of a longer input
     index: Any = None  # pandas' labels for the rows
     gives_inputs: bool = False
+    drops_gaps: bool = (
+        False  # whether a NaN in y leaves out its row, as in one of several responses
+    )
     in_memory = True
 
     @property
@@ -90,7 +93,7 @@ class ArraySource(Source):
         return replace(self, keys={**self.keys, role: row_keys(labels, role, self.X.shape[0])})
 
     def response(self, j: int) -> "ArraySource":
-        return replace(self, columns=self.columns.for_response(j), y=self.y[:, j])
+        return replace(self, columns=self.columns.for_response(j), y=self.y[:, j], drops_gaps=True)
 
     def with_inputs(self) -> "ArraySource":
         return replace(self, gives_inputs=True)
@@ -129,6 +132,8 @@ class ArraySource(Source):
         every_row = block = Block(self.columns, X, y, None, start, Tally(rows), None, keys)
         if self.w is not None:
             block = _weighted(block, self.w[span])
+        if self.drops_gaps:
+            block = block.response(0)
         if not self.gives_inputs:
             return block
         import polars as pl

@@ -9,14 +9,18 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.array_types import Ints
+from betahat.array_types import Bools, Ints
 from betahat.errors import BetahatError
 from betahat.formula.design import Coding
-from betahat.matrices import Array, Mixed, to_host
+from betahat.matrices import Array, Mixed, take_rows, to_host
 from betahat.sources.keys import Keys
 
 Result = TypeVar("Result")
 Merge = Callable[[Result, Result], Result]
+
+
+class ResponseGapError(Exception):
+    """One of several responses lacks a value, so they cannot all be fitted to the same rows."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,9 @@ class Block:
     kept: Ints | None = None  # which of the block's input rows X holds; None for all
     keys: Mapping[str, Keys] = field(default_factory=dict)  # by role, one for each input row
     inputs: Inputs | None = None
+    # For each response, the input rows that each column lacks; empty if no row lacks anything. The
+    # rows that lack only one of several responses are kept, with NaN for it.
+    gaps: Sequence[Mapping[str, Bools]] = ()
 
     @property
     def n(self) -> int:
@@ -92,8 +99,27 @@ class Block:
         X, y, w = _on_host(self.X), _on_host(self.y), _on_host(self.w)
         if X is self.X and y is self.y and w is self.w:
             return self
-        return Block(
-            self.coding, X, y, w, self.start, self.tally, self.kept, self.keys, self.inputs
+        return replace(self, X=X, y=y, w=w)
+
+    def response(self, j: int) -> "Block":
+        """Return the block of one of several responses, without the rows in which it is NaN."""
+        coding, y = self.coding.for_response(j), self.y[:, j] if self.y.ndim > 1 else self.y
+        lacking = np.isnan(to_host(y))
+        if not self.gaps and not lacking.any():
+            return replace(self, coding=coding, y=y)
+        gaps = self.gaps[j] if self.gaps else {coding.response_name: self.aligned(lacking, 0) > 0}
+        rows, total = np.flatnonzero(~lacking), self.tally.rows
+        incomplete = int(np.any(list(gaps.values()), axis=0).sum())
+        missing = {name: int(gap.sum()) for name, gap in gaps.items()}
+        return replace(
+            self,
+            coding=coding,
+            X=take_rows(self.X, rows),
+            y=take_rows(y, rows),
+            w=None if self.w is None else take_rows(self.w, rows),
+            tally=Tally(total, incomplete, total - incomplete - len(rows), missing),
+            kept=self.row_numbers()[rows] - self.start,
+            gaps=[gaps],
         )
 
     def refuse_non_finite(self, allow_missing: bool = False) -> None:
@@ -106,6 +132,8 @@ class Block:
         elif block.y is not None and (found := _first_non_finite(block.y, allow_missing)):
             row, column, value = found
             name = self.coding.response_names[column]
+            if block.y.ndim > 1 and np.isnan(value):
+                raise ResponseGapError
         else:
             return
         where = f"in row {self.row_numbers()[row] + 1:,}"

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from betahat.array_types import Bools
 from betahat.errors import BetahatError
 from betahat.formula import matrix
 from betahat.formula.coding import FormulaCoding
@@ -19,6 +20,7 @@ from betahat.sources.vectors import check_weights, wrong_length
 # "complete" is a fit that refuses missing values. "predict" needs no response, and "lenient" gives
 # NaN or no row where "predict" would refuse.
 Purpose = Literal["fit", "complete", "predict", "lenient"]
+Gaps = dict[str, Bools]  # the rows that each column lacks
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,13 @@ class Encoder:
 
     def levels(self, frame: pl.DataFrame, start: int) -> tuple[FormulaCoding, Tally]:
         """Return the coding with this batch's levels, without making its matrix."""
-        values, _, _, tally = self._usable_rows(frame, start)
+        values, _, _, tally, _ = self._usable_rows(frame, start)
         distinct = matrix.find_levels(self.coding, values, strict=True)
         return matrix.with_levels_of(self.coding, values, distinct), tally
 
     def block(self, frame: pl.DataFrame, start: int) -> Block:
         coding, strict = self.coding, self.purpose != "lenient"
-        values, w, keys, tally = self._usable_rows(frame, start)
+        values, w, keys, tally, gaps = self._usable_rows(frame, start)
         distinct = matrix.find_levels(coding, values, strict)
         if self.own_levels:
             coding = matrix.with_levels_of(coding, values, distinct)
@@ -83,9 +85,13 @@ class Encoder:
             values.keep(seen)
             codes = {text: each[seen] for text, each in codes.items()}
         X = matrix.design_matrix(coding, values, codes, strict)
-        y = None
+        y, response_gaps = None, []
         if self.purpose not in ("predict", "lenient"):
-            y = matrix.responses(coding, values, strict)
+            if len(coding.responses) > 1:
+                response_gaps = matrix.response_gaps(
+                    coding, BatchValues(frame, start, coding.units)
+                )
+            y = matrix.responses(coding, values, strict, response_gaps)
         w = w if w is None or values.kept is None else w[values.kept]
         for role, given in self.later_labels.items():
             keys[role] = _keys(given, role, frame, start)
@@ -97,13 +103,17 @@ class Encoder:
         if self.gives_inputs:
             lenient = Encoder(coding, "lenient")
             inputs = Inputs(frame, None if values.kept is None else lenient.block(frame, start))
-        return Block(coding, X, y, w, start, tally, values.kept, keys, inputs)
+        each = [own | gaps for own in response_gaps] or [gaps]
+        return Block(
+            coding, X, y, w, start, tally, values.kept, keys, inputs, each if any(each) else ()
+        )
 
     def _usable_rows(
         self, frame: pl.DataFrame, start: int
-    ) -> tuple[BatchValues, Any, dict[str, Keys], Tally]:
+    ) -> tuple[BatchValues, Any, dict[str, Keys], Tally, Gaps]:
         values, rows = BatchValues(frame, start, self.coding.units), frame.height
-        gaps = matrix.gaps(self.coding, values, self.purpose in ("fit", "complete"))
+        needs_response = self.purpose in ("fit", "complete") and len(self.coding.responses) == 1
+        gaps = matrix.gaps(self.coding, values, needs_response)
         for name in _names(self.weights, *self.labels.values()):
             if (unfilled := values.missing(name)) is not None:
                 gaps[name] = unfilled
@@ -129,7 +139,7 @@ class Encoder:
         if dropped is not None:
             values.keep(~dropped)
         missing = {name: int(gap.sum()) for name, gap in gaps.items()}
-        return values, w, keys, Tally(rows, incomplete, rows - values.n - incomplete, missing)
+        return values, w, keys, Tally(rows, incomplete, rows - values.n - incomplete, missing), gaps
 
     def _weights(self, values: BatchValues, start: int) -> Any:
         if isinstance(self.weights, str):

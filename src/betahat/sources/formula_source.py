@@ -32,7 +32,7 @@ class FormulaSource(Source):
         """Learn the column types and constants, and look at the first rows' levels."""
         learning.check_columns(encoder.columns, table.names)
         if table.fits_in_memory and not isinstance(table, FrameTable):
-            table = _loaded(table, encoder)
+            table = loaded(table, encoder)
         reading = Reading(encoder.columns, encoder.label_columns)
         first = table.head(reading)
         schema = first.schema
@@ -99,7 +99,7 @@ class FormulaSource(Source):
         return replace(self, table=table, encoder=encoder)
 
     def response(self, j: int) -> "FormulaSource":
-        encoder = replace(self.encoder, coding=self.encoder.coding.for_response(j))
+        encoder = replace(self.encoder, coding=self.encoder.coding.for_response(j), purpose="fit")
         return replace(self, encoder=encoder, known=self.known.for_response(j))
 
     def with_inputs(self) -> "FormulaSource":
@@ -112,20 +112,20 @@ class FormulaSource(Source):
     @property
     def _reading(self) -> Reading:
         encoder = self.encoder
-        columns = _with_row_labels(self.table, encoder) if encoder.gives_inputs else encoder.columns
+        columns = with_row_labels(self.table, encoder) if encoder.gives_inputs else encoder.columns
         fewest_rows = 0
         if self.traits.layout:  # sparse rows are cheap, so it takes many to outweigh a p × p result
             fewest_rows = min(self.coding.width**2 // 4, _MOST_JOINED_VALUES // (len(columns) + 1))
         return Reading(columns, encoder.label_columns, fewest_rows, self.first_row)
 
 
-def _loaded(table: Table, encoder: Encoder) -> FrameTable:
+def loaded(table: Table, encoder: Encoder) -> FrameTable:
     """Read a small file once, rather than once for each pass."""
-    frame = table.whole(Reading(_with_row_labels(table, encoder), encoder.label_columns))
+    frame = table.whole(Reading(with_row_labels(table, encoder), encoder.label_columns))
     return FrameTable(
         frame.columns, frame.height, frame.get_column, paths=table.paths, origin=table
     )
 
 
-def _with_row_labels(table: Table, encoder: Encoder) -> list[str]:
+def with_row_labels(table: Table, encoder: Encoder) -> list[str]:
     return list(dict.fromkeys([*learning.row_label_columns(table.names)[-1:], *encoder.columns]))

@@ -1,6 +1,6 @@
 """Make a source of whatever a user passes, to fit or to predict."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any
 
@@ -20,6 +20,7 @@ from betahat.sources.vectors import (
     real_array,
     real_matrix,
     shared_index,
+    wrong_length,
 )
 
 _NO_GROUPS: Mapping[str, Any] = {}
@@ -31,16 +32,20 @@ def open_source(
     weights: Any = None,
     intercept: bool = True,
     groups: Mapping[str, Any] = _NO_GROUPS,
+    accepts: Collection[Any] = (),
 ) -> Source:
-    """Return the rows of arrays `X, y`, or of `formula, data`. `groups` are labels by role."""
+    """Return the rows of arrays `X, y`, or of `formula, data`. `groups` are labels by role.
+
+    `accepts` names the optional parts of a formula that the fit can use, such as "responses".
+    """
     if y is None:
         second = "data" if isinstance(X, str) else "y"
         raise BetahatError(f"There is no {second}. Pass X and y, or a formula and its data.")
     if isinstance(X, str):
         from betahat.sources import tabular
 
-        return tabular.formula_source(X, y, weights, intercept, groups)
-    names = None
+        return tabular.formula_source(X, y, weights, intercept, groups, accepts=accepts)
+    names, Y = None, _several_responses(y) if "responses" in accepts else None
     if is_table(X):
         from betahat.sources import tabular
 
@@ -48,14 +53,17 @@ def open_source(
         index = shared_index({"y": y, "weights": weights, **groups}, table.index)
         numbers = tabular.numeric_columns(X, table)
         if numbers is None:
-            return tabular.frame_source(table, y, weights, intercept, groups, index)
+            responses = {"y": y}
+            if Y is not None:
+                responses = dict(zip(response_names(y, Y.shape[1]), Y.T, strict=True))
+            return tabular.frame_source(table, responses, weights, intercept, groups, index)
         X, names = numbers
     else:
         index = shared_index({"y": y, "weights": weights, **groups})
         X = real_matrix(X, "X")
     n, p = X.shape
-    response = response_names(y, 1)
-    y = _vector(y, "y", X)
+    response = response_names(y, 1 if Y is None else Y.shape[1])
+    y = _vector(y, "y", X) if Y is None else _placed(Y, "y", X)
     w = None if weights is None else _vector(weights, "weights", X)
     keys = {role: row_keys(labels, role, n) for role, labels in groups.items()}
     return _array_kind(X)(PlainCoding(p, intercept, names, response), X, y, w, keys, index=index)
@@ -100,7 +108,21 @@ def _vector(values: Any, what: str, X: Any) -> Any:
     """Return one number for each row of X, in the same place as X."""
     if isinstance(values, str):
         raise BetahatError(f"{what} can name a column only with a formula. Pass its values.")
-    values = one_a_row(real_array(values, what), what, X.shape[0])
+    return _placed(one_a_row(real_array(values, what), what, None), what, X)
+
+
+def _several_responses(y: Any) -> Any:
+    """Return y as an array if it has more than one column, and else None."""
+    is_nested_list = isinstance(y, list | tuple) and y and hasattr(y[0], "__len__")
+    if len(getattr(y, "shape", ())) != 2 and not is_nested_list:
+        return None
+    Y = real_array(y, "y")
+    return Y if Y.ndim == 2 and Y.shape[1] > 1 else None
+
+
+def _placed(values: Any, what: str, X: Any) -> Any:
+    if values.shape[0] != X.shape[0]:
+        raise wrong_length(what, values.shape[0], X.shape[0])
     if is_dask(X) and not on_device(values):
         return values
     if not on_device(X):
@@ -112,7 +134,8 @@ def _vector(values: Any, what: str, X: Any) -> Any:
 
 def response_names(y: Any, count: int) -> tuple[str, ...]:
     """Return the names of a series or of a frame's columns, or else y, or y1, y2 and so on."""
-    names = () if is_dask(y) else tuple(getattr(y, "columns", [getattr(y, "name", None)]))
-    if all(name and isinstance(name, str) for name in names) and len(set(names)) == count:
+    name = None if is_dask(y) else getattr(y, "name", None)
+    names = tuple(getattr(y, "column_names", getattr(y, "columns", [name])))
+    if all(isinstance(name, str) and name for name in names) and len(set(names)) == count:
         return names
     return ("y",) if count == 1 else tuple(f"y{j + 1}" for j in range(count))

@@ -1,7 +1,7 @@
 """Sources of frames and files. It is apart from `opening` so that array fits never load Polars."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -65,6 +65,7 @@ def formula_source(
     intercept: bool,
     groups: Mapping[str, Any],
     purpose: Purpose = "fit",
+    accepts: Collection[learning.Part] = (),
 ) -> FormulaSource:
     if isinstance(data, str) and "~" in data[1:] and "~" not in formula:
         raise BetahatError("The formula comes first, and then the data.")
@@ -79,7 +80,8 @@ def formula_source(
             None, (parts.regressors, parts.absorbed, parts.endogenous, parts.instruments)
         )
         table = table.spelled_as([*columns_in(*parts.responses, *others), *named])
-    coding = learning.read_formula(formula, table.names, [*named, *table.index_columns], intercept)
+    reserved = [*named, *table.index_columns]
+    coding = learning.read_formula(formula, table.names, reserved, intercept, accepts)
     if table.marks:
         coding = replace(coding, marks=table.marks)
     keys = {role: read_labels(labels, role) for role, labels in groups.items()}
@@ -87,22 +89,29 @@ def formula_source(
 
 
 def frame_source(
-    table: Table, y: Any, weights: Any, intercept: bool, groups: Mapping[str, Any], index: Any
+    table: Table,
+    responses: Mapping[str, Any],
+    weights: Any,
+    intercept: bool,
+    groups: Mapping[str, Any],
+    index: Any,
 ) -> FormulaSource:
-    """Fit y on every column of a frame that has text or dates among them."""
+    """Fit the responses on every column of a frame that has text or dates among them."""
     if not isinstance(table, FrameTable):
         raise BetahatError("Data that is not in memory needs a formula, such as 'y ~ .'.")
-    y = one_a_row(host_copy(real_array(y, "y")), "y", table.height)
-    response = "y"
-    while response in table.names:
-        response += "_"
+    added = {}
+    for name, values in responses.items():
+        while name in table.names or name in added:
+            name += "_"
+        added[name] = one_a_row(host_copy(real_array(values, "y")), "y", table.height)
 
     def fetch(name: str) -> Any:
-        return y if name == response else table.column(name)
+        return added[name] if name in added else table.column(name)
 
-    both = FrameTable([*table.names, response], table.height, fetch, index, table.index_columns)
-    formula = f"{column(response).text} ~ ."
-    return formula_source(formula, both, weights, intercept, groups, "complete")
+    both = FrameTable([*table.names, *added], table.height, fetch, index, table.index_columns)
+    left = ", ".join(column(name).text for name in added)
+    formula = f"{left} ~ ." if len(added) == 1 else f"cbind({left}) ~ ."
+    return formula_source(formula, both, weights, intercept, groups, "complete", ["responses"])
 
 
 def numeric_columns(X: Any, table: Table) -> tuple[Any, tuple[str, ...] | None] | None:
@@ -143,7 +152,7 @@ def plain_columns(coding: PlainCoding, names: Sequence[str]) -> list[str]:
 
 def matching_columns(coding: PlainCoding, new: Any, weights: Any) -> tuple[Any, Any]:
     """Return the model's columns of a table, and the weights."""
-    table = _new_table(coding, new, weights)
+    table = new_table(coding, new, weights)
     wanted = coding.given_names or ()
     names = plain_columns(
         coding, [x for x in table.names if x in wanted or x not in table.index_columns]
@@ -158,7 +167,7 @@ def matching_columns(coding: PlainCoding, new: Any, weights: Any) -> tuple[Any, 
 
 def prediction_source(coding: Any, new: Any, weights: Any, first_row: int) -> FormulaSource:
     check_not_forked()
-    table = _new_table(coding, new if is_table(new) else _by_position(coding, new), weights)
+    table = new_table(coding, new if is_table(new) else _by_position(coding, new), weights)
     weights = float(weights) if isinstance(weights, Real) else _weights(weights)
     encoder = Encoder(coding, "predict", weights)
     learning.check_columns(encoder.columns, table.names)
@@ -176,7 +185,7 @@ def file_to_predict(coding: Coding, file: File) -> File:
     return file.for_prediction(marks, levels).spelled_as(coding.inputs)
 
 
-def _new_table(coding: Coding, new: Any, weights: Any) -> Table:
+def new_table(coding: Coding, new: Any, weights: Any) -> Table:
     """A pandas Series is one row if its index names the model's columns, as `iloc[0]`'s does."""
     if is_from(new, "pandas", "Series") and coding.inputs:
         may_be_row = len(coding.inputs) > 1 or new.index.dtype.kind == "O"
