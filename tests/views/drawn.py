@@ -19,7 +19,7 @@ def points(ax):
 def segments(ax):
     """Return (count, 2, 2): each segment's two ends."""
     (found,) = (each for each in ax.collections if isinstance(each, LineCollection))
-    return np.array(found.get_segments())
+    return np.array([each for each in found.get_segments() if len(each)])
 
 
 def labelled(ax, label):

@@ -140,18 +140,50 @@ def test_coefficients_have_their_intervals_and_skip_aliased_terms(data):
     table = fit.table().drop_nulls()[1:].select("estimate", "conf_low", "conf_high").to_numpy()
     for kind, scale in (("coefficients", np.ones(3)), ("standardized", X.std(axis=0))):
         ax = panel(fit, kind)
-        assert drawn.names(ax) == ["x1", "x2", "x4"]
+        assert drawn.names(ax) == ["x1 †", "x2", "x4"]
         assert_allclose(drawn.points(ax)[:, 0], table[:, 0] * scale)
-        assert_allclose(drawn.segments(ax)[:, :, 0], table[:, 1:] * scale[:, None])
+        assert_allclose(drawn.segments(ax)[:, :, 0], (table[:, 1:] * scale[:, None])[1:])
+
+
+def test_terms_are_chosen_by_any_name_and_bands_left_off(homes):
+    fit = bh.ols("price ~ area + age + district", homes)
+    (ax,) = fit.plot("coefficients", terms=["district", "age"], bands=False).axes
+    assert drawn.names(ax) == ["district[T.Harbour]", "district[T.Mill]", "age"]
+    assert len(ax.collections) == 1
+    assert drawn.titles(fit.plot("added_variable", term="age")) == ["Added variable: age"]
+    assert len(bh.ols("price ~ area", homes).plot(bands=False).axes[0].collections) == 2
+    (ax,) = bh.lasso_path("price ~ area + age", homes).plot(term="age").axes
+    assert [text.get_text() for text in ax.texts] == ["age"]
+    for options, message in [
+        ({"kind": "qq", "term": "age"}, "no terms to choose"),
+        ({"term": "aera"}, "'area'"),
+        ({"term": "age", "terms": ["age"]}, "not both"),
+        ({"terms": [1]}, "by name"),
+    ]:
+        with pytest.raises(bh.BetahatError, match=message):
+            fit.plot(**options)
+
+
+def test_an_event_study_has_its_base_period_at_zero(rng):
+    period, treated = rng.integers(-3, 4, 400), rng.integers(0, 2, 400)
+    y = treated * (period >= 0) + rng.normal(size=400)
+    frame = {"y": y, "period": period, "treated": treated}
+    fit = bh.ols("y ~ treated + C(period) + i(period, treated, ref=-1)", frame)
+    (ax,) = fit.plot().axes
+    table = fit.table()[-6:].select("estimate", "conf_low", "conf_high").to_numpy()
+    expected = np.c_[[-3, -2, 0, 1, 2, 3, -1], [*table[:, 0], 0]]
+    assert_allclose(drawn.points(ax), expected)
+    assert_allclose(drawn.segments(ax)[:, :, 1], table[:, 1:])
 
 
 def test_thousands_of_terms_show_the_largest_and_say_so(rng):
-    X = rng.normal(size=(30, 2000))
+    X = rng.normal(size=(30, 2000)) * rng.uniform(1, 100, 2000)
     fit = bh.ridge(X, X[:, 1500] * 5, lam=1.0)
-    ax = panel(fit, "coefficients")
-    largest = np.sort(np.argsort(-np.abs(fit.coef * X.std(axis=0)))[:25])
-    assert drawn.names(ax) == [f"x{j + 1}" for j in largest]
-    assert [text.get_text() for text in ax.texts] == ["the largest 25 of 2,000 terms"]
+    for kind, scale in (("coefficients", 1), ("standardized", X.std(axis=0))):
+        ax = panel(fit, kind)
+        largest = np.argsort(-np.abs(fit.coef * scale))[:25]
+        assert drawn.names(ax) == [f"x{j + 1}" for j in largest]
+        assert [text.get_text() for text in ax.texts] == ["the largest 25 of 2,000 terms"]
 
 
 @pytest.mark.parametrize("standardize", [True, False])

@@ -23,6 +23,7 @@ from betahat.report.frames import as_result_table
 from betahat.report.page import Page
 from betahat.tuning.folds import Folds
 from betahat.views import comparison as view
+from betahat.views.plots.request import PlotRequest
 
 if TYPE_CHECKING:
     import polars as pl
@@ -105,8 +106,8 @@ class Comparison(Reported):
     def _document(self) -> Document:
         return view.describe(self.record)
 
-    def _panels(self, kind: str | None) -> list[Panel]:
-        return view.panels(self.record, kind)
+    def _panels(self, request: PlotRequest) -> list[Panel]:
+        return view.panels(self.record, request)
 
     def _page(self) -> Page:
         return view.page(self.record)

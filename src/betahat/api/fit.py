@@ -30,6 +30,7 @@ from betahat.views import fits
 from betahat.views.bootstrap import describe_bootstrap
 from betahat.views.findings import examine
 from betahat.views.plots.data import PlotData
+from betahat.views.plots.request import PlotRequest
 from betahat.views.wording import headings
 
 if TYPE_CHECKING:
@@ -44,7 +45,8 @@ class Fit(Reported):
     again is refused if they have changed, or if the fit was loaded or pickled.
 
     The kinds of `plot` are "line", "observed", "added_variable", "coefficients", "standardized",
-    "path", "cv", and "diagnostics" or its parts: "residuals", "qq", "scale_location", "leverage".
+    "event", "path", "cv", and "diagnostics" or its parts: "residuals", "qq", "scale_location",
+    "leverage".
 
     Attributes:
         record: The plain record behind the fit. Its fields may change between versions.
@@ -294,8 +296,8 @@ class Fit(Reported):
     def _document(self) -> Document:
         return fits.describe(self.record)
 
-    def _panels(self, kind: str | None) -> list[Panel]:
-        return fits.panels(self.record, kind)
+    def _panels(self, request: PlotRequest) -> list[Panel]:
+        return fits.panels(self.record, request)
 
     def _page(self) -> Page:
         return fits.page(self.record)

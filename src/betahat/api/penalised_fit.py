@@ -10,7 +10,7 @@ from betahat import arguments
 from betahat.api.fit import Fit
 from betahat.api.result import Plotted, read_only
 from betahat.array_types import Floats
-from betahat.errors import BetahatError, check_choice
+from betahat.errors import BetahatError
 from betahat.estimation.debiased import DebiasedRecord, debias
 from betahat.estimation.penalised import fit_at
 from betahat.estimation.penalised_record import PathRecord, PenalisedRecord
@@ -20,6 +20,7 @@ from betahat.report.document import Document
 from betahat.report.frames import as_result_table
 from betahat.tuning.curve import Curve
 from betahat.views.penalised import describe_debiased, describe_path
+from betahat.views.plots.request import PlotRequest
 from betahat.views.plots.tuning import path_panel
 
 if TYPE_CHECKING:
@@ -171,9 +172,9 @@ class Path(Plotted):
             )
         return PenalisedFit(fit_at(path.sample, path.objective, arguments.real_number("lam", lam)))
 
-    def _panels(self, kind: str | None) -> list[Panel]:
-        check_choice("kind", kind, ("path", None))
-        return [path_panel(self._record)]
+    def _panels(self, request: PlotRequest) -> list[Panel]:
+        request.check(["path"])
+        return [path_panel(self._record, request.terms)]
 
     def _document(self) -> Document:
         return describe_path(self._record)

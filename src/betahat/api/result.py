@@ -13,6 +13,7 @@ from betahat.report.charts import Panel
 from betahat.report.displayable import Displayable, Summary
 from betahat.report.page import Page, html
 from betahat.runtime.writing import write_document
+from betahat.views.plots.request import PlotRequest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,13 +23,25 @@ class Plotted(Displayable):
     """A result that can be drawn."""
 
     @abstractmethod
-    def _panels(self, kind: str | None) -> list[Panel]: ...
+    def _panels(self, request: PlotRequest) -> list[Panel]: ...
 
-    def plot(self, kind: str | None = None, *, ax: Axes | Sequence[Axes] | None = None) -> Any:
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        term: str | None = None,
+        terms: Sequence[str] | None = None,
+        bands: bool = True,
+        ax: Axes | Sequence[Axes] | None = None,
+    ) -> Any:
         """Draw the result with Matplotlib.
 
         Args:
             kind: One of the kinds that the class's help lists. Without it, what suits the result.
+            term: The one term to draw. It is short for `terms=[term]`.
+            terms: The terms to draw, in this order. Each is a row of the table, a whole term
+                such as a factor, or a regular expression. Without any, the plot chooses.
+            bands: Whether to draw confidence bands and intervals.
             ax: Axes to draw on, one for each panel. Without a `kind`, a single Axes gets the
                 first panel.
 
@@ -36,15 +49,18 @@ class Plotted(Displayable):
             A new Figure, or `ax` if that was given.
 
         Raises:
-            BetahatError: If this result has no such plot. The message names one that it has.
+            BetahatError: If this result has no such plot or term, or the plot has no terms to
+                choose. The message names one that would do.
 
         Example:
             >>> import betahat as bh
-            >>> bh.ols("price ~ area", "homes.csv").plot("diagnostics").savefig("checks.png")
+            >>> fit = bh.ols("price ~ area + age + district", "homes.csv")
+            >>> fit.plot("diagnostics").savefig("checks.png")
+            >>> fit.plot("coefficients", term="district", bands=False).savefig("districts.png")
         """
         from betahat.report.drawing.figure import draw
 
-        panels = self._panels(kind)
+        panels = self._panels(PlotRequest.read(kind, term, terms, bands))
         return draw(panels[:1] if kind is None and hasattr(ax, "plot") else panels, ax)
 
 

@@ -34,6 +34,7 @@ PlotKind = Literal[
     "leverage",
     "coefficients",
     "standardized",
+    "event",
     "path",
     "cv",
 ]

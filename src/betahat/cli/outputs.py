@@ -36,6 +36,12 @@ class Outputs:
         Path | None, Option(metavar="P.png", help="Write a plot as PNG, SVG or PDF.")
     ] = None
     plot_kind: Any = None  # each command has its own kinds
+    plot_term: Annotated[
+        list[str] | None, Option(metavar="TERM", help="A term to plot; repeat it for more.")
+    ] = None
+    no_bands: Annotated[
+        bool, Option("--no-bands", help="Leave bands and intervals off the plot.")
+    ] = False
 
     def check(self, inputs: Iterable[Path] = ()) -> None:
         """Refuse a bad destination before the work, which may be long."""
@@ -51,8 +57,9 @@ class Outputs:
         for name, ending in (("report", ".html"), ("save", ".json")):
             if (given := vars(self).get(name)) and given.suffix.lower() in _DATA:
                 raise BetahatError(f"{str(given)!r} is a name for data. End --{name} in {ending}.")
-        if self.plot_kind and not self.plot:
-            raise BetahatError("--plot-kind needs --plot FILE.")
+        for name in ("plot_kind", "plot_term", "no_bands"):
+            if vars(self)[name] and not self.plot:
+                raise BetahatError(f"--{name.replace('_', '-')} needs --plot FILE.")
         if self.json and vars(self).get("format", "text") != "text":
             raise BetahatError("Give --json or --format, not both.")
 
@@ -60,7 +67,9 @@ class Outputs:
         if self.plot:
             from betahat.report.drawing.figure import image_bytes
 
+            terms = self.plot_term or None
+            figure = result.plot(self.plot_kind, terms=terms, bands=not self.no_bands)
             with atomic_write(self.plot) as file:
-                file.write(image_bytes(result.plot(self.plot_kind), self.plot.suffix[1:].lower()))
+                file.write(image_bytes(figure, self.plot.suffix[1:].lower()))
         if self.report:
             result.report(self.report, appendix=appendix)

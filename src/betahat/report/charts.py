@@ -110,6 +110,7 @@ class Axis:
     label: str
     log: bool = False
     falling: bool = False
+    whole: bool = False  # whether ticks must be whole numbers
     names: Sequence[str] = ()  # of the categories at 0, 1, 2, …
 
 

@@ -18,6 +18,7 @@ from betahat.simulation import view
 from betahat.simulation.population import Population
 from betahat.simulation.record import Experiment, Method, StudyRecord
 from betahat.tuning.folds import check_seed
+from betahat.views.plots.request import PlotRequest
 
 if TYPE_CHECKING:
     import polars as pl
@@ -166,8 +167,8 @@ class Study(Reported):
     def _document(self) -> Document:
         return view.describe(self.record)
 
-    def _panels(self, kind: str | None) -> list[Panel]:
-        return view.panels(self.record, kind)
+    def _panels(self, request: PlotRequest) -> list[Panel]:
+        return view.panels(self.record, request)
 
     def _page(self) -> Page:
         return view.page(self.record)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import special
 
 from betahat.array_types import Floats
-from betahat.errors import check_choice
 from betahat.report import charts
 from betahat.report.charts import Axis, Cloud, Histogram, Line, Mark, Panel, Points, Rule, Segments
 from betahat.report.document import Document, Grid, Lines, Notes
@@ -14,6 +13,7 @@ from betahat.report.numbers import grid, number
 from betahat.report.page import Page
 from betahat.simulation.record import StudyRecord
 from betahat.simulation.sampling import LinearSampler
+from betahat.views.plots.request import PlotRequest
 from betahat.views.plots.tuning import lam_axis
 from betahat.views.wording import shortened
 
@@ -73,11 +73,11 @@ def _gain(study: StudyRecord) -> list[str]:
     ]
 
 
-def panels(study: StudyRecord, kind: str | None) -> list[Panel]:
+def panels(study: StudyRecord, request: PlotRequest) -> list[Panel]:
     kinds = {"lines": _lines, "slope": _slope, "risk": _risk}
-    check_choice("kind", kind, (*kinds, None))
+    request.check(list(kinds), without_terms=[*kinds, None])
     usual = ["lines", "slope"] if study.experiment.method == "ols" else list(kinds)
-    return [kinds[each](study) for each in ([kind] if kind else usual)]
+    return [kinds[each](study) for each in ([request.kind] if request.kind else usual)]
 
 
 def page(study: StudyRecord) -> Page:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from betahat.errors import check_choice
 from betahat.estimation.comparison import ComparisonRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.inference.wald import critical_value
@@ -16,6 +15,8 @@ from betahat.views.fits import available
 from betahat.views.penalised import tuning_notes
 from betahat.views.plots.coefficients import PER_SD, largest, shown_note
 from betahat.views.plots.data import NoPlotError, PlotData
+from betahat.views.plots.request import PlotRequest
+from betahat.views.term_choice import chosen_terms
 from betahat.views.wording import equation, row_notes, shortened, titled
 
 _STYLES = {"ols": (charts.INK, "o"), "ridge": (charts.BLUE, "s"), "lasso": (charts.RED, "^")}
@@ -54,9 +55,11 @@ def describe(comparison: ComparisonRecord) -> Document:
     return Document(titled("Comparison", rows), parts)
 
 
-def panels(comparison: ComparisonRecord, kind: str | None) -> list[Panel]:
-    check_choice("kind", kind, ("errors", "coefficients", None))
-    return [_coefficients(comparison) if kind == "coefficients" else _errors(comparison)]
+def panels(comparison: ComparisonRecord, request: PlotRequest) -> list[Panel]:
+    request.check(["errors", "coefficients"], without_terms=["errors"])
+    if request.kind == "coefficients" or request.terms:
+        return [_coefficients(comparison, request.terms)]
+    return [_errors(comparison, request.bands)]
 
 
 def page(comparison: ComparisonRecord) -> Page:
@@ -91,17 +94,16 @@ def _verdict(comparison: ComparisonRecord) -> str:
     return f"The least error is that of {best}, typically {typical} a row; its lead {lead}."
 
 
-def _errors(comparison: ComparisonRecord) -> Panel:
+def _errors(comparison: ComparisonRecord, bands: bool = True) -> Panel:
     table = comparison.table()
     mse, se, places = table["mse"], table["mse_se"], np.arange(len(table["mse"]))
     marks: list[Mark] = [
         Line(places, fold, width=0.7, colour=charts.PALE, label="" if k else "one fold")
         for k, fold in enumerate(comparison.errors[:50])
     ]
-    marks += [
-        Segments("y", places, mse - se, mse + se, 2.2),
-        Points(places, mse, label="mean ± 1 SE"),
-    ]
+    marks.append(Points(places, mse, label="mean ± 1 SE" if bands else "mean"))
+    if bands:
+        marks.append(Segments("y", places, mse - se, mse + se, 2.2))
     caption = (
         "Each grey line is one held-out fold. A method is clearly better when nearly all the lines "
         "slope down to it."
@@ -110,7 +112,7 @@ def _errors(comparison: ComparisonRecord) -> Panel:
     return Panel("Error on held-out rows", *axes, marks, caption)
 
 
-def _coefficients(comparison: ComparisonRecord) -> Panel:
+def _coefficients(comparison: ComparisonRecord, wanted: tuple[str, ...] = ()) -> Panel:
     terms = comparison.coefficients()["term"]
     effects = {}
     for method, fit in comparison.fits.items():
@@ -122,6 +124,9 @@ def _coefficients(comparison: ComparisonRecord) -> Panel:
     if not len(slopes):
         raise NoPlotError('These fits have no slopes to show. Try "errors".')
     at = slopes[largest(sizes[slopes], _MOST_TERMS)]
+    if wanted:
+        names = chosen_terms(list(comparison.fits.values()), wanted, ())
+        at = slopes = np.array([terms.index(name) for name in names if name in terms], np.int64)
     marks: list[Mark] = [Rule("x", 0.0)]
     for i, (method, values) in enumerate(effects.items()):
         (colour, shape), places = _STYLES[method], np.arange(len(at)) + 0.22 * (i - 1)

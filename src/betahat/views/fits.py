@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from betahat.errors import check_choice
 from betahat.estimation.fit import FitRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
@@ -16,6 +15,7 @@ from betahat.views.penalised import describe_penalised
 from betahat.views.plots import coefficients, residuals, tuning
 from betahat.views.plots.data import NoPlotError, PlotData
 from betahat.views.plots.line import line
+from betahat.views.plots.request import PlotRequest
 from betahat.views.wording import equation
 
 KINDS: dict[str, Callable[[PlotData], list[Panel]]] = {
@@ -29,10 +29,11 @@ KINDS: dict[str, Callable[[PlotData], list[Panel]]] = {
     "leverage": residuals.leverage,
     "coefficients": coefficients.coefficients,
     "standardized": coefficients.standardized,
+    "event": coefficients.event,
     "path": tuning.path,
     "cv": tuning.cv,
 }
-
+_WITHOUT_TERMS = ("line", "observed", "diagnostics", "qq", "leverage", "cv")
 
 _SUMMARIES: dict[type, Callable[[Any], Document]] = {
     OlsRecord: describe_ols,
@@ -44,13 +45,16 @@ def describe(fit: FitRecord) -> Document:
     return _SUMMARIES[type(fit)](fit)
 
 
-def panels(fit: FitRecord, kind: str | None) -> list[Panel]:
-    check_choice("kind", kind, (*KINDS, None))
-    data = PlotData(fit)
-    if kind is not None:
-        return KINDS[kind](data)
+def panels(fit: FitRecord, request: PlotRequest) -> list[Panel]:
+    request.check(list(KINDS), _WITHOUT_TERMS)
+    data = PlotData(fit, request)
+    if request.kind is not None:
+        return KINDS[request.kind](data)
+    if request.terms:
+        return available(data, "event") or available(data, "path") or KINDS["coefficients"](data)
     return (
         available(data, "cv", "path")
+        or available(data, "event")
         or available(data, "line")
         or available(data, "observed") + (_added(data) or _sizes(data))
         or coefficients.coefficients(data)
@@ -62,7 +66,7 @@ def page(fit: FitRecord) -> Page:
     if not (overview := available(data, "line")):
         overview = available(data, "observed") + _sizes(data)
     plots = {
-        "The fit": overview,
+        "The fit": available(data, "event") + overview,
         "The choice of λ": available(data, "cv", "path"),
         "Each predictor, given the others": _added(data),
         "Residuals": available(data, "diagnostics"),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from betahat.errors import BetahatError, suggestion
 from betahat.estimation.fit import INTERCEPT, FitRecord
+from betahat.formula.design import Coding
 from betahat.formula.spelling import Spellings
 
 _PRODUCT_PART = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^:])+")  # up to a colon outside brackets
@@ -16,9 +17,11 @@ def chosen_terms(fits: Sequence[FitRecord], keep: Sequence[str], drop: Sequence[
     """Return the terms of all the fits: those in `keep`, in its order, less those in `drop`."""
     every = dict.fromkeys(term for fit in fits for term in fit.terms)
     terms = sorted(every, key=lambda term: term != INTERCEPT)
-    dropped = {term for name in drop for term in _matching(name, fits, terms)}
+    codings = [fit.rows.coding for fit in fits]
+    dropped = {term for name in drop for term in matching(name, codings, terms)}
     if keep:
-        terms = list(dict.fromkeys(term for name in keep for term in _matching(name, fits, terms)))
+        kept = (term for name in keep for term in matching(name, codings, terms))
+        terms = list(dict.fromkeys(kept))
     return [term for term in terms if term not in dropped]
 
 
@@ -46,12 +49,11 @@ def _label(name: str, labels: Mapping[str, str]) -> str | None:
     return None if position is None else list(labels.values())[position]
 
 
-def _matching(name: str, fits: Sequence[FitRecord], terms: Sequence[str]) -> list[str]:
+def matching(name: str, codings: Sequence[Coding], terms: Sequence[str]) -> list[str]:
     """Read a name as a row of the table, or as a whole term, or else as a regular expression."""
     row = Spellings(terms).find(name)
     found = set() if row is None else {terms[row]}
-    for fit in fits:
-        coding = fit.rows.coding
+    for coding in codings:
         for term in coding.term_columns:
             if (
                 Spellings(list({term.label, _without_factor_call(term.label)})).find(name)

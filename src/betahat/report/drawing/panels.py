@@ -1,5 +1,6 @@
 """One panel on one pair of axes: its marks, scales, title and legend."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from betahat.report.drawing.lettering import LITERAL, brief, families
 from betahat.report.drawing.marks import draw_mark
 
 _ROOM = 40  # characters along the side of a panel
+_FEW_NAMES = 5
 
 
 def draw_panel(ax: Axes, panel: Panel) -> None:
@@ -54,7 +56,11 @@ def _draw_axis(axis: Any, spec: Axis) -> list[Text]:
         axis.set_major_formatter(lambda value, _: _short(value))
         axis.set_minor_locator(ticker.NullLocator())
     else:
-        axis.set_major_locator(ticker.MaxNLocator(6 if upright else 5, steps=[1, 2, 2.5, 5, 10]))
+        if spec.whole:
+            locator = ticker.MaxNLocator(8, steps=[1, 2, 5, 10], integer=True)
+        else:
+            locator = ticker.MaxNLocator(6 if upright else 5, steps=[1, 2, 2.5, 5, 10])
+        axis.set_major_locator(locator)
         axis.get_major_formatter().set_powerlimits((-3, 6))
         axis.offsetText.set_fontsize(9)
     axis.set_inverted(spec.falling)
@@ -69,8 +75,12 @@ def _short(value: float) -> str:
 
 def _name_categories(axis: Any, spec: Axis, upright: bool) -> None:
     count = len(spec.names)
-    names = [brief(name, 24 if upright else _ROOM // count) for name in spec.names]
-    axis.set_ticks(np.arange(count), names, **LITERAL)
+    step = 1
+    if not upright and count > _FEW_NAMES:  # of many in a row, name as many as there is room for
+        step = math.ceil(count * min(max(map(len, spec.names)) + 2, 12) / _ROOM)
+    at = np.arange(count)[::step]
+    names = [brief(spec.names[i], 24 if upright else _ROOM // len(at)) for i in at]
+    axis.set_ticks(at, names, **LITERAL)
     axis.set_tick_params(length=0)
     if upright:
         axis.axes.set_ylim(count - 0.4, -0.6)

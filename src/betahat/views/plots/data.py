@@ -1,6 +1,7 @@
 """A fit as its plots see it. One pass over the rows serves them all."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,19 @@ from betahat.errors import BetahatError
 from betahat.estimation.fit import FitRecord, weighted_norm
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
+from betahat.formula.design import Coding
 from betahat.inference.diagnostics import Influence, influence
 from betahat.inference.row_sample import RowSample
 from betahat.inference.whitening import tiles
 from betahat.report.charts import ORANGE, Cloud, Mark, Tags
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
+from betahat.views.plots.request import PlotRequest
+from betahat.views.term_choice import matching
 
 _ADDED_VARIABLES = 5
 _TAGGED_ROWS = 3
+MOST_PANELS = 24
 
 
 class NoPlotError(BetahatError):
@@ -26,8 +31,13 @@ class NoPlotError(BetahatError):
 
 
 class PlotData:
-    def __init__(self, fit: FitRecord) -> None:
-        self.fit, self.coding = fit, fit.rows.coding
+    def __init__(self, fit: FitRecord, request: PlotRequest = PlotRequest()) -> None:  # noqa: B008
+        self.fit, self.coding, self.request = fit, fit.rows.coding, request
+
+    @cached_property
+    def chosen(self) -> Ints:
+        """The columns of the terms that were asked for, in that order."""
+        return chosen_columns(self.fit.rows.coding, self.request.terms)
 
     @property
     def ols(self) -> OlsRecord:
@@ -56,8 +66,10 @@ class PlotData:
 
     @cached_property
     def strongest(self) -> Ints:
-        """The few estimated columns of largest |t|, in the model's order."""
+        """The estimated columns that were asked for, or else the few of largest |t|."""
         fit = self.ols
+        if self.request.terms and self.request.kind == "added_variable":
+            return self.chosen[~fit.aliased[self.chosen]][:MOST_PANELS]
         estimated = np.flatnonzero(~fit.aliased)
         with np.errstate(all="ignore"):
             strength = np.abs(fit.coef / fit.std_errors[1:])[estimated]
@@ -79,6 +91,13 @@ class PlotData:
         at = np.argsort(-notability, kind="stable")[:_TAGGED_ROWS]
         at = at[notability[at] > 0]
         return Tags(x[at], y[at], [str(row + 1) for row in rows[at]])
+
+
+def chosen_columns(coding: Coding, names: Sequence[str]) -> Ints:
+    """Return the columns of X that a user's names for terms stand for, in that order."""
+    position = {name: j for j, name in enumerate(coding.names)}
+    found = [term for name in names for term in matching(name, [coding], coding.names)]
+    return np.array([position[term] for term in dict.fromkeys(found)], np.int64)
 
 
 def _ols_rows(fit: OlsRecord, source: Source, added: Ints) -> RowSample:

@@ -88,7 +88,7 @@ def _levels(data: PlotData, values: Any) -> Panel:
 
 def _intervals(data: PlotData, new: Any) -> list[tuple[str, tuple[Floats, Floats]]]:
     fit, sample = data.fit, data.sample
-    if not isinstance(fit, OlsRecord) or not fit.sigma > 0:
+    if not (data.request.bands and isinstance(fit, OlsRecord) and fit.sigma > 0):
         return []
     weight = float(np.median(sample["weight"][sample.uniform])) if fit.rows.weighted else None
     found = []

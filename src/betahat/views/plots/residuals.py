@@ -25,7 +25,9 @@ def added_variable(data: PlotData) -> list[Panel]:
     if not len(data.strongest):
         raise NoPlotError('This fit has no slopes. Try "residuals".')
     count, shown = len(fit.coef) - len(fit.aliased_names), len(data.strongest)
-    note = f"among the {shown} strongest of {count:,} terms" if shown < count else ""
+    note = ""
+    if shown < count and not data.request.terms:
+        note = f"among the {shown} strongest of {count:,} terms"
     for j in data.strongest:
         name, slope, x = data.coding.names[j], fit.coef[j], data.sample[f"added {j}"]
         ends = np.array([x.min(), x.max()])

@@ -1,5 +1,6 @@
 """Plots along λ: the path of the coefficients, and the cross-validated error."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from betahat.report.charts import Axis, Band, EndTags, Line, Mark, Panel, Points
 from betahat.report.numbers import number
 from betahat.views.penalised import method_name
 from betahat.views.plots.coefficients import PER_SD, largest, shown_note
-from betahat.views.plots.data import NoPlotError, PlotData
+from betahat.views.plots.data import NoPlotError, PlotData, chosen_columns
 
 _NAMED_LINES = 10
 _MOST_LINES = 200
@@ -20,12 +21,12 @@ _MOST_LINES = 200
 def path(data: PlotData) -> list[Panel]:
     fit = _tuned(data)
     assert fit.path is not None
-    panel = path_panel(fit.path)
+    panel = path_panel(fit.path, data.request.terms)
     chosen = Rule("x", fit.lam, "--", label=f"chosen λ = {number(fit.lam, 3)}", colour=charts.INK)
     return [replace(panel, marks=[*panel.marks, chosen])]
 
 
-def path_panel(path: PathRecord) -> Panel:
+def path_panel(path: PathRecord, terms: Sequence[str] = ()) -> Panel:
     order = np.argsort(-path.lams, kind="stable")
     spreads = None
     if path.objective.penalty.standardize and path.sample is not None:
@@ -38,6 +39,8 @@ def path_panel(path: PathRecord) -> Panel:
     moving = np.flatnonzero(sizes)
     drawn = moving[largest(sizes[moving], _MOST_LINES)]
     named = drawn[np.argsort(-sizes[drawn], kind="stable")[:_NAMED_LINES]]
+    if terms:
+        named = chosen_columns(path.rows.coding, terms)[:_NAMED_LINES]
     marks: list[Mark] = [Line(lams, 0 * lams, width=0.7, colour=charts.GREY)]
     marks += [
         Line(lams, coef[:, j], width=0.8, colour=charts.PALE) for j in drawn if j not in named
@@ -61,8 +64,9 @@ def cv(data: PlotData) -> list[Panel]:
     order = np.argsort(-curve.lams)
     lams, mean, se = curve.lams[order], curve.mean[order], curve.se[order]
     choices = np.array([curve.lam_min, curve.lam_1se])
+    band = [Band(lams, mean - se, mean + se, alpha=0.18)] if data.request.bands else []
     marks = [
-        Band(lams, mean - se, mean + se, alpha=0.18),
+        *band,
         Line(lams, mean),
         Points(choices, curve.mean[[curve.index(lam) for lam in choices]], colour=charts.INK),
         Rule("x", choices[1], ":", label=f"1 SE: {number(choices[1], 3)}", colour=charts.INK),
