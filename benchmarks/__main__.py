@@ -10,6 +10,7 @@ SECTIONS = (
     "ridge",
     "inference",
     "splines",
+    "few_clusters",
     "files",
     "startup",
     "estimators",

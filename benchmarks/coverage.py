@@ -42,6 +42,32 @@ def bootstrapped(errors: str, n: int, kind: str, rng: np.random.Generator) -> fl
     return holds(table["conf_low"], BETA, table["conf_high"])
 
 
+def few_clusters(
+    smallest: int,
+    largest: int,
+    rng: np.random.Generator,
+    bootstrap: int | None = None,
+    **options: Any,
+) -> float:
+    """Ten clusters of unequal sizes. Half the variance of the error and of x is the cluster's."""
+    labels = np.repeat(np.arange(10), np.geomspace(smallest, largest, 10).round().astype(int))
+    Z = rng.normal(size=(len(labels), 3)) + rng.normal(size=(10, 3))[labels]
+    fit = bh.ols(Z[:, 1:], Z[:, 0] + Z[:, 1], cluster=labels, **options)
+    found = fit.test("x1 = 1", bootstrap=bootstrap)
+    return float(found.conf_low <= 1 <= found.conf_high)
+
+
+def long_panel(rng: np.random.Generator) -> float:
+    """Ten units over 200 periods, which share shocks that follow an AR(1) of 0.4."""
+    time = np.repeat(np.arange(200), 10)
+    Z = (
+        rng.normal(size=(2000, 5))
+        + lfilter([1], [1, -0.4], rng.normal(size=(200, 5)), axis=0)[time]
+    )
+    table = bh.ols(Z[:, 1:], BETA[0] + Z[:, 1:] @ BETA[1:] + Z[:, 0], vcov="DK", time=time).table()
+    return holds(table["conf_low"], BETA, table["conf_high"])
+
+
 def new_rows(method: Any, kind: str, rng: np.random.Generator) -> float:
     (X, y, _), (new, observed, _) = world(rng, "equal", 100), world(rng, "equal", 50)
     found = method(X, y).interval(new, kind)
@@ -75,6 +101,13 @@ STUDIES: dict[str, tuple[Callable[[np.random.Generator], float], int]] = {
     "Clustered, 60 clusters, n = 600": (partial(coefficients, "clustered", 600), 600),
     "Two-way, 60 × 60 clusters, n = 1,200": (partial(coefficients, "twice clustered", 1200), 600),
     "Newey-West, AR(1) of 0.4, n = 1,000": (partial(coefficients, "serial", 1000, vcov="HAC"), 600),
+    "CR2, 10 clusters of 10 to 50 rows": (partial(few_clusters, 10, 50, vcov="CR2"), 2000),
+    "CR2, 10 clusters of 5 to 80 rows": (partial(few_clusters, 5, 80, vcov="CR2"), 2000),
+    "CR3, 10 clusters of 5 to 80 rows": (partial(few_clusters, 5, 80, vcov="CR3"), 2000),
+    "Wild bootstrap-t, 10 clusters of 10 to 50 rows": (
+        partial(few_clusters, 10, 50, bootstrap=9999),
+        4000,
+    ),
     "Pairs bootstrap, unequal variance, n = 200": (
         partial(bootstrapped, "unequal", 200, "pairs"),
         400,
@@ -92,10 +125,20 @@ STUDIES: dict[str, tuple[Callable[[np.random.Generator], float], int]] = {
     "Prediction interval, tuned lasso, n = 100": (partial(new_rows, bh.lasso, "prediction"), 100),
     "Debiased lasso, n = 100, p = 200, 3 true terms": (debiased, 250),
 }
+# Estimators that are known to fall short in these worlds, for comparison.
+SHORTFALLS = {
+    "Clustered, 10 clusters of 10 to 50 rows": (partial(few_clusters, 10, 50), 2000),
+    "Clustered, 10 clusters of 5 to 80 rows": (partial(few_clusters, 5, 80), 2000),
+    "Wild bootstrap-t, 10 clusters of 5 to 80 rows": (
+        partial(few_clusters, 5, 80, bootstrap=9999),
+        10_000,
+    ),
+    "Driscoll-Kraay, 200 periods, AR(1) of 0.4": (long_panel, 400),
+}
 
 
 def coverage(name: str) -> float:
-    study, repeats = STUDIES[name]
+    study, repeats = (STUDIES | SHORTFALLS)[name]
     rng = np.random.default_rng(0)
     return float(np.mean([study(rng) for _ in range(repeats)]))
 
@@ -107,7 +150,7 @@ def false_rejections() -> float:
 
 def main() -> None:
     print_header("Coverage of 95% intervals", "Interval and world", "Samples", "Coverage")
-    for name, (_, repeats) in STUDIES.items():
+    for name, (_, repeats) in (STUDIES | SHORTFALLS).items():
         print_row(name, str(repeats), f"{coverage(name):.1%}")
     print(f"\nOn pure noise the debiased lasso rejects {false_rejections():.1%} at the 5% level.")
 

@@ -73,6 +73,16 @@ def test_more_statistics(betahat):
     same(debiased, bh.lasso(MODEL, "homes.csv").debias().table())
 
 
+def test_few_clusters_and_periods(betahat):
+    flags = "--vcov CR2 --cluster floor --test area=2 --test-bootstrap 999 --seed 3 --json"
+    content = betahat(*FIT, *flags.split()).json
+    fit = bh.ols(MODEL, "homes.csv", vcov="CR2", cluster="floor")
+    same(content["terms"], fit.table())
+    same(content["tests"][0]["terms"], fit.test("area = 2", bootstrap=999, seed=3).table())
+    content = betahat(*FIT, "--vcov", "DK", "--time", "age", "--json").json
+    same(content["terms"], bh.ols(MODEL, "homes.csv", vcov="DK", time="age").table())
+
+
 def test_json_has_null_for_what_is_undefined(betahat):
     Path("flat.csv").write_text("y,x,z\n1,1,2\n1,2,4\n1,3,6\n,4,8\n")
     content = betahat("fit", "flat.csv", "y ~ x + z", "--json").json

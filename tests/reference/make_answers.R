@@ -215,3 +215,55 @@ cv <- list(
   cv_enet_tall = penalised_case("tall.csv", alpha = 0.5, folds = 5)
 )
 store(list(paths = paths, cv = cv), "glmnet.json", "glmnet")
+
+# Few clusters and Driscoll-Kraay --------------------------------------------------------------------
+
+years <- c(1995:2004, 2006, 2008:2014)  # with gaps
+states <- expand.grid(year = years, state = LETTERS[1:9], stringsAsFactors = FALSE)
+states <- states[sample(nrow(states), 110, prob = match(states$state, LETTERS)), ]
+effect <- function(labels) rnorm(length(unique(labels)))[factor(labels)]
+states$law <- as.integer(states$state %in% c("B", "E", "F", "I") & states$year > 2003)
+states$tax <- round(5 + effect(states$state) + rnorm(110), 2)
+states$price <- round(states$tax + effect(states$year) + rnorm(110), 2)
+states$people <- round(exp(3 + effect(states$state) + rnorm(110) / 3), 1)
+states$sales <- round(with(states, 50 - law - price + effect(state) + effect(year) + rnorm(110)), 2)
+states <- stored_table(states, "states.csv")
+
+few_clusters_case <- function(formula, options, table, terms = rownames(table)) {
+  column <- function(j) I(unname(table[terms, j]))
+  list(data = "states.csv", formula = formula, options = options,
+       terms = I(sub("(Intercept)", "Intercept", terms, fixed = TRUE)), coef = column(1),
+       se = column(2), p = column(4), df = if (ncol(table) == 7) column(7))
+}
+weights_of <- function(weights) if (!is.null(weights)) states[[weights]]
+cr2 <- function(formula, weights = NULL, r_formula = formula, ...) {
+  table <- cbind(states, w = weights_of(weights) %||% 1)
+  fit <- if (is.null(weights)) estimatr::lm_robust(as.formula(r_formula), table, clusters = state)
+    else estimatr::lm_robust(as.formula(r_formula), table, clusters = state, weights = w)
+  few_clusters_case(formula, list(vcov = "CR2", cluster = "state", weights = weights),
+                    coef(summary(fit)), ...)
+}
+cr3 <- function(formula) {
+  fit <- lm(as.formula(formula), states)
+  table <- coeftest(fit, vcovCL(fit, states$state, type = "HC3"), df = 8)
+  few_clusters_case(formula, list(vcov = "CR3", cluster = "state"), table)
+}
+dk <- function(formula, weights = NULL, lags = NULL) {
+  fit <- fixest::feols(as.formula(formula), states, weights = weights_of(weights),
+                       vcov = fixest::vcov_DK(time = "year", lag = lags), fixef.tol = 1e-10)
+  few_clusters_case(formula, list(vcov = "DK", time = "year", weights = weights, lags = lags),
+                    fixest::coeftable(fit))
+}
+slopes <- c("law", "price")
+dummies <- "sales ~ law + price + state + factor(year)"
+store(list(fits = list(
+  cr2 = cr2("sales ~ law + price + tax"),
+  cr2_weighted = cr2("sales ~ law + price + tax", "people"),
+  cr2_no_intercept = cr2("sales ~ 0 + law + price"),
+  cr2_dummies = cr2(dummies, terms = slopes),
+  cr2_dummies_weighted = cr2(dummies, "people", terms = slopes),
+  cr3 = cr3("sales ~ law + price + tax"),
+  dk = dk("sales ~ law + price"),
+  dk_weighted = dk("sales ~ law + price", "people"),
+  dk_5_lags = dk("sales ~ law + price", lags = 5)
+)), "few_clusters.json", c("estimatr", "fixest", "sandwich"))

@@ -24,8 +24,9 @@ def ols(
     data: DataSource | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
-    vcov: Literal["HC0", "HC1", "HC2", "HC3", "HAC"] | None = None,
+    vcov: Literal["HC0", "HC1", "HC2", "HC3", "HAC", "CR2", "CR3", "DK"] | None = None,
     cluster: ByRow | Sequence[ByRow] | None = None,
+    time: ByRow | None = None,
     lags: int | None = None,
 ) -> OlsFit:
     """Fit least squares: minimise Σ wᵢ(yᵢ − b₀ − xᵢ·b)².
@@ -44,10 +45,14 @@ def ols(
             of weight 0 is absent.
         intercept: Whether to fit b₀.
         vcov: None for classical standard errors, "HC0" to "HC3" for unequal variances, or "HAC"
-            for Newey-West.
+            for Newey-West. With few clusters, "CR2" corrects for their leverage and uses
+            Satterthwaite's degrees of freedom, and "CR3" is the jackknife. "DK" is Driscoll-Kraay,
+            for long panels whose units are correlated.
         cluster: For clustered errors, a label for each row or the name of a column; or a list of
             two such, for two ways.
-        lags: The number of lags for "HAC". The default is ⌊4·(n/100)^(2/9)⌋.
+        time: For "DK", each row's period, as a number or a date, or the name of a column.
+        lags: The number of lags. The default is ⌊4·(n/100)^(2/9)⌋ for "HAC", and the fourth root
+            of the number of periods for "DK".
 
     Returns:
         An `OlsFit`, which prints as its summary.
@@ -66,7 +71,7 @@ def ols(
     """
     X = first_argument(X, formula)
     intercept = arguments.flag("intercept", intercept)
-    errors = CovarianceOptions.read(vcov, cluster, lags)
+    errors = CovarianceOptions.read(vcov, cluster, lags, time)
     if isinstance(X, Moments):
         record = fit_sample(sample_of(X, y, data, weights).for_fit("contrasts", intercept), errors)
     else:

@@ -13,6 +13,7 @@ from betahat.array_types import Floats
 from betahat.estimation.hypothesis import WaldRecord, wald_test
 from betahat.estimation.nested import compare_nested
 from betahat.estimation.ols_record import OlsRecord
+from betahat.estimation.wild_bootstrap import bootstrapped
 from betahat.inference.diagnostics import Outcome
 from betahat.inference.wald import check_level
 from betahat.report.displayable import Displayable
@@ -123,7 +124,14 @@ class OlsFit(Fit):
         """The Bayesian information criterion. It counts σ as a parameter, as R does."""
         return self.record.bic
 
-    def test(self, hypothesis: str | Sequence[str], level: float = 0.95) -> Test:
+    def test(
+        self,
+        hypothesis: str | Sequence[str],
+        level: float = 0.95,
+        *,
+        bootstrap: int | None = None,
+        seed: int = 0,
+    ) -> Test:
         """Test a linear hypothesis about the coefficients, or several jointly.
 
         Args:
@@ -131,20 +139,30 @@ class OlsFit(Fit):
                 joined by commas, as in "a = 0, 2*b = c", or given as a list. A whole term, such
                 as "C(year)" or "ns(age, df=4)", tests that all of its coefficients are 0.
             level: The confidence level of each hypothesis's interval.
+            bootstrap: A number of draws, such as 9999, to take the p-values and intervals from the
+                restricted wild cluster bootstrap-t, which stays reliable with few clusters. If the
+                clusters have no more sets of signs than that, it uses them all. Without clusters,
+                each row has its own sign.
+            seed: Chooses the bootstrap's draws.
 
         Returns:
             A `Test`.
 
         Raises:
             BetahatError: If a hypothesis needs the coefficient of an aliased term or contradicts
-                the others, or if there are more of them than the clusters can test.
+                the others, or if there are more of them than the clusters can test. The
+                bootstrap refuses instruments, two-way clusters and serial correlation.
 
         Example:
             >>> import betahat as bh
             >>> round(bh.ols("price ~ area + age", "homes.csv").test("area = 2").p_value, 3)
             0.303
+            >>> fit = bh.ols("price ~ area + age", "homes.csv", cluster="floor")
+            >>> round(fit.test("area = 2", bootstrap=9999).p_value, 3)
+            0.297
         """
-        return Test(wald_test(self.record, hypothesis, check_level(level)))
+        test = wald_test(self.record, hypothesis, check_level(level))
+        return Test(test if bootstrap is None else bootstrapped(self.record, test, bootstrap, seed))
 
     def anova(self, other: OlsFit | int | None = None, *, type: Literal[1, 2] = 1) -> pl.DataFrame:
         """Test each term, or test this fit against another that is nested with it.
@@ -244,13 +262,13 @@ class Test(Displayable):
 
     @property
     def df2(self) -> float:
-        """The degrees of freedom of the covariance."""
+        """The degrees of freedom of the covariance; under CR2, those of these hypotheses."""
         return self._record.joint.df2
 
     @property
     def p_value(self) -> float:
         """The p-value of all the hypotheses together."""
-        return self._record.joint.p_value
+        return self._record.p_value
 
     @property
     def estimate(self) -> float | Floats:

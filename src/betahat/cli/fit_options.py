@@ -61,17 +61,26 @@ class Penalty:
 class Errors:
     """Standard errors of least squares"""
 
-    vcov: Annotated[str | None, Option(metavar="HC0..HC3|HAC", help="Robust standard errors.")] = (
-        None
-    )
+    vcov: Annotated[
+        str | None,
+        Option(
+            metavar="KIND", help="Robust errors: HC0..HC3, HAC or DK; CR2 or CR3 for few clusters."
+        ),
+    ] = None
     cluster: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="Cluster the errors; twice for two ways."),
     ] = None
-    lags: Annotated[int | None, Option(metavar="N", help="The lags of --vcov HAC.")] = None
+    time: Annotated[str | None, Option(metavar="COLUMN", help="The periods of --vcov DK.")] = None
+    lags: Annotated[int | None, Option(metavar="N", help="The lags of --vcov HAC or DK.")] = None
 
     def arguments(self) -> dict[str, Any]:
-        return {"vcov": self.vcov, "cluster": self.cluster or None, "lags": self.lags}
+        return {
+            "vcov": self.vcov,
+            "cluster": self.cluster or None,
+            "time": self.time,
+            "lags": self.lags,
+        }
 
 
 class Section(NamedTuple):
@@ -89,6 +98,10 @@ class Extras:
     )
     test: Annotated[
         list[str] | None, Option(metavar='"a = b"', help="Test a hypothesis; commas join several.")
+    ] = None
+    test_bootstrap: Annotated[
+        int | None,
+        Option(metavar="N", help="Make each --test a wild cluster bootstrap of N draws."),
     ] = None
     vif: Annotated[bool, Option("--vif", help="Add variance inflation factors.")] = False
     checks: Annotated[
@@ -111,8 +124,10 @@ class Extras:
             found.append(
                 _tabulated("anova", title, fit.record.anova(self.anova), {"statistic": "F"})
             )
+        if self.test_bootstrap is not None and not self.test:
+            raise BetahatError('--test-bootstrap needs a hypothesis, such as --test "x = 0".')
         if self.test:
-            tests = [fit.test(each) for each in self.test]
+            tests = [fit.test(each, bootstrap=self.test_bootstrap, seed=seed) for each in self.test]
             content = [
                 {name: getattr(each, name) for name in ("statistic", "df1", "df2", "p_value")}
                 | {"terms": each.table().to_dicts()}

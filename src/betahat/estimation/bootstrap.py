@@ -79,7 +79,7 @@ def bootstrap(fit: FitRecord, repeats: Any, kind: str, cluster: Any, seed: Any) 
         source = source.grouped(CLUSTER_ROLES[0], cluster)
     elif CLUSTER_ROLES[1] in source.traits.roles:
         raise BetahatError("The bootstrap resamples one kind of cluster. Choose it with cluster=.")
-    elif isinstance(fit, OlsRecord) and fit.covariance.kind == "HAC":
+    elif isinstance(fit, OlsRecord) and fit.covariance.lags is not None:
         raise BetahatError(
             "Resampling single rows would ignore the serial correlation that this fit allows for. "
             "Label blocks of consecutive rows, and pass them as cluster=."

@@ -7,13 +7,14 @@ from itertools import compress
 
 import numpy as np
 
-from betahat.array_types import Bools
+from betahat.array_types import Bools, Floats
 from betahat.errors import BetahatError, listing, warn
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference import wald
 from betahat.inference.covariance import Covariance
 from betahat.inference.hypotheses import Restrictions, read_hypotheses
 from betahat.inference.identification import is_identified
+from betahat.inference.wild import Signs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,19 +22,24 @@ class WaldRecord:
     """Wald's F test of some hypotheses together, and each one's own t test."""
 
     joint: wald.FTest
+    p_value: float
     table: wald.Table
     level: float
     covariance: Covariance
     unidentified: Bools  # the hypotheses that depend on which aliased columns were left out
     warnings: list[str]
+    directions: Floats  # of the hypotheses, in the fit's orthonormal coordinates
+    basis: Floats  # orthonormal columns that span those
+    distance: Floats  # of the estimates from the null, along the basis
+    signs: Signs | None = None  # of the bootstrap that gave the p-values and intervals
 
 
 def wald_test(fit: OlsRecord, hypotheses: str | Sequence[str], level: float) -> WaldRecord:
     covariance, stated = fit.covariance, read_hypotheses(hypotheses, fit.terms, _whole_terms(fit))
     own = _independent(stated)
-    L = np.pad(stated.rows, [(0, 0), (fit.first_term, 0)])
+    L = np.hstack((np.zeros((len(stated.rows), fit.first_term)), stated.rows))
     unidentified = ~is_identified(fit.solution, L) | L[:, len(fit.solution.coef) :].any(axis=1)
-    aliased = stated.rows[unidentified].any(axis=0) & np.isnan(fit.estimates)
+    aliased = stated.rows[unidentified].any(axis=0) & ~fit.estimated[fit.first_term :]
     if aliased.any():
         raise BetahatError(
             f"The hypothesis involves {listing(list(compress(fit.terms, aliased)))}, "
@@ -44,8 +50,9 @@ def wald_test(fit: OlsRecord, hypotheses: str | Sequence[str], level: float) -> 
     distance = np.linalg.solve(R.T, (found.estimate - stated.values)[own])
     joint = wald.f_test(Q, distance, covariance, fit.sigma)
     if math.isnan(joint.statistic) and covariance.clusters and len(own) > covariance.df:
+        groups = "clusters" if covariance.lags is None else "periods"
         raise BetahatError(
-            f"{min(covariance.clusters)} clusters cannot test {len(own)} restrictions at once. "
+            f"{min(covariance.clusters)} {groups} cannot test {len(own)} restrictions at once. "
             "Test fewer of them."
         )
     warnings = _doubts(fit, stated.labels, found, joint, unidentified)
@@ -54,7 +61,18 @@ def wald_test(fit: OlsRecord, hypotheses: str | Sequence[str], level: float) -> 
     table = wald.t_table(
         stated.labels, found.estimate, found.std_error, found.df, level, stated.values
     )
-    return WaldRecord(joint, table, level, covariance, unidentified, warnings)
+    return WaldRecord(
+        joint,
+        joint.p_value,
+        table,
+        level,
+        covariance,
+        unidentified,
+        warnings,
+        found.directions,
+        Q,
+        distance,
+    )
 
 
 def _whole_terms(fit: OlsRecord) -> dict[str, list[str]]:
@@ -80,7 +98,9 @@ def _doubts(
             f"{listing(list(compress(labels, unidentified)))} is not identified: the result holds "
             f"only if the coefficient of {listing(fit.aliased_names)}, which is aliased, is 0."
         )
-    if math.isnan(joint.statistic) and fit.covariance.inner is not None and fit.sigma:
+    if not joint.df2 > 0 and fit.covariance.satterthwaite:
+        doubts.append("CR2 has no degrees of freedom for so many hypotheses. Test fewer of them.")
+    elif math.isnan(joint.statistic) and fit.covariance.inner is not None and fit.sigma:
         if lacking.any():
             names = list(compress(labels, lacking))
             doubts += fit.covariance.why_undefined(names, found.directions[lacking])

@@ -99,6 +99,13 @@ class OlsRecord(FitRecord):
         return errors
 
     @cached_property
+    def term_df(self) -> int | Floats:
+        """The degrees of freedom of the t tests: one number, or under CR2 one for each term."""
+        if self.covariance.satterthwaite is None:
+            return self.covariance.df
+        return self.covariance.degrees(self.padded(self.solution.whitener)[self.first_term :])
+
+    @cached_property
     def cov(self) -> Floats:
         """The covariance of `estimates`."""
         T, inner = self.padded(self.solution.whitener) * self.sigma, self.covariance.inner
@@ -136,7 +143,7 @@ class OlsRecord(FitRecord):
         """What the user is warned of at the fit, and reminded of in its summary."""
         if self.covariance.inner is None or not self.sigma:
             return self.doubts
-        lacking = np.flatnonzero(np.isnan(self.std_errors) & self.estimated)
+        lacking = (np.isnan(self.std_errors) & self.estimated).nonzero()[0]
         if not len(lacking):
             return self.doubts
         terms = [self.terms[j - self.first_term] for j in lacking]
@@ -147,7 +154,7 @@ class OlsRecord(FitRecord):
 
     def table(self, level: float) -> wald.Table:
         errors = self.std_errors[self.first_term :]
-        return wald.t_table(self.terms, self.estimates, errors, self.covariance.df, level)
+        return wald.t_table(self.terms, self.estimates, errors, self.term_df, level)
 
     def anova(self, kind: Any) -> wald.Table:
         kind = {"I": 1, "II": 2}.get(kind, kind) if isinstance(kind, str) else kind
@@ -189,7 +196,8 @@ class OlsRecord(FitRecord):
         # New rows hold the regressors themselves, and no instruments.
         whitening = whitening_for(replace(self.regression, first_stage=None), source.traits.layout)
         variances = self.covariance.row_variances(whitening)
-        scale = wald.critical_value(self.covariance.df, level) * self.sigma
+        fewest_df = np.fmin.reduce(self.term_df, axis=None)
+        scale = wald.critical_value(fewest_df, level) * self.sigma
 
         def margins(block: Block) -> Floats:
             with np.errstate(all="ignore"):  # a row may be missing

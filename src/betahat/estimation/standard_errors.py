@@ -7,7 +7,7 @@ from typing import Any
 from betahat import arguments
 from betahat.errors import BetahatError, check_choice
 from betahat.estimation.rows import TrainingRows
-from betahat.inference.cluster_sums import CLUSTER_ROLES
+from betahat.inference.cluster_sums import CLUSTER_ROLES, TIME_ROLE
 from betahat.inference.covariance import Covariance
 from betahat.inference.regression import Regression
 from betahat.inference.sandwich import KINDS
@@ -23,9 +23,15 @@ class CovarianceOptions:
     lags: int | None = None
 
     @classmethod
-    def read(cls, vcov: Any, cluster: Any, lags: Any) -> "CovarianceOptions":
+    def read(cls, vcov: Any, cluster: Any, lags: Any, time: Any = None) -> "CovarianceOptions":
         groups = _cluster_groups(cluster)
-        return cls(_kind(vcov, bool(groups), lags), groups, lags)
+        if time is not None:
+            groups[TIME_ROLE] = time
+        if vcov is None and lags is None and not groups:
+            return CLASSICAL
+        kind = _kind(vcov, cluster is not None)
+        _check_options(kind, groups, lags)
+        return cls(kind, groups, lags)
 
     def estimate(self, rows: TrainingRows, regression: Regression) -> Covariance:
         if self.kind == "classical" or regression.df_resid <= 0:
@@ -67,23 +73,40 @@ def _are_labels(values: Any) -> bool:
     return not all(hasattr(each, "__len__") for each in values)
 
 
-def _kind(vcov: Any, clustered: bool, lags: Any) -> str:
-    if vcov is None and lags is None:
-        return "cluster" if clustered else "classical"
-    if clustered and vcov in ("cluster", "HC1") and lags is None:
-        return "cluster"
+def _kind(vcov: Any, clustered: bool) -> str:
     kind = vcov.upper() if isinstance(vcov, str) else vcov
-    if kind == "CLUSTER":
-        raise BetahatError(
-            "For clustered errors, give each row's cluster with cluster= (--cluster)."
-        )
+    if kind == "CLUSTER" or (clustered and kind in (None, "HC1")):
+        return "cluster"
     check_choice("vcov", kind, (*(name for name in KINDS if name != "cluster"), None))
-    if clustered:
+    return str(kind or "classical")
+
+
+def _check_options(kind: str, groups: Mapping[str, Any], lags: Any) -> None:
+    """Refuse labels or lags that this kind of covariance lacks, or has no use for."""
+    roles = KINDS[kind].roles if kind in KINDS else ()
+    unused = groups.keys() - roles
+    if CLUSTER_ROLES[0] in unused:
         raise BetahatError(
-            "Give either cluster or vcov and lags: clustering is itself a covariance."
+            f"Give either cluster or vcov={kind!r}: clustering is itself a covariance. It goes "
+            'alone, or with vcov="CR2" or "CR3".'
+        )
+    if CLUSTER_ROLES[1] in unused:
+        raise BetahatError(f"{kind} clusters one way only. For two ways, leave out vcov (--vcov).")
+    if TIME_ROLE in unused:
+        raise BetahatError(
+            'time belongs to Driscoll-Kraay errors. Use it with vcov="DK" (--vcov DK), and without '
+            "cluster."
+        )
+    if roles and roles[0] not in groups:
+        what = "period" if roles[0] == TIME_ROLE else "cluster"
+        errors = "clustered" if kind == "cluster" else kind
+        raise BetahatError(
+            f"For {errors} errors, give each row's {what} with {roles[0]}= (--{roles[0]})."
         )
     if lags is not None:
         arguments.whole_number("lags", lags, 0)
-        if kind != "HAC":
-            raise BetahatError('lags belongs to Newey-West errors. Add vcov="HAC" (--vcov HAC).')
-    return str(kind)
+        if kind not in KINDS or not KINDS[kind].takes_lags:
+            raise BetahatError(
+                'lags belongs to Newey-West or Driscoll-Kraay errors. Use it with vcov="HAC" '
+                '(--vcov HAC) or "DK", and without cluster.'
+            )

@@ -64,16 +64,19 @@ def _after_others(solution: LeastSquares, terms: Sequence[TermColumns]) -> Itera
     def added_last(some: Sequence[TermColumns]) -> Floats:
         """Return the directions of these terms' identified contrasts."""
         at = np.array([1 + j for term in some for j in term.columns if 1 + j < len(T)], np.int64)
-        involved = relations[at][:, relations[at].any(axis=0)]
-        if not involved.size:
+        if not (relations.size and relations[at].any()):
             return T[at].T
+        involved = relations[at][:, relations[at].any(axis=0)]
         contrasts = null_space((involved / np.abs(involved).max(axis=0)).T, rcond=1e-9)
         return np.asarray((T[at].T * norms[at]) @ contrasts)
 
     for term in terms:
         larger = [other for other in terms if other.variables > term.variables]
-        containing = np.linalg.qr(added_last(larger)).Q
         both = np.linalg.qr(added_last([*larger, term])).Q
+        if not larger:
+            yield _Addition(term.label, both, both[:, :0])
+            continue
+        containing = np.linalg.qr(added_last(larger)).Q
         # `containing` lies within `both`, whose remaining directions are the term's.
         turn = np.linalg.qr(both.T @ containing, mode="complete").Q
         yield _Addition(term.label, both @ turn[:, containing.shape[1] :], containing)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.array_types import Ints
+from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
 from betahat.inference.row_algebra import PlainRows, stacked
-from betahat.numerics.grouping import number_keys, sums_by_code
+from betahat.numerics.grouping import number_keys, products_by_code, sums_by_code
 
 CLUSTER_ROLES = ("cluster", "second cluster")
+TIME_ROLE = "time"
 
 
 class Piece(NamedTuple):
@@ -37,10 +38,16 @@ class ClusterSums:
         members = csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(len(distinct), n))
         return cls((Piece(distinct, members.tocsr() @ stacked(list(rows))),))
 
+    @classmethod
+    def of_products(cls, keys: Ints, rows: Floats) -> "ClusterSums":
+        """Sum the outer product of each row with itself, flattened."""
+        codes, distinct, _ = number_keys(keys)
+        return cls((Piece(distinct, products_by_code(rows, codes, len(distinct))),))
+
     def __add__(self, other: "ClusterSums") -> "ClusterSums":
         pending = self.pending + len(other.pieces[0].keys) + other.pending
         joined = ClusterSums(self.pieces + other.pieces, pending)
-        return ClusterSums((joined.pooled(),)) if pending > 3 * len(self.pieces[0].keys) else joined
+        return ClusterSums((joined.pooled(),)) if pending > len(self.pieces[0].keys) else joined
 
     def pooled(self) -> Piece:
         """Return every cluster's key and sum."""

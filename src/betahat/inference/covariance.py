@@ -13,7 +13,9 @@ import numpy as np
 from betahat.array_types import Bools, Floats
 from betahat.errors import listing
 from betahat.inference.row_algebra import Rows, quadratic_forms, scaled_norms
+from betahat.inference.satterthwaite import ClusterProducts, SavedDegrees
 from betahat.inference.whitening import Whitening
+from betahat.numerics.elimination import ALIASED
 
 FULL_LEVERAGE = 1e-10  # 1 − h below this is rounding error
 _RESTING = 1e-6  # a direction rests on some rows if this share of its norm is theirs
@@ -28,25 +30,34 @@ class Covariance:
     inner: Floats | None = None  # None for the identity
     # For each coordinate, the variance that rounding errors alone could give to `inner`.
     noise: Floats | None = None
-    clusters: tuple[int, ...] = ()  # how many there are, each way
+    clusters: tuple[int, ...] = ()  # how many there are, each way; or how many periods
     lags: int | None = None
-    # A correction for leverage divides by 0 along Σzzᵀ of the rows of leverage 1.
+    # A correction for leverage divides by 0 along Σzzᵀ of the rows, or clusters, of leverage 1.
     undefined: Floats | None = None
     undefined_rows: tuple[int, ...] = ()
     repaired: bool = False  # negative eigenvalues of a two-way estimate were set to zero
     label_names: tuple[str, ...] = ()  # of the columns that hold the clusters, if they have names
+    satterthwaite: ClusterProducts | SavedDegrees | None = None  # under CR2, what replaces `df`
 
     def norms(self, directions: Floats) -> Floats:
         """Return the standard error over σ along each direction, or NaN if it is undefined."""
-        norms = scaled_norms(directions, self.inner)
-        if self.noise is not None:
-            norms[norms <= scaled_norms(directions * np.sqrt(self.noise), None)] = np.nan
+        norms = scaled_norms(directions, self.inner, self.noise)
         if self.undefined is not None:
             norms[self.has_full_leverage(directions)] = np.nan
         return norms
 
+    def degrees(self, directions: Floats) -> int | Floats:
+        """Return the degrees of freedom of the t test along each direction."""
+        if self.satterthwaite is None:
+            return self.df
+        df, defined = np.full(len(directions), np.nan), ~np.isnan(self.norms(directions))
+        if defined.any():
+            units = directions[defined] / scaled_norms(directions[defined], None)[:, None]
+            df[defined] = self.satterthwaite.degrees(units[:, :, None])
+        return df
+
     def has_full_leverage(self, directions: Floats) -> Bools:
-        """Mark the directions that rest on a row which the fit must pass through."""
+        """Mark the directions that rest on a row or cluster which the fit must pass through."""
         if self.undefined is None:
             return np.zeros(len(directions), np.bool_)
         return scaled_norms(directions, self.undefined) > _RESTING * scaled_norms(directions, None)
@@ -55,7 +66,13 @@ class Covariance:
         """Explain why these estimates, which lie along these directions, have no standard error."""
         resting, reasons = self.has_full_leverage(directions), []
         on_one, vanishing = list(compress(names, resting)), list(compress(names, ~resting))
-        if on_one:
+        if on_one and self.clusters:
+            reasons.append(
+                f"{self.kind} gives no standard error for {listing(on_one)}. Such an estimate "
+                "rests on a single cluster, as a cluster's own dummy or the effect on one treated "
+                "cluster does, so no other can show how it varies."
+            )
+        elif on_one:
             reasons.append(
                 f"Leverage is 1 in row {listing([row + 1 for row in self.undefined_rows])}, so "
                 f"{self.kind} gives no standard error for {listing(on_one)}. Drop the row, or "
@@ -115,10 +132,11 @@ def rounding_noise(whitening: Whitening, sizes: Floats) -> Floats:
     if not regression.residual_norm:  # a perfect fit has nothing but rounding errors
         return sizes + 1.0
     solution = regression.solution
-    of_rows = (1e-15 / solution.independence().min(initial=1)) ** 2
+    independence = max(min(solution.independence().tolist(), default=1), ALIASED)
+    of_rows = (1e-15 / independence) ** 2
     if whitening.inflation > 1:
         of_rows += 1e-14 * whitening.inflation
     # The bound on the residuals is generous, and must not swamp a fit that is nearly perfect.
     of_residuals = min(solution.rounding_norm / regression.sigma, 0.01) ** 2
-    noise: Floats = 1e-13 * sizes + (of_rows * sizes.max(initial=1) + of_residuals)
+    noise: Floats = 1e-13 * sizes + (of_rows * max([1.0, *sizes.tolist()]) + of_residuals)
     return noise

@@ -14,9 +14,10 @@ import numpy as np
 from scipy import special
 
 from betahat.array_types import Bools, Floats, Ints
+from betahat.inference.neighbours import SETTLED, correlations, neighbours
 from betahat.inference.regression import Regression
 from betahat.numerics import lasso, least_squares
-from betahat.numerics.columns import Columns
+from betahat.numerics.columns import Columns, dense
 from betahat.numerics.penalty import Penalty
 from betahat.runtime.parallel import map_in_order
 from betahat.runtime.progress import tracked
@@ -36,12 +37,19 @@ def debiased(
     controls = _select(columns, plain, _CHANCE_CONTROLS)
     sigma, df = _noise(columns, _select(columns, plain, _CHANCE_SIGNALS), intercept)
 
+    C, z = correlations(columns, intercept, len(wanted)), _threshold(columns, _CHANCE_CONTROLS)
+
+    def by_general_solver(j: int) -> Ints:
+        itself = np.arange(columns.p) == j  # held at 0, and not free to explain itself
+        held, factor = np.where(itself, 0.0, np.inf), np.where(itself, 1.0, plain.factor)
+        on_others = replace(columns, y=dense(columns.take(np.array([j]))).ravel())
+        penalty = replace(plain, factor=factor, lower=-held, upper=held)
+        return _select(on_others, penalty, _CHANCE_CONTROLS)
+
     def one(j: int) -> tuple[float, float]:
-        held = np.where(np.arange(columns.p) == j, 0.0, np.inf)
-        x = columns.take(np.array([j]))
-        on_others = replace(columns, y=np.ravel(x.toarray() if columns.sparse else x))
-        neighbours = _select(on_others, replace(plain, lower=-held, upper=held), _CHANCE_CONTROLS)
-        others = np.setdiff1d(np.union1d(controls, neighbours), [j])
+        near = None if C is None else neighbours(C, j, plain.factor, z, columns.n - intercept)
+        others = np.union1d(controls, by_general_solver(j) if near is None else near)
+        others = others[others != j]
         fit = least_squares.solve(columns.moments(np.append(others, j), True), intercept)
         return (fit.coef[-1], fit.std_errors(sigma)[-1]) if fit.kept[-2] else (math.nan, math.nan)
 
@@ -58,7 +66,7 @@ def _select(columns: Columns, penalty: Penalty, by_chance: float) -> Ints:
     """
     n, support = columns.n, np.flatnonzero(penalty.factor == 0)
     weight = n if columns.weights is None else columns.weights.sum()
-    correlation = -special.ndtri(by_chance / 2 / max(columns.p, 2)) / math.sqrt(weight)
+    correlation = _threshold(columns, by_chance) / math.sqrt(weight)
     sigma = first = _noise(columns, support, penalty.intercept)[0]
     while sigma > 1e-4 * first:
         coef = lasso.solve_path(columns, penalty, np.array([correlation * sigma])).coef[0]
@@ -66,9 +74,14 @@ def _select(columns: Columns, penalty: Penalty, by_chance: float) -> Ints:
             break
         support = np.flatnonzero((coef != 0) | (penalty.factor == 0))
         sigma, before = _noise(columns, support, penalty.intercept)[0], sigma
-        if sigma > 0.97 * before:
+        if sigma > SETTLED * before:
             break
     return support
+
+
+def _threshold(columns: Columns, by_chance: float) -> float:
+    """Return the z that about `by_chance` of p standard normal values pass in size."""
+    return -float(special.ndtri(by_chance / 2 / max(columns.p, 2)))
 
 
 def _noise(columns: Columns, support: Ints, intercept: bool) -> tuple[float, int]:

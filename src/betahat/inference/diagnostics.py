@@ -9,11 +9,12 @@ from scipy import special
 
 from betahat.array_types import Floats, Ints
 from betahat.inference.covariance import FULL_LEVERAGE
-from betahat.inference.row_algebra import dense, gram, plain
+from betahat.inference.row_algebra import gram, plain
 from betahat.inference.serial import Filtered
 from betahat.inference.whitening import Tile, Totals, Whitening, sum_tiles
 from betahat.matrices import leading_columns
 from betahat.numerics import least_squares
+from betahat.numerics.columns import dense
 from betahat.numerics.moments import Moments
 from betahat.numerics.products import moments_of
 from betahat.report.numbers import p_is

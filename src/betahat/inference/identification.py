@@ -18,6 +18,8 @@ def exact_relations(solution: LeastSquares) -> Floats:
 
     A column takes part if the relation would fail the rank rule without it.
     """
+    if solution.kept[:-1].all():
+        return np.empty((len(solution.kept), 0))
     relations = solution.relations
     sizes = solution.column_norms @ np.abs(relations)
     # A row of the whitener has the inverse norm of what all other columns leave of that one.
@@ -35,6 +37,8 @@ def is_identified(solution: LeastSquares, L: Floats | None = None) -> Bools:
     relations = exact_relations(solution)
     if L is None:
         return np.asarray(~relations.any(axis=1))
+    if not relations.size:
+        return np.ones(len(L), np.bool_)
     L = L[:, : len(relations)]  # a wide fit never looked at the later columns
     return np.asarray((np.abs(L @ relations) <= 1e-8 * (np.abs(L) @ np.abs(relations))).all(axis=1))
 

@@ -8,11 +8,14 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.matrices import Mixed
+from betahat.numerics.columns import dense
 from betahat.numerics.kernel import IndicesIn, MatrixIn, StridedMatrixIn, Vector, VectorIn, kernel
 from betahat.numerics.products.narrow import NARROW, narrow_sums
 
 Rows = Floats | Mixed  # when Mixed, its dense columns come first
 PlainRows = Any  # a NumPy or SciPy matrix; SciPy has no type annotations
+
+_NO_NOISE = np.empty(0)
 
 
 def rows_times(Z: Rows, factor: Floats) -> Rows:
@@ -26,10 +29,6 @@ def rows_times(Z: Rows, factor: Floats) -> Rows:
 
 def plain(Z: Rows) -> PlainRows:
     return Z.to_sparse() if isinstance(Z, Mixed) else Z
-
-
-def dense(rows: PlainRows) -> Floats:
-    return rows if isinstance(rows, np.ndarray) else np.asarray(rows.toarray())
 
 
 def gram(Z: Rows | PlainRows, w: Floats | None = None) -> Floats:
@@ -65,22 +64,33 @@ def quadratic_forms(Z: Rows, inner: Floats | None) -> Floats:
     return forms
 
 
-def scaled_norms(directions: Floats, inner: Floats | None) -> Floats:
-    """Return √(dᵀ·inner·d) for each row d, whose squares may overflow. None is the identity."""
-    norms = np.empty(len(directions))
-    _scaled_norms(directions, directions if inner is None else directions.dot(inner), norms)
+def scaled_norms(directions: Floats, inner: Floats | None, noise: Floats | None = None) -> Floats:
+    """Return √(dᵀ·inner·d) for each row d, whose squares may overflow. None is the identity.
+
+    With `noise`, it is NaN unless that form is larger than Σ dⱼ²·noiseⱼ.
+    """
+    norms, turned = (
+        np.empty(len(directions)),
+        directions if inner is None else directions.dot(inner),
+    )
+    _scaled_norms(directions, turned, _NO_NOISE if noise is None else noise, norms)
     return norms
 
 
 @kernel()
-def _scaled_norms(A: StridedMatrixIn, B: StridedMatrixIn, norms: Vector) -> None:
+def _scaled_norms(A: StridedMatrixIn, B: StridedMatrixIn, noise: VectorIn, norms: Vector) -> None:
     for i in range(len(A)):
-        size, total = 1e-300, 0.0
+        size, total, floor = 1e-300, 0.0, 0.0
         for j in range(A.shape[1]):
             size = max(size, abs(A[i, j]))
         for j in range(A.shape[1]):
             total += (A[i, j] / size) * (B[i, j] / size)
-        norms[i] = 0.0 if total < 0 else math.sqrt(total) * size
+        for j in range(len(noise)):
+            floor += (A[i, j] / size) ** 2 * noise[j]
+        if len(noise) and total <= floor:
+            norms[i] = math.nan
+        else:
+            norms[i] = 0.0 if total < 0 else math.sqrt(total) * size
 
 
 def _row_products(A: Floats, B: Floats) -> Floats:

@@ -1,19 +1,32 @@
 """The robust covariances. Each is a function of one pass, and an entry of `KINDS`."""
 
+import math
+import operator
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from betahat.array_types import Floats
-from betahat.errors import BetahatError
-from betahat.inference.cluster_sums import CLUSTER_ROLES, ClusterSums, check_cluster_count, crossed
+from betahat.array_types import Floats, Ints
+from betahat.errors import BetahatError, listing
+from betahat.inference.cluster_sums import (
+    CLUSTER_ROLES,
+    TIME_ROLE,
+    ClusterSums,
+    check_cluster_count,
+    crossed,
+)
 from betahat.inference.covariance import FULL_LEVERAGE, Covariance, rounding_noise
+from betahat.inference.few_clusters import cr2, cr3
 from betahat.inference.row_algebra import PlainRows, gram, plain, quadratic_forms, rows_times
+from betahat.inference.scores import Scores
 from betahat.inference.serial import Filtered
 from betahat.inference.whitening import Tile, Totals, Whitening, sum_tiles
-from betahat.sources.block import Source
+from betahat.numerics.grouping import number_keys
+from betahat.sources.block import Block, Source
 from betahat.sources.watching import in_order
 
 
@@ -66,22 +79,28 @@ def clustered(source: Source, whitening: Whitening) -> Covariance:
     """Liang and Zeger's estimator; two ways as in Cameron, Gelbach and Miller (2011)."""
     if CLUSTER_ROLES[1] in source.traits.roles:
         return _clustered_two_ways(source, whitening)
-    sums = _score_sums(source, whitening, CLUSTER_ROLES[0]).pooled().sums
+    scores = Scores(whitening)
+    total = source.reduce(
+        lambda block: scores.of(block, _keys(block, CLUSTER_ROLES[0])), operator.add
+    )
+    sums = scores.whitened(total).sums
     inner, count = _one_way(sums, whitening), sums.shape[0]
     noise = rounding_noise(whitening, inner.diagonal())
     return Covariance("cluster", count - 1, inner, noise, (count,))
 
 
 def _clustered_two_ways(source: Source, whitening: Whitening) -> Covariance:
-    def visit(tile: Tile) -> _TwoWaySums:
-        first, second = (tile.keys(role) for role in CLUSTER_ROLES)
-        ways, scores = (first, second, crossed(first, second)), _scores(tile)
-        return _TwoWaySums(*(ClusterSums.of(keys, scores) for keys in ways))
+    scores = Scores(whitening)
 
-    found = sum_tiles(source, whitening, visit)
-    first, second = found.first.pooled().sums, found.second.pooled().sums
+    def visit(block: Block) -> _TwoWaySums:
+        first, second = (_keys(block, role) for role in CLUSTER_ROLES)
+        ways = first, second, crossed(first, second)
+        return _TwoWaySums(*(scores.of(block, keys) for keys in ways))
+
+    found = source.reduce(visit, operator.add)
+    first, second = scores.whitened(found.first).sums, scores.whitened(found.second).sums
     added = _one_way(first, whitening) + _one_way(second, whitening)
-    taken = _one_way(found.both.pooled().sums, whitening)
+    taken = _one_way(scores.whitened(found.both).sums, whitening)
     inner, noise = added - taken, rounding_noise(whitening, added.diagonal() + taken.diagonal())
     T = whitening.solution.whitener
     directions = T / np.maximum(np.abs(T).max(axis=1, initial=0), 1e-300)[:, None]
@@ -103,17 +122,66 @@ def newey_west(source: Source, whitening: Whitening, lags: int | None = None) ->
         raise BetahatError(f"lags must be less than the {n:,} rows that are fitted, not {lags:,}.")
     taps = (1.0,) * (lags + 1)
     source = in_order(source, "The Newey-West covariance")
-    moving = sum_tiles(source, whitening, lambda tile: Filtered.of(_scores(tile), taps))
+    moving = sum_tiles(
+        source, whitening, lambda tile: Filtered.of(plain(rows_times(tile.Z, tile.residual)), taps)
+    )
     inner = whitening.to_orthonormal(moving.products) * (df / len(taps))
     return Covariance("HAC", df, inner, rounding_noise(whitening, inner.diagonal()), lags=lags)
 
 
-def _scores(tile: Tile) -> PlainRows:
-    return plain(rows_times(tile.Z, tile.residual))
+@dataclass(frozen=True)
+class _PeriodSums:
+    sums: ClusterSums
+    labels: dict[int, Any]  # by key
+
+    def __add__(self, other: "_PeriodSums") -> "_PeriodSums":
+        return _PeriodSums(self.sums + other.sums, self.labels | other.labels)
 
 
-def _score_sums(source: Source, whitening: Whitening, role: str) -> ClusterSums:
-    return sum_tiles(source, whitening, lambda tile: ClusterSums.of(tile.keys(role), _scores(tile)))
+def driscoll_kraay(source: Source, whitening: Whitening, lags: int | None = None) -> Covariance:
+    """Newey-West on each period's sum of scores (Driscoll and Kraay, 1998), scaled as in fixest."""
+
+    scores, regression = Scores(whitening), whitening.regression
+
+    def visit(block: Block) -> _PeriodSums:
+        periods = block.keys[TIME_ROLE]
+        labels = periods[number_keys(periods.ids)[2]].labels()
+        return _PeriodSums(scores.of(block, block.usable(periods.ids)), labels)
+
+    found = source.reduce(visit, operator.add)
+    keys, sums = scores.whitened(found.sums)
+    count = len(keys)
+    if count < 2:
+        raise BetahatError("All the rows are in one period, but Driscoll-Kraay needs many.")
+    if lags is None:
+        lags = math.isqrt(math.isqrt(count))
+    if lags >= count:
+        raise BetahatError(f"lags must be less than the {count:,} periods, not {lags:,}.")
+    series = sums[_in_time_order([found.labels[key] for key in keys.tolist()])]
+    moving = Filtered.of(series, (1.0,) * (lags + 1)).products / (lags + 1)
+    inner = whitening.to_orthonormal(moving) * (count / (count - 1) * (regression.n - 1))
+    noise = rounding_noise(whitening, inner.diagonal())
+    return Covariance("DK", count - 1, inner, noise, (count,), lags)
+
+
+def _in_time_order(periods: list[Any]) -> list[int]:
+    """Texts sort as time does only if all have one shape, with one number or the year first."""
+    texts = [period for period in periods if isinstance(period, str)]
+    shapes = {re.sub(r"\d", "0", text) for text in texts}
+    sortable = len(texts) == len(periods) and len(shapes) == 1
+    if texts and not (sortable and re.match(r"\D*(0000|0+\D*$)", shapes.pop())):
+        raise BetahatError(
+            f"The order in time of periods such as {listing(texts[:3])} is not certain. Give time "
+            "as numbers or dates, or as text like '2024-03' or '2024Q1'."
+        )
+    try:
+        return sorted(range(len(periods)), key=periods.__getitem__)
+    except TypeError:
+        raise BetahatError("The periods in time must all be numbers, or all dates.") from None
+
+
+def _keys(block: Block, role: str) -> Ints:
+    return block.usable(block.keys[role].ids)
 
 
 def _one_way(sums: PlainRows, whitening: Whitening) -> Floats:
@@ -144,5 +212,21 @@ KINDS = {
         clustered,
         "clustered{by}, with {clusters} clusters; tests use {df} of freedom",
         CLUSTER_ROLES,
+    ),
+    "CR2": Kind(
+        cr2,
+        "clustered{by} (CR2), with {clusters} clusters and Satterthwaite's degrees of freedom",
+        CLUSTER_ROLES[:1],
+    ),
+    "CR3": Kind(
+        cr3,
+        "clustered{by} (CR3), with {clusters} clusters; tests use {df} of freedom",
+        CLUSTER_ROLES[:1],
+    ),
+    "DK": Kind(
+        driscoll_kraay,
+        "Driscoll-Kraay{by}, with {clusters} periods and {lags}; tests use {df} of freedom",
+        (TIME_ROLE,),
+        takes_lags=True,
     ),
 }

@@ -59,7 +59,7 @@ def combine(regression: Regression, covariance: Covariance, L: Floats) -> Combin
     L = L[:, : len(solution.coef)]  # a wide fit never looked at the later columns
     directions = L @ solution.whitener
     se = covariance.norms(directions) * regression.sigma
-    return Combinations(L @ solution.coef, se, covariance.df, directions)
+    return Combinations(L @ solution.coef, se, covariance.degrees(directions), directions)
 
 
 class FTest(NamedTuple):
@@ -91,4 +91,10 @@ def f_test(Q: Floats | None, distance: Floats, covariance: Covariance, sigma: fl
     if inner is None:
         return FTest(math.nan, count, df)
     distance = distance / sigma
-    return FTest(float(distance @ np.linalg.solve(inner, distance)) / count, count, df)
+    statistic = float(distance @ np.linalg.solve(inner, distance)) / count
+    if covariance.satterthwaite is None:
+        return FTest(statistic, count, df)
+    # Hotelling's T², which is clubSandwich's test "HTZ".
+    wishart = float(covariance.satterthwaite.degrees(Q[None])[0])
+    left = wishart - count + 1
+    return FTest(statistic * left / wishart if left > 0 else math.nan, count, left)

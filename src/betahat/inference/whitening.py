@@ -37,16 +37,16 @@ class Whitening:
     def __init__(self, regression: Regression) -> None:
         self.regression, self.solution = regression, regression.solution
         self.unit = regression.residual_norm or 1.0
-        self._mean, self._mean_low = (regression.first_stage or self.solution.moments).mean_parts
-        self.width = len(self._mean) - 1  # the leading columns of a block that it reads
+        self.mean, self._mean_low = (regression.first_stage or self.solution.moments).mean_parts
+        self.width = len(self.mean) - 1  # the leading columns of a block that it reads
 
     @property
     def tile_rows(self) -> int:
-        return max(_TILE_VALUES // len(self._mean), 512)
+        return max(_TILE_VALUES // len(self.mean), 512)
 
     def rows(self, X: Any, y: Floats | None, w: Floats | None) -> tuple[Rows, Floats]:
         dense = X.to_sparse().toarray() if isinstance(X, Mixed) else X
-        found = self._product.dot(self._centred(dense, self._mean[:-1], y))
+        found = self.product.dot(self._centred(dense, self.mean[:-1], y))
         if w is not None:
             found *= np.sqrt(w)
         return found[:-1].T, found[-1]
@@ -67,7 +67,8 @@ class Whitening:
         return matrix
 
     @cached_property
-    def _product(self) -> Floats:
+    def product(self) -> Floats:
+        """What turns a centred, unweighted [1, x, y] into z, and last the residual."""
         slopes, coef = self.solution.whitener[1:], self.solution.coef[1:]
         if stage := self.regression.first_stage:
             slopes, coef = stage.to_fitted @ slopes, np.eye(self.width)[:, stage.regressors] @ coef
@@ -77,7 +78,7 @@ class Whitening:
         centred = np.empty((len(mean) + 2, len(X)))
         centred[0] = 1.0
         centre_and_transpose(X, mean, centred[1:-1])
-        np.subtract(self._mean[-1] if y is None else y, self._mean[-1], out=centred[-1])
+        np.subtract(self.mean[-1] if y is None else y, self.mean[-1], out=centred[-1])
         return centred
 
     def _product_of(self, slopes: Floats, coef: Floats, mean_low: Floats) -> Floats:
@@ -107,12 +108,12 @@ class SparseWhitening(Whitening):
         R = np.linalg.qr(solution.coordinates[first:, dense], mode="r")
         slopes = np.zeros((len(dense_at), first + len(dense)))
         slopes[kept[dense_at], first:] = solve_triangular(R, np.eye(len(R)))
-        self._product = self._product_of(
+        self.product = self._product_of(
             slopes, solution.coef[1 + dense_at], self._mean_low[dense_at]
         )
-        self._product[-1, 0] += self._mean[sparse_at] @ self._sparse_coef
+        self.product[-1, 0] += self.mean[sparse_at] @ self._sparse_coef
 
-        of_ones = -(self._mean[sparse] @ T[sparse]) * math.sqrt(solution.moments.weight)
+        of_ones = -(self.mean[sparse] @ T[sparse]) * math.sqrt(solution.moments.weight)
         of_ones[:first] = 1.0
         of_sparse = T[sparse] * self._sparse_norms[:, None]
         self.finish = np.vstack((of_ones[None][:first], R @ T[dense], of_sparse))
@@ -123,7 +124,7 @@ class SparseWhitening(Whitening):
         return 2**62  # a tile's p × p result is dear, and its rows are cheap
 
     def rows(self, X: Any, y: Floats | None, w: Floats | None) -> tuple[Rows, Floats]:
-        found = self._product @ self._centred(X.dense, self._mean[self._dense_at], y)
+        found = self.product @ self._centred(X.dense, self.mean[self._dense_at], y)
         residual = found[-1] - X.sparse @ self._sparse_coef
         sparse = X.sparse[:, self._sparse_kept]
         sparse.data = sparse.data / self._sparse_norms[sparse.indices]

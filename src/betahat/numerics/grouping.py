@@ -5,8 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from betahat.array_types import Floats, Ints
-from betahat.numerics.kernel import Indices, IndicesIn, Matrix, StridedMatrixIn, kernel
+from betahat.numerics.kernel import (
+    Indices,
+    IndicesIn,
+    Matrix,
+    Stack,
+    StridedMatrixIn,
+    Vector,
+    kernel,
+)
 from betahat.numerics.products.lanes import prefetch
+
+_FEW_KEYS = 20_000  # their hash table stays in the cache
 
 
 def number_keys(keys: Ints) -> tuple[Ints, Ints, Ints]:
@@ -14,7 +24,11 @@ def number_keys(keys: Ints) -> tuple[Ints, Ints, Ints]:
     keys = np.ascontiguousarray(keys)
     codes, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
     bits = (2 * len(keys) + 1).bit_length()
-    count = _number(keys, np.zeros(2**bits, np.int64), bits, codes, firsts)
+    low, high = (int(keys.min()), int(keys.max())) if len(keys) > _FEW_KEYS else (0, 2**bits)
+    if high - low < 2**bits:  # as row numbers and most identifiers are
+        count = _number_directly(keys, low, np.zeros(high - low + 1, np.int64), codes, firsts)
+    else:
+        count = _number(keys, np.zeros(2**bits, np.int64), bits, codes, firsts)
     return codes, keys[firsts[:count]], firsts[:count]
 
 
@@ -28,11 +42,20 @@ def rows_by_code(codes: Ints, count: int) -> list[Ints]:
 
 def sums_by_code(parts: Sequence[Floats], codes: Ints, count: int) -> Floats:
     """Sum the rows of matrices that stand one above another."""
-    sums, start = np.zeros((count, parts[0].shape[1])), 0
+    # Memory from np.zeros would fault twice a page, once to be read and once to be written.
+    sums, start = np.full((count, parts[0].shape[1]), 0.0), 0
     for values in parts:
         _add_rows(values, codes[start : start + len(values)], sums)
         start += len(values)
     return sums
+
+
+def products_by_code(rows: Floats, codes: Ints, count: int) -> Floats:
+    """Sum the outer product of each row with itself, flattened."""
+    m = rows.shape[1]
+    sums = np.full((count, m, m), 0.0)
+    _add_products(rows, codes, np.empty(m), sums)
+    return sums.reshape(count, m * m)
 
 
 @kernel()
@@ -54,6 +77,22 @@ def _number(keys: IndicesIn, table: Indices, bits: int, codes: Indices, firsts: 
 
 
 @kernel()
+def _number_directly(
+    keys: IndicesIn, low: int, table: Indices, codes: Indices, firsts: Indices
+) -> int:
+    """Like `_number`, with a slot for every key from `low` on."""
+    count = 0
+    for row in range(len(keys)):
+        slot = keys[row] - low
+        if not table[slot]:
+            firsts[count] = row
+            count += 1
+            table[slot] = count
+        codes[row] = table[slot] - 1
+    return count
+
+
+@kernel()
 def _add_rows(values: StridedMatrixIn, codes: IndicesIn, sums: Matrix) -> None:
     for row in range(len(codes)):
         code = np.uint64(codes[row])
@@ -62,3 +101,15 @@ def _add_rows(values: StridedMatrixIn, codes: IndicesIn, sums: Matrix) -> None:
                 prefetch(sums, codes[row + 16], j)
         for j in range(sums.shape[1]):
             sums[code, j] += values[row, j]
+
+
+@kernel(reorder=True)
+def _add_products(rows: StridedMatrixIn, codes: IndicesIn, copy: Vector, sums: Stack) -> None:
+    for row in range(len(codes)):
+        code = np.uint64(codes[row])
+        for j in range(len(copy)):
+            copy[j] = rows[row, j]
+        for i in range(len(copy)):
+            value = copy[i]
+            for j in range(len(copy)):
+                sums[code, i, j] += value * copy[j]

@@ -1,5 +1,6 @@
 """What a model file says of moments, of a least-squares fit and of a penalised fit."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from betahat.inference.covariance import Covariance, rounding_noise
 from betahat.inference.held_out import ResidualSizes
 from betahat.inference.regression import Regression
 from betahat.inference.sandwich import KINDS
+from betahat.inference.satterthwaite import ClusterProducts, SavedDegrees
 from betahat.inference.whitening import Whitening
 from betahat.numerics.least_squares import LeastSquares
 from betahat.numerics.moments import Moments
@@ -26,6 +28,8 @@ from betahat.saving.record import Record, require, triangle
 from betahat.tuning.curve import RULES, Curve
 
 Fields = dict[str, Any]
+
+_MOST_SAVED_PRODUCTS = 200_000  # of clusters, for CR2; they take some 10 MB
 Model = Sample | FitRecord  # a sample here is moments without their rows
 
 
@@ -101,9 +105,42 @@ def _write_ols(fit: OlsRecord) -> Fields:
             "undefined_rows": covariance.undefined_rows,
             "repaired": covariance.repaired,
             "label_names": covariance.label_names,
+            "satterthwaite": _write_satterthwaite(fit),
         },
         "doubts": fit.doubts,
     }
+
+
+def _write_satterthwaite(fit: OlsRecord) -> Fields | None:
+    """The moments of a cluster of one or two rows would give those rows away."""
+    found = fit.covariance.satterthwaite
+    if found is None:
+        return None
+    if (
+        isinstance(found, ClusterProducts)
+        and found.fewest_rows > 2
+        and found.links.size <= _MOST_SAVED_PRODUCTS
+    ):
+        return asdict(found)
+    # The F test's denominator has the Wishart degrees of freedom less the slopes, plus 1.
+    return {"of_terms": fit.term_df, "of_slopes": fit.f_test.df2 + fit.f_test.df1 - 1}
+
+
+def _read_satterthwaite(
+    record: Record, solution: LeastSquares, count: int
+) -> ClusterProducts | SavedDegrees:
+    k = solution.rank
+    if record.has("own"):
+        m = len(record.items("metric"))
+        own, links = record.array("own", (count, k, k)), record.array("links", (count, m, k))
+        return ClusterProducts(
+            own, links, record.array("metric", (m, m)), record.count("fewest_rows")
+        )
+    T = solution.whitener[0 if solution.intercept else 1 :]
+    of_slopes = float(record.array("of_slopes", (), finite=False))
+    return SavedDegrees(
+        T, record.array("of_terms", (len(T),), finite=False), k - solution.intercept, of_slopes
+    )
 
 
 def _read_ols(record: Record, rows: TrainingRows) -> OlsRecord:
@@ -141,6 +178,10 @@ def _read_covariance(record: Record, regression: Regression) -> Covariance:
         with np.errstate(all="ignore"):
             noise = rounding_noise(Whitening(regression), np.abs(inner.diagonal()))
     require(bool((noise >= 0).all()), "noise")
+    satterthwaite = None
+    if kind == "CR2":
+        part = record.part("satterthwaite")
+        satterthwaite = _read_satterthwaite(part, regression.solution, clusters[0])
     return Covariance(
         kind,
         record.count("df"),
@@ -152,6 +193,7 @@ def _read_covariance(record: Record, regression: Regression) -> Covariance:
         undefined_rows=rows,
         repaired=record.flag("repaired"),
         label_names=record.texts("label_names") if record.has("label_names") else (),
+        satterthwaite=satterthwaite,
     )
 
 

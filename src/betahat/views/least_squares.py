@@ -12,8 +12,9 @@ from betahat.inference.covariance import Covariance
 from betahat.inference.identification import NearRelation, near_relations
 from betahat.inference.sandwich import KINDS
 from betahat.inference.wald import FTest, Table
+from betahat.inference.wild import Signs
 from betahat.report.document import Document, Lines, Notes
-from betahat.report.numbers import counted, grid, number, p_is, statistic
+from betahat.report.numbers import NOTHING, counted, grid, number, p_is, statistic
 from betahat.views.long_tables import readable
 from betahat.views.wording import (
     aliasing_notes,
@@ -41,6 +42,8 @@ def describe_ols(fit: OlsRecord) -> Document:
     if np.count_nonzero(~fit.aliased) <= _SHORT_EQUATION:
         opening.append(" ".join(equation(fit)))
     table = marked_unidentified(fit.table(0.95), fit.unidentified)
+    if fit.covariance.satterthwaite:
+        table["df"] = [f"{df:.1f}" if df > 0 else NOTHING for df in np.ravel(fit.term_df)]
     table, folded = readable(fit, table, np.ones(len(fit.names), np.bool_))
     notes = [*row_notes(rows), *_ols_notes(fit), *_baseline_notes(rows)]
     parts = (
@@ -55,12 +58,27 @@ def describe_ols(fit: OlsRecord) -> Document:
 
 def describe_test(test: WaldRecord) -> Document:
     lines = [f"Standard errors are {covariance_name(test.covariance)}."]
-    if not (test.unidentified.any() or math.isnan(test.joint.statistic)):
-        lines.insert(0, _f_sentence(test.joint))
+    if not (test.unidentified.any() or math.isnan(test.p_value)):
+        by_bootstrap = f"Bootstrap {p_is(test.p_value)}."
+        lines.insert(0, by_bootstrap if test.signs else _f_sentence(test.joint))
+    if test.signs:
+        lines += _wild_bootstrap_lines(test, test.signs)
     title = "Joint test" if len(test.table["term"]) > 1 else "Test"
     table = marked_unidentified(test.table, test.unidentified)
     shown = grid(table, headings(test.level) | {"term": "hypothesis"})
     return Document(title, (shown, Lines(lines), Notes(test.warnings)))
+
+
+def _wild_bootstrap_lines(test: WaldRecord, signs: Signs) -> list[str]:
+    units = counted(signs.clusters, "cluster" if test.covariance.clusters else "row")
+    draws = f"all {2**signs.clusters:,} sets" if signs.complete else f"{signs.repeats:,} draws"
+    lines = [
+        f"The p-values and intervals are from the restricted wild bootstrap, with {draws} of signs "
+        f"for {units}."
+    ]
+    if np.isinf([test.table["conf_low"], test.table["conf_high"]]).any():
+        lines.append(f"That is too few to rule out any value at the {100 * test.level:g}% level.")
+    return lines
 
 
 def marked_unidentified(table: Table, unidentified: Bools) -> Table:
@@ -87,7 +105,8 @@ def covariance_name(covariance: Covariance) -> str:
 
 
 def _f_sentence(test: FTest) -> str:
-    return f"F({test.df1}, {test.df2}) = {statistic(test.statistic)}, {p_is(test.p_value)}."
+    df2 = f"{test.df2:.1f}".removesuffix(".0")
+    return f"F({test.df1}, {df2}) = {statistic(test.statistic)}, {p_is(test.p_value)}."
 
 
 def _ols_figures(fit: OlsRecord) -> list[str]:
