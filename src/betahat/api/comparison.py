@@ -8,9 +8,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from betahat import arguments
 from betahat.api.fit import Fit
-from betahat.api.inputs import ByRow, DataSource, Formula, Predictors, first_argument, open_rows
+from betahat.api.inputs import ByRow, DataSource, FitInputs, Formula, Predictors
 from betahat.api.models import result_of
 from betahat.api.result import Reported
 from betahat.api.spellings import explains_options
@@ -38,6 +37,7 @@ def compare(
     data: DataSource | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
+    names: Sequence[str] | None = None,
     folds: int | ByRow = 10,
     seed: int = 0,
 ) -> Comparison:
@@ -46,7 +46,7 @@ def compare(
     While a fold is held out, the other folds choose λ. For tall data all of it takes one pass.
 
     Args:
-        X, y, formula, data, weights, intercept: As for `ols`.
+        X, y, formula, data, weights, intercept, names: As for `ols`.
         folds, seed: As for `lasso`.
 
     Returns:
@@ -60,10 +60,9 @@ def compare(
         >>> bh.compare("price ~ .", "homes.csv").table()["method"].to_list()
         ['ols', 'ridge', 'lasso']
     """
-    X = first_argument(X, formula)
+    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
     scheme, labels = Folds.read(folds, seed)
-    source = open_rows(X, y, data, weights, arguments.flag("intercept", intercept), labels)
-    record = compare_methods(source, scheme)
+    record = compare_methods(inputs.open(labels), scheme)
     if isinstance(plain := record.fits.get("ols"), OlsRecord):
         for doubt in plain.warnings:
             warn(doubt)

@@ -1,12 +1,16 @@
 """Names for what users may pass, and the step from those arguments to a source of rows."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from betahat import arguments
 from betahat.errors import BetahatError
 from betahat.sources.block import Source
 from betahat.sources.opening import open_source
+from betahat.sources.options import DataOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,25 +33,58 @@ Bounds: TypeAlias = (
 )
 
 
-def first_argument(X: Any, formula: Any) -> Any:
-    """Return X, or the formula that was given by name."""
-    if X is not None and formula is not None:
-        raise BetahatError("Give a first argument or formula=, not both.")
-    if X is None and formula is None:
-        raise BetahatError("There is nothing to fit. Pass X and y, or a formula and its data.")
-    return formula if X is None else X
+@dataclass(frozen=True)
+class FitInputs:
+    """The arguments that every fitting function shares, which say what rows and columns to fit."""
+
+    X: Any  # the predictors, a formula, or moments
+    y: Any  # the response, or a formula's data
+    weights: Any
+    intercept: bool
+    options: DataOptions
+
+    @classmethod
+    def read(
+        cls,
+        X: Any,
+        y: Any,
+        formula: Any,
+        data: Any,
+        weights: Any,
+        intercept: Any,
+        *,
+        names: Any = None,
+    ) -> "FitInputs":
+        if X is not None and formula is not None:
+            raise BetahatError("Give a first argument or formula=, not both.")
+        if X is None and formula is None:
+            raise BetahatError("There is nothing to fit. Pass X and y, or a formula and its data.")
+        if y is not None and data is not None:
+            raise BetahatError("Pass X and y, or a formula and data=, but not both y and data.")
+        return cls(
+            formula if X is None else X,
+            data if y is None else y,
+            weights,
+            arguments.flag("intercept", intercept),
+            DataOptions(names=_read_names(names)),
+        )
+
+    def open(self, groups: Mapping[str, Any], accepts: Collection[str] = ()) -> Source:
+        """Return the rows, carrying the labels in `groups`. `accepts` is as for `open_source`."""
+        return open_source(
+            self.X, self.y, self.weights, self.intercept, groups, accepts, self.options
+        )
 
 
-def open_rows(
-    X: Any,
-    y: Any,
-    data: Any,
-    weights: Any,
-    intercept: bool,
-    groups: Mapping[str, Any],
-    accepts: Collection[str] = (),
-) -> Source:
-    """Return the rows of `X, y` or `formula, data`, carrying the labels in `groups`."""
-    if y is not None and data is not None:
-        raise BetahatError("Pass X and y, or a formula and data=, but not both y and data.")
-    return open_source(X, data if y is None else y, weights, intercept, groups, accepts)
+def _read_names(names: Any) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    if isinstance(names, str | Set | Mapping) or not isinstance(names, Iterable):
+        raise BetahatError(f"names must be a list with a name for each column of X, not {names!r}.")
+    texts = tuple(map(str, names))
+    if "" in texts:
+        raise BetahatError("names has an empty name. Give each column of X a name.")
+    if len(set(texts)) < len(texts):
+        repeated = Counter(texts).most_common(1)[0][0]
+        raise BetahatError(f"names has {repeated!r} twice. Give each column a name of its own.")
+    return texts

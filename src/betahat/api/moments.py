@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,9 @@ from betahat.api.inputs import (
     ByRow,
     DataSource,
     FilePath,
+    FitInputs,
     Formula,
     Predictors,
-    first_argument,
-    open_rows,
 )
 from betahat.api.spellings import explains_options
 from betahat.array_types import Floats
@@ -22,6 +22,7 @@ from betahat.estimation.sample import Sample, take_moments
 from betahat.report.displayable import Displayable
 from betahat.report.document import Document
 from betahat.report.frames import as_result_table
+from betahat.sources.options import AS_GIVEN
 from betahat.views.wording import describe_moments
 
 if TYPE_CHECKING:
@@ -98,11 +99,12 @@ def moments(
     formula: Formula | None = None,
     data: DataSource | None = None,
     weights: ByRow | None = None,
+    names: Sequence[str] | None = None,
 ) -> Moments:
     """Sum up rows for a later fit. The sums are double-double, since the rows may not come again.
 
     Args:
-        X, y, formula, data, weights: As for `ols`.
+        X, y, formula, data, weights, names: As for `ols`.
 
     Returns:
         `Moments`, which add, save, and stand in for the data in a fit.
@@ -115,14 +117,16 @@ def moments(
         >>> bh.moments("price ~ area", "homes.csv").mean.round(1)
         array([ 93.2, 211.4])
     """
-    X = first_argument(X, formula)
-    source = open_rows(X, y, data, weights, True, {})
-    sample = take_moments(source, exact=True)
+    inputs = FitInputs.read(X, y, formula, data, weights, True, names=names)
+    sample = take_moments(inputs.open({}), exact=True)
     return Moments(Sample(replace(sample.rows, source=None), sample.moments))
 
 
-def sample_of(moments: Moments, *others: Any) -> Sample:
-    """Return the sample behind moments, refusing the `others` that would describe rows."""
-    if any(each is not None for each in others):
+def sample_of(inputs: FitInputs, style: str) -> Sample:
+    """Return the sample behind the moments in `inputs`, refusing what would describe rows."""
+    if inputs.y is not None or inputs.weights is not None:
         raise BetahatError("Moments already hold the response and the weights. Pass them alone.")
-    return moments.record
+    if inputs.options != AS_GIVEN:
+        raise BetahatError("Moments are of rows already prepared. Give that option to moments().")
+    sample: Sample = inputs.X.record
+    return sample.for_fit(style, inputs.intercept)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from betahat import arguments
-from betahat.api.inputs import ByRow, DataSource, Formula, Predictors, first_argument, open_rows
+from betahat.api.inputs import ByRow, DataSource, FitInputs, Formula, Predictors
 from betahat.api.moments import Moments, sample_of
 from betahat.api.ols_fit import OlsFit
 from betahat.api.spellings import explains_options
@@ -24,6 +23,7 @@ def ols(
     data: DataSource | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
+    names: Sequence[str] | None = None,
     vcov: Literal["HC0", "HC1", "HC2", "HC3", "HAC", "CR2", "CR3", "DK"] | None = None,
     cluster: ByRow | Sequence[ByRow] | None = None,
     time: ByRow | None = None,
@@ -44,6 +44,7 @@ def ols(
         weights: One for each row, proportional to its precision, or the name of a column. A row
             of weight 0 is absent.
         intercept: Whether to fit b₀.
+        names: A name for each column of X. The default is a frame's own, or x1, x2 and so on.
         vcov: None for classical standard errors, "HC0" to "HC3" for unequal variances, or "HAC"
             for Newey-West. With few clusters, "CR2" corrects for their leverage and uses
             Satterthwaite's degrees of freedom, and "CR3" is the jackknife. "DK" is Driscoll-Kraay,
@@ -69,13 +70,12 @@ def ols(
         >>> round(bh.ols([1, 3, 4], [3.1, 10.5, 17.6]).intercept, 2)
         -2.06
     """
-    X = first_argument(X, formula)
-    intercept = arguments.flag("intercept", intercept)
+    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
     errors = CovarianceOptions.read(vcov, cluster, lags, time)
-    if isinstance(X, Moments):
-        record = fit_sample(sample_of(X, y, data, weights).for_fit("contrasts", intercept), errors)
+    if isinstance(inputs.X, Moments):
+        record = fit_sample(sample_of(inputs, "contrasts"), errors)
     else:
-        source = open_rows(X, y, data, weights, intercept, errors.groups)
+        source = inputs.open(errors.groups)
         record = fit_source(source, errors)
     for doubt in record.warnings:
         warn(doubt)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,10 +15,9 @@ from betahat.api.inputs import (
     ByColumn,
     ByRow,
     DataSource,
+    FitInputs,
     Formula,
     Predictors,
-    first_argument,
-    open_rows,
 )
 from betahat.api.moments import Moments, sample_of
 from betahat.api.penalised_fit import Path, PenalisedFit
@@ -50,6 +49,7 @@ def lasso(
     l1_ratio: float = 1.0,
     weights: ByRow | None = None,
     intercept: bool = True,
+    names: Sequence[str] | None = None,
     standardize: bool = True,
     loss: Literal["mean", "sum"] = "mean",
     penalty_factor: ByColumn | None = None,
@@ -65,7 +65,7 @@ def lasso(
     intercept is not penalised, and a factor of three or more levels keeps a column for each.
 
     Args:
-        X, y, formula, data, weights, intercept: As for `ols`. `Moments` need a `lam`.
+        X, y, formula, data, weights, intercept, names: As for `ols`. `Moments` need a `lam`.
         lam: λ. Without it, cross-validation chooses λ.
         lams: The values of λ to choose among. The default is a grid made from the data.
         l1_ratio: α. Below 1, this is the elastic net.
@@ -95,10 +95,10 @@ def lasso(
         >>> bh.lasso("price ~ area + age + floor", "homes.csv", rule="1se").coef.round(1)
         array([ 1.5, -0.5,  0. ])
     """
-    X = first_argument(X, formula)
+    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
     options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
     folds = DEFAULT_FOLDS if folds is None else folds
-    return _fit(_Data(X, y, data, weights, intercept), options, lam, lams, folds, rule, seed)
+    return _fit(inputs, options, lam, lams, folds, rule, seed)
 
 
 @explains_options
@@ -112,6 +112,7 @@ def ridge(
     lams: ArrayLike | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
+    names: Sequence[str] | None = None,
     standardize: bool = True,
     loss: Literal["mean", "sum"] = "mean",
     penalty_factor: ByColumn | None = None,
@@ -122,7 +123,7 @@ def ridge(
     """Fit ridge regression: minimise Σwᵢrᵢ² / (2Σw) + λ Σ vⱼ(sⱼbⱼ)²/2.
 
     Args:
-        X, y, formula, data, weights, intercept: As for `ols`. `Moments` need a `lam`.
+        X, y, formula, data, weights, intercept, names: As for `ols`. `Moments` need a `lam`.
         lam, lams, standardize, penalty_factor, rule, seed: As for `lasso`.
         loss: "sum" minimises Σwᵢrᵢ² + λ Σ vⱼ(sⱼbⱼ)² instead.
         folds: As for `lasso`. Without it, λ is chosen by leaving out one row at a time, with the
@@ -140,9 +141,9 @@ def ridge(
         >>> bh.ridge("price ~ area + age", "homes.csv", lam=0.5).coef.round(2)
         array([ 1.26, -0.56])
     """
-    X = first_argument(X, formula)
+    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
     options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
-    return _fit(_Data(X, y, data, weights, intercept), options, lam, lams, folds, rule, seed)
+    return _fit(inputs, options, lam, lams, folds, rule, seed)
 
 
 @explains_options
@@ -156,6 +157,7 @@ def lasso_path(
     l1_ratio: float = 1.0,
     weights: ByRow | None = None,
     intercept: bool = True,
+    names: Sequence[str] | None = None,
     standardize: bool = True,
     loss: Literal["mean", "sum"] = "mean",
     penalty_factor: ByColumn | None = None,
@@ -165,7 +167,7 @@ def lasso_path(
     """Fit the lasso or the elastic net at many values of λ.
 
     Args:
-        X, y, formula, data, weights, intercept: As for `ols`.
+        X, y, formula, data, weights, intercept, names: As for `ols`.
         lams: The values of λ. The default is 100, down from the one that selects nothing.
         l1_ratio, standardize, loss, penalty_factor, bounds, tol: As for `lasso`.
 
@@ -180,9 +182,9 @@ def lasso_path(
         >>> bh.lasso_path("price ~ area + age", "homes.csv").coef.shape
         (100, 2)
     """
-    X = first_argument(X, formula)
+    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
     options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
-    return _path(_Data(X, y, data, weights, intercept), options, lams)
+    return _path(inputs, options, lams)
 
 
 @explains_options
@@ -195,6 +197,7 @@ def ridge_path(
     lams: ArrayLike | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
+    names: Sequence[str] | None = None,
     standardize: bool = True,
     loss: Literal["mean", "sum"] = "mean",
     penalty_factor: ByColumn | None = None,
@@ -202,7 +205,7 @@ def ridge_path(
     """Fit ridge regression at many values of λ, from one decomposition.
 
     Args:
-        X, y, formula, data, weights, intercept: As for `ols`.
+        X, y, formula, data, weights, intercept, names: As for `ols`.
         lams: The values of λ. The default is 100, from full shrinkage to none.
         standardize, loss, penalty_factor: As for `ridge`.
 
@@ -217,37 +220,31 @@ def ridge_path(
         >>> bh.ridge_path("price ~ area + age", "homes.csv", lams=[1, 0]).df.round(2)
         array([1., 2.])
     """
-    X = first_argument(X, formula)
+    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
     options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
-    return _path(_Data(X, y, data, weights, intercept), options, lams)
+    return _path(inputs, options, lams)
 
 
-@dataclass(frozen=True)
-class _Data:
-    """The arguments that say which rows and columns to fit."""
-
-    X: Any
-    y: Any
-    data: Any
-    weights: Any
-    intercept: Any
-
-    def sample(
-        self,
-        options: PenaltyOptions,
-        folds: Folds | None,
-        labels: Mapping[str, Any],
-        may_iterate: bool,
-    ) -> Sample:
-        intercept = arguments.flag("intercept", self.intercept)
-        if isinstance(self.X, Moments):
-            return sample_of(self.X, self.y, self.data, self.weights).for_fit("levels", intercept)
-        source = open_rows(self.X, self.y, self.data, self.weights, intercept, labels)
-        return first_pass(source, options, folds, may_iterate)
+def _sample(
+    inputs: FitInputs,
+    options: PenaltyOptions,
+    folds: Folds | None,
+    labels: Mapping[str, Any],
+    may_iterate: bool,
+) -> Sample:
+    if isinstance(inputs.X, Moments):
+        return sample_of(inputs, "levels")
+    return first_pass(inputs.open(labels), options, folds, may_iterate)
 
 
 def _fit(
-    data: _Data, options: PenaltyOptions, lam: Any, lams: Any, folds: Any, rule: str, seed: Any
+    inputs: FitInputs,
+    options: PenaltyOptions,
+    lam: Any,
+    lams: Any,
+    folds: Any,
+    rule: str,
+    seed: Any,
 ) -> PenalisedFit:
     check_choice("rule", rule, RULES)
     seed = check_seed(seed)
@@ -258,21 +255,21 @@ def _fit(
     folds, labels = (None, {}) if folds is None else Folds.read(folds, seed)
     if lam is not None:
         lam = arguments.real_number("lam", lam)
-        sample = data.sample(options, None, labels, may_iterate=lam > 0)
+        sample = _sample(inputs, options, None, labels, may_iterate=lam > 0)
         record = replace(fit_at(sample, options.objective(sample), lam), seed=seed)
-    elif isinstance(data.X, Moments):
+    elif isinstance(inputs.X, Moments):
         raise BetahatError("Choosing λ needs the rows, which moments do not hold. Give lam.")
     else:
         lams = None if lams is None else read_lams(lams)
-        sample = data.sample(options, folds, labels, may_iterate=True)
+        sample = _sample(inputs, options, folds, labels, may_iterate=True)
         record = fit_tuned(sample, options.objective(sample), lams, rule, seed)
     warn_if_uncertified(record.solution, record.objective)
     return PenalisedFit(record)
 
 
-def _path(data: _Data, options: PenaltyOptions, lams: Any) -> Path:
+def _path(inputs: FitInputs, options: PenaltyOptions, lams: Any) -> Path:
     lams = None if lams is None else read_lams(lams)
-    sample = data.sample(options, None, {}, may_iterate=False)
+    sample = _sample(inputs, options, None, {}, may_iterate=False)
     record = PathRecord.solve(sample, options.objective(sample), lams)
     warn_if_uncertified(record.solutions, record.objective)
     return Path(record)

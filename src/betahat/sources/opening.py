@@ -12,6 +12,7 @@ from betahat.matrices import beside, on_device
 from betahat.sources.arrays import ArraySource, SideBySide
 from betahat.sources.block import Source
 from betahat.sources.keys import row_keys
+from betahat.sources.options import AS_GIVEN, DataOptions
 from betahat.sources.vectors import (
     host_copy,
     is_dask,
@@ -33,6 +34,7 @@ def open_source(
     intercept: bool = True,
     groups: Mapping[str, Any] = _NO_GROUPS,
     accepts: Collection[Any] = (),
+    options: DataOptions = AS_GIVEN,
 ) -> Source:
     """Return the rows of arrays `X, y`, or of `formula, data`. `groups` are labels by role.
 
@@ -44,12 +46,14 @@ def open_source(
     if isinstance(X, str):
         from betahat.sources import tabular
 
+        if options.names is not None:
+            raise BetahatError("names= is for the columns of X. A formula names its own.")
         return tabular.formula_source(X, y, weights, intercept, groups, accepts=accepts)
-    names, Y = None, _several_responses(y) if "responses" in accepts else None
+    names, Y = options.names, _several_responses(y) if "responses" in accepts else None
     if is_table(X):
-        from betahat.sources import tabular
+        from betahat.sources import named_columns, tabular
 
-        table = tabular.open_table(X)
+        table = named_columns.renamed(tabular.open_table(X), options)
         index = shared_index({"y": y, "weights": weights, **groups}, table.index)
         numbers = tabular.numeric_columns(X, table)
         if numbers is None:
@@ -57,11 +61,12 @@ def open_source(
             if Y is not None:
                 responses = dict(zip(response_names(y, Y.shape[1]), Y.T, strict=True))
             return tabular.frame_source(table, responses, weights, intercept, groups, index)
-        X, names = numbers
+        X, names = numbers[0], names or numbers[1]
     else:
         index = shared_index({"y": y, "weights": weights, **groups})
         X = real_matrix(X, "X")
     n, p = X.shape
+    options.check_name_count(p)
     response = response_names(y, 1 if Y is None else Y.shape[1])
     y = _vector(y, "y", X) if Y is None else _placed(Y, "y", X)
     w = None if weights is None else _vector(weights, "weights", X)
