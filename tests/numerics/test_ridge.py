@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import betahat as bh
-from betahat.numerics.ridge import krylov, tridiagonal
+from betahat.numerics.ridge import krylov, solve, svd, tridiagonal, uneven
 from betahat.sklearn import RidgeCV
 from betahat.tuning import leave_one_out
 from tests.exact import Exact, floats
@@ -99,10 +99,10 @@ def sparse_problem(rng, n, p):
 def iterations(monkeypatch):
     """Let small sparse data be iterated on, and list whether each solve converged."""
     monkeypatch.setattr(krylov, "pays", lambda n, p, entries: True)
-    solve, outcomes = tridiagonal.Lanczos.solve, []
+    iterate, outcomes = tridiagonal.Lanczos.solve, []
 
     def recorded(*arguments):
-        found = solve(*arguments)
+        found = iterate(*arguments)
         outcomes.append(found is not None)
         return found
 
@@ -125,7 +125,7 @@ def test_iteration_gives_the_fit_and_the_curve_of_a_decomposition(iterations, sh
     assert all(iterations)
     direct = bh.ridge(X, y, lams=fit.cv.lams, folds=10, **options)
     assert fit.lam == direct.lam
-    assert_allclose(fit.cv.mean, direct.cv.mean, rtol=1e-4)
+    assert_allclose(fit.cv.mean, direct.cv.mean, rtol=1e-3)
     assert_allclose(fit.coef, direct.coef, atol=1e-9)
     assert_allclose([fit.df, fit.r2], [direct.df, direct.r2], rtol=1e-8)
     assert_allclose(fit.path.df, direct.path.df, rtol=1e-7)
@@ -182,3 +182,29 @@ def test_dense_input_that_is_mostly_zeros_is_fitted_as_sparse(rng, method, conta
     shifted = method(X - X[0] + 1, y, lams=[0.3, 0.1], folds=3)
     assert_allclose(fit.cv.mean, shifted.cv.mean, rtol=1e-6)
     assert_allclose(fit.coef, shifted.coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("relation", RELATIONS)
+@pytest.mark.parametrize("scale", [1e-5, 1])
+def test_a_few_large_sparse_columns_are_split_off(rng, monkeypatch, relation, scale):
+    X, y = uneven_problem(rng, 10, 30, relation)
+    X[:, 5:] = rng.random((10, 25)) < 0.4
+    X[:, 1:4] *= 2.0 ** np.round(np.log2(scale))
+    intercept, factor = relation != "constant", np.r_[0, np.ones(29)]
+    exact = Exact(X, y, None, intercept, ridge=factor)
+    monkeypatch.setattr(solve, "CHEAP_SVD", 0)
+    deflate, found = uneven.by_deflation, []
+    monkeypatch.setattr(uneven, "by_deflation", lambda x: found.append(deflate(x)) or found[-1])
+    options = {"intercept": intercept, "penalty_factor": factor, "standardize": False}
+    fit = bh.ridge(sparse.csr_array(X), y, lams=[1], loss="sum", **options)
+    assert found[0] is not None
+    assert_allclose(fit.coef * X.max(0), exact.coef[int(intercept) :] * X.max(0), atol=1e-9)
+    assert_allclose(fit.cv.mean, np.mean(left_out(exact) ** 2), rtol=1e-5)
+
+
+def test_small_singular_vectors_hold_nothing_of_large_ones(rng):
+    size = np.r_[1e14, 1e9, np.ones(8)]
+    A = np.column_stack((np.eye(4)[:, :2] * size[:2], rng.normal(size=(4, 8))))
+    A[:2, 2:] /= 1000  # rows so nearly orthogonal that Jacobi's method leaves them be
+    U, s, V = svd.graded_svd(A, size)
+    assert_allclose(A @ V / s, U, atol=1e-13)

@@ -14,7 +14,7 @@ from betahat.matrices import Mixed
 from betahat.numerics.columns import dense
 from betahat.numerics.moments import Moments
 from betahat.numerics.products import moments_of
-from betahat.numerics.ridge import wide
+from betahat.numerics.ridge import uneven, wide
 from betahat.numerics.ridge.spectrum import reciprocal
 from betahat.numerics.ridge.stack import Stack
 from betahat.numerics.ridge.tall import ColumnSpectrum
@@ -152,7 +152,7 @@ def _refit_wide(spectrum: RowSpectrum, lams: Floats, rows: Ints) -> Floats:
         w = np.zeros(len(problem.columns.y))
         w[problem.rows] = problem.w * kept
         others = wide.WideProblem.of(problem.columns.reweighted(w), scaling)
-        stack = Stack.of_rows(wide.by_singular_values(others), Y[kept], scaling.intercept)
+        stack = Stack.of_rows(uneven.by_singular_values(others), Y[kept], scaling.intercept)
         x = dense(problem.X[[i]])[0]
         residuals.append(_residuals_at(stack, lams / problem.w[kept].sum(), x, Y[i]))
     return np.array(residuals)

@@ -82,7 +82,8 @@ class IterativeFollower:
     def __init__(
         self, columns: Columns, penalty: Penalty, rough: bool, other: Callable[[], PathFollower]
     ) -> None:
-        self._iteration, self._tol = krylov.Iteration(columns, penalty), 1e-4 if rough else 1e-9
+        self._iteration = krylov.Iteration(columns, penalty)
+        self._tol = 3e-3 if rough else 1e-9  # a loose bound: the curve gets a digit or two more
         self._make_other = other
         self._other: PathFollower | None = None
 

@@ -7,12 +7,13 @@ import numpy as np
 from betahat.array_types import Floats
 from betahat.numerics.columns import Columns
 from betahat.numerics.penalty import Penalty, Solutions
-from betahat.numerics.ridge.spectrum import CHOOSING_CONDITION, GRID_POINTS, Scaling
+from betahat.numerics.ridge.spectrum import GRID_POINTS, Scaling
 from betahat.numerics.ridge.tridiagonal import Lanczos
 from betahat.numerics.ridge.wide import WideProblem
 
 LEAST_SIDE = 1000  # with no more rows or columns than this, a decomposition is quick
 _MOST_SPREAD = 1e3  # of the largest column over the median one, whose digits it would drown
+_MOST_CONDITION = 1e12
 _CERTAIN = 1e-9  # the relative error of the coefficients that a returned fit must prove
 
 
@@ -53,7 +54,7 @@ class Iteration:
         """Return values of λ from full shrinkage to far below the size of a typical column."""
         scaling = self._problem.scaling
         top = max(self._lanczos.largest_eigenvalue(), scaling.largest**2)
-        bottom = max(1e-6 * np.median(scaling.size[scaling.shrunk]) ** 2, top / CHOOSING_CONDITION)
+        bottom = max(1e-6 * np.median(scaling.size[scaling.shrunk]) ** 2, top / _MOST_CONDITION)
         return np.geomspace(1e3 * top, bottom, GRID_POINTS)
 
     def rough_solutions(self, lams: Floats, tol: float) -> Solutions | None:
@@ -64,7 +65,7 @@ class Iteration:
 
     def solutions(self, lams: Floats) -> Solutions | None:
         """Return fits whose gradients prove their digits, or None. Their df is left unknown."""
-        coef = self._solve(lams, 1e-13)
+        coef = self._solve(lams, _CERTAIN / 100)
         if coef is None:
             return None
         unexplained, gap = np.empty(len(lams)), np.empty(len(lams))
@@ -78,7 +79,7 @@ class Iteration:
         return replace(found, gap=gap)
 
     def _solve(self, lams: Floats, tol: float) -> Floats | None:
-        if lams.min() * CHOOSING_CONDITION < self._problem.scaling.largest**2:
+        if lams.min() * _MOST_CONDITION < self._problem.scaling.largest**2:
             return None
         found = self._lanczos.solve(lams, tol)
         if found is None or not self._by_rows:

@@ -12,6 +12,7 @@ import scipy.linalg
 from numba.extending import get_cython_function_address
 
 from betahat.array_types import Floats
+from betahat.runtime.blas_threads import single_threaded_blas
 
 _BLOCK = 32  # the work space of a blocked routine, in columns
 
@@ -40,6 +41,15 @@ def reflect(Q: Reflections, rows: Floats, transpose: bool) -> Floats:
     way = "T" if transpose else "N"
     _call("dormtr", "L", "L", way, n, count, Q.vectors, n, Q.factors, rows, n, work, len(work))
     return rows
+
+
+def inverse_cholesky(A: Floats) -> Floats | None:
+    """Return L⁻¹ for A = LLᵀ, or None if A is not positive definite. A is overwritten."""
+    A, n = np.require(A, np.float64, "CW"), len(A)
+    # LAPACK reads by columns, so its upper triangle is the lower one here.
+    with single_threaded_blas():
+        failed = _call("dpotrf", "U", n, A, n) or _call("dtrtri", "U", "N", n, A, n)
+    return None if failed else np.tril(A)
 
 
 def jacobi_svd(A: Floats) -> tuple[Floats, Floats, Floats] | None:

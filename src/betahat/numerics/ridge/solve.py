@@ -6,7 +6,7 @@ from betahat.array_types import Floats
 from betahat.numerics.columns import Columns
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
-from betahat.numerics.ridge import tall, wide
+from betahat.numerics.ridge import tall, uneven, wide
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Spectrum
 from betahat.numerics.ridge.svd import CHEAP_SVD
 from betahat.numerics.ridge.tridiagonal import Householder
@@ -91,13 +91,17 @@ def degrees_of_freedom(data: Moments | Columns, penalty: Penalty, lams: Floats) 
 
 
 def _wide_spectrum(problem: wide.WideProblem, smallest: float | None, condition: float) -> Spectrum:
+    if problem.columns.sparse and problem.scaling.graded and len(problem.w) > CHEAP_SVD:
+        deflated = uneven.by_deflation(problem)
+        if deflated is not None:
+            return deflated
     rough = wide.by_eigenvalues(problem)
     if problem.columns.sparse:  # its SVD gains only where columns differ in size
         floor = rough.floor(max(condition, _SPARSE_CONDITION))
         enough = not rough.scaling.graded or floor <= (smallest or 0.0)
     else:
         enough = _reaches(rough, smallest, condition)
-    return rough if enough else wide.by_singular_values(problem)
+    return rough if enough else uneven.by_singular_values(problem)
 
 
 def _reaches(rough: Spectrum, smallest: float | None, condition: float) -> bool:

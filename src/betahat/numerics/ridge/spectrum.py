@@ -13,8 +13,8 @@ from betahat.numerics.ridge.svd import BAND_SPREAD
 TRUSTED_CONDITION = 1e5
 # A curve that only chooses λ can make do with 7 digits at the far end of the user's grid,
 TUNING_CONDITION = 1e9
-# and with 4 at the far end of an automatic one.
-CHOOSING_CONDITION = 1e12
+# and with 2 in the weakest direction at the far end of an automatic one, which is little of it.
+CHOOSING_CONDITION = 1e14
 GRID_POINTS = 100
 _NULL = 1e-14  # beside the largest, a float64 Gram matrix's eigenvalue this small is rounding error
 

@@ -56,6 +56,11 @@ def graded_svd(A: Floats, size: Floats) -> tuple[Floats, Floats, Floats]:
         (V, s, U), least_noise = found, 0.0
     V = V[:p]
     s[s <= _ROUNDING * np.maximum(size @ np.abs(V), least_noise)] = 0.0
+    if found is not None:
+        # Jacobi's method leaves a rounding error of each large direction in the small ones, and
+        # the large columns magnify it.
+        leak = np.triu(U.T @ (A @ V), 1)
+        V = V - V @ np.divide(leak, s[:, None], out=np.zeros_like(leak), where=s[:, None] > 0)
     return U if basis is None else basis @ U, s, V
 
 

@@ -14,6 +14,7 @@ from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Scaling, Spectrum, reciprocal
 from betahat.numerics.ridge.svd import column_space, complement, graded_svd
+from betahat.runtime.caching import cached_property
 from betahat.runtime.parallel import interruptible
 
 
@@ -45,14 +46,21 @@ class ColumnSpectrum(Spectrum):
         noise = ALIASED * (sizes @ np.abs(self.V[:, len(self.c) - len(self.d) :]))
         return np.intersect1d(self.d[np.sqrt(self.d) > noise], super().above_rounding())
 
+    @cached_property
+    def _directions_in_x(self) -> Floats:
+        return self.V * self.scaling.multiplier[:, None]
+
     def scores(self, X: Floats | Mixed) -> Floats:
         """Return ZV for these rows."""
-        centre, directions = self.scaling.centre, self.V * self.scaling.multiplier[:, None]
+        centre, directions = self.scaling.centre, self._directions_in_x
         if not isinstance(X, Mixed):
             return (X - centre) @ directions
-        centred = replace(X, dense=X.dense - centre[X.dense_at])
-        scores: Floats = centred @ directions
-        scores -= centre[X.sparse_at] @ directions[X.sparse_at]
+        scores: Floats = X.sparse @ (directions[X.sparse_at] if len(X.dense_at) else directions)
+        if len(X.dense_at):
+            scores += (X.dense - centre[X.dense_at]) @ directions[X.dense_at]
+        shift = np.zeros_like(centre)
+        shift[X.sparse_at] = centre[X.sparse_at]
+        scores -= shift @ directions
         return scores
 
     def solutions(self, lams: Floats) -> Solutions:

@@ -3,19 +3,18 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg import lapack
 
 from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.columns import Columns, dense
 from betahat.numerics.moments import CONSTANT
 from betahat.numerics.penalty import Penalty, Solutions
+from betahat.numerics.ridge import lapack
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Scaling, Spectrum, reciprocal
-from betahat.numerics.ridge.svd import bands, column_space, complement, graded_svd
-from betahat.runtime.blas_threads import single_threaded_blas
+from betahat.numerics.ridge.svd import column_space
 from betahat.runtime.caching import cached_property
 from betahat.runtime.parallel import interruptible, map_in_order, map_reduce
 
@@ -207,70 +206,25 @@ class RowSpectrum(Spectrum):
         )
 
 
-def by_eigenvalues(problem: WideProblem) -> RowSpectrum:
-    """Decompose the float64 kernel."""
-    K, Q = problem.kernel, problem.Q
-    size = problem.scaling.size[problem.multiplier > 0].max(initial=0)
+def eigenpairs(K: Floats, Q: Floats, size: float, zero_noise: bool) -> tuple[Floats, Floats]:
+    """Return those orthogonal to Q, of a kernel of columns up to `size` that has KQ = 0."""
     filler = max(K.diagonal().mean(), size * size / len(K)) or 1.0
     # Sending Q's directions below zero keeps them apart from any other null direction.
     d, U = interruptible(len(K), np.linalg.eigh, K - (Q * filler) @ Q.T)
     d, U = np.maximum(d[Q.shape[1] :], 0.0), U[:, Q.shape[1] :]
-    if problem.columns.sparse:  # an SVD may not follow, so rounding error must not pass for signal
+    if zero_noise:
         d[d < 1e-14 * max(d.max(initial=0), size * size, filler)] = 0.0
+    return d, U
+
+
+def by_eigenvalues(problem: WideProblem) -> RowSpectrum:
+    """Decompose the float64 kernel."""
+    size = problem.scaling.size[problem.multiplier > 0].max(initial=0)
+    # No SVD may follow for sparse columns, so rounding error must not pass for signal.
+    d, U = eigenpairs(problem.kernel, problem.Q, size, zero_noise=problem.columns.sparse)
     return RowSpectrum(
         problem.scaling, d, True, problem, U, lambda a: problem.times_columns((a * (d > 0)) @ U.T)
     )
-
-
-def by_singular_values(problem: WideProblem) -> RowSpectrum:
-    """Decompose Z itself, for where ZZᵀ has rounded away what a small λ brings to light."""
-    factors = _factors(problem)
-    B, size = np.hstack([x.B for x in factors]), np.concatenate([x.size for x in factors])
-    others = complement(problem.Q)
-    U, s, V = graded_svd(others.T @ B, size)
-    ends = np.cumsum([len(x.size) for x in factors])
-
-    def to_coef(along: Floats) -> Floats:
-        coef = np.zeros((len(along), len(problem.multiplier)))
-        parts = np.split((along * s) @ V.T, ends[:-1], axis=1)
-        for factor, part in zip(factors, parts, strict=True):
-            coef[:, factor.columns] = factor.to_coef(part)
-        return coef
-
-    return RowSpectrum(problem.scaling, s**2, False, problem, others @ U, to_coef)
-
-
-class _Factor(NamedTuple):
-    """A dense B with BBᵀ = ZZᵀ, for some of the columns of Z."""
-
-    B: Floats
-    size: Floats  # of each column of B, as far as its rounding errors go
-    columns: Ints
-    to_coef: Callable[[Floats], Floats]  # from coefficients of B to those of the columns
-
-
-def _factors(problem: WideProblem) -> list[_Factor]:
-    """Sparse columns go in bands of like size, and a band of more than n is condensed to n."""
-    size, varying = problem.scaling.size, np.flatnonzero(problem.multiplier)
-
-    def as_they_are(columns: Ints) -> _Factor:
-        return _Factor(problem.dense_columns(columns), size[columns], columns, np.asarray)
-
-    if not problem.columns.sparse or not len(varying):
-        return [as_they_are(varying)]
-    groups, n = [varying[band] for band in bands(size[varying])], len(problem.w)
-    return [_condensed(problem, each) if len(each) > n else as_they_are(each) for each in groups]
-
-
-def _condensed(problem: WideProblem, columns: Ints) -> _Factor:
-    part = problem.part(columns)
-    spectrum = by_eigenvalues(part)
-    U, s = spectrum.U[:, spectrum.d > 0], np.sqrt(spectrum.d[spectrum.d > 0])
-
-    def to_coef(coef: Floats) -> Floats:
-        return part.times_columns((coef / s) @ U.T)[:, columns]
-
-    return _Factor(U * s, np.full(len(s), s.max(initial=0)), columns, to_coef)
 
 
 def by_cholesky(problem: WideProblem, lam: float) -> Solutions | None:
@@ -281,11 +235,9 @@ def by_cholesky(problem: WideProblem, lam: float) -> Solutions | None:
     raised.flat[:: len(K) + 1] += lam
     largest = problem.scaling.largest  # its rounding errors stay even if free columns cancel it
     norm = max(np.sqrt(np.einsum("ij,ij->", raised, raised)), largest * largest)
-    with single_threaded_blas():
-        lower, failed = lapack.dpotrf(raised.T, lower=1, overwrite_a=1)
-        if failed:
-            return None
-        inverse = lapack.dtrtri(lower, lower=1, overwrite_c=1)[0]
+    inverse = interruptible(len(K), lapack.inverse_cholesky, raised)
+    if inverse is None:
+        return None
     trace = np.einsum("ij,ij->", inverse, inverse)
     if norm * min(trace, 1 / (lam or 1e-300)) > TRUSTED_CONDITION * len(K) ** 0.5:
         return None
