@@ -161,11 +161,12 @@ class RowSplits:
     def score(self, k: int, intercept: Floats, coef: Floats, columns: Ints | None = None) -> Floats:
         """Return test set k's mean squared error for each row of `coef`, which is of `columns`."""
         rows = self.tests[k]
-        is_whole = columns is None or np.array_equal(columns, np.arange(self.data.p))
+        if columns is not None and np.array_equal(columns, np.arange(self.data.p)):
+            columns = None  # which spares a copy
         if self.data.sparse:
-            X = self._sparse_tests[k] if is_whole else self._sparse_tests[k][:, columns]
+            X = self._sparse_tests[k] if columns is None else self._sparse_tests[k][:, columns]
         else:
-            X = self.data.X[rows] if is_whole else self.data.X[np.ix_(rows, columns)]
+            X = self.data.X[rows] if columns is None else self.data.X[np.ix_(rows, columns)]
         fitted = X @ coef.T
         fitted += intercept
         return self.score_fitted(k, fitted)

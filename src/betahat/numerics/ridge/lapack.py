@@ -26,7 +26,7 @@ class Reflections(NamedTuple):
 
 def tridiagonalise(A: Floats) -> tuple[Reflections, Floats, Floats]:
     """Return Q and the two diagonals of T with A = QTQᵀ. The symmetric A is overwritten."""
-    A, n = np.require(A, np.float64, "CW"), len(A)
+    A, n = np.require(A, np.float64, ["C", "W"]), len(A)
     diagonal, beside, factors, work = np.empty(n), np.empty(n), np.empty(n), np.empty(n * _BLOCK)
     _call("dsytrd", "L", n, A, n, diagonal, beside, factors, work, len(work))
     return Reflections(A, factors), diagonal, beside[:-1]
@@ -34,7 +34,7 @@ def tridiagonalise(A: Floats) -> tuple[Reflections, Floats, Floats]:
 
 def reflect(Q: Reflections, rows: Floats, transpose: bool) -> Floats:
     """Return Q, or Qᵀ, times each of the rows, which are overwritten."""
-    rows = np.require(rows, np.float64, "CW")
+    rows = np.require(rows, np.float64, ["C", "W"])
     count, n = rows.shape
     # Without work space LAPACK applies the reflections one by one, which suits a single row.
     work = np.empty(1 if count == 1 else (count + 5 * _BLOCK) * _BLOCK)
@@ -45,7 +45,7 @@ def reflect(Q: Reflections, rows: Floats, transpose: bool) -> Floats:
 
 def inverse_cholesky(A: Floats) -> Floats | None:
     """Return L⁻¹ for A = LLᵀ, or None if A is not positive definite. A is overwritten."""
-    A, n = np.require(A, np.float64, "CW"), len(A)
+    A, n = np.require(A, np.float64, ["C", "W"]), len(A)
     # LAPACK reads by columns, so its upper triangle is the lower one here.
     with single_threaded_blas():
         failed = _call("dpotrf", "U", n, A, n) or _call("dtrtri", "U", "N", n, A, n)
