@@ -177,7 +177,7 @@ def test_a_corrupt_length_in_parquet_does_not_end_the_process(tmp_path):
 
 
 def names_or_message(path):
-    bh.files.batching._PATIENCE_SECONDS = 0.2
+    bh.runtime.forks._PATIENCE_SECONDS = 0.2
     try:
         return read(File(path))
     except bh.BetahatError as error:
@@ -189,8 +189,13 @@ def names_or_message(path):
 def test_a_forked_process_is_told_what_to_do_and_does_not_hang(tmp_path):
     (path := tmp_path / "d.csv").write_text("x\n1\n")
     assert read(File(path)) == {"x": [1]}
+    data = {"x": [1.0, 2, 3, 4], "g": list("abab"), "y": [2.0, 4, 6, 8]}
+    bh.ols("y ~ x + g", data)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert 'get_context("spawn")' in pool.apply_async(names_or_message, [path]).get(60)
+        assert pool.apply_async(bh.ols, ["y ~ x + g", data]).get(60).coef[0] == pytest.approx(2)
+        with pytest.raises(bh.BetahatError, match="spawn"):
+            pool.apply_async(bh.ols, ["y ~ C(x)", data]).get(60)
 
 
 def test_the_formula_tells_the_header_from_a_title_as_wide(save):

@@ -12,6 +12,7 @@ from betahat.estimation.fit import FitRecord
 from betahat.formula.design import PlainCoding
 from betahat.inference.wald import Table, check_level
 from betahat.report.frames import as_frame
+from betahat.runtime.forks import check_not_forked
 from betahat.runtime.progress import tracked
 from betahat.sources.block import Block, Source
 from betahat.sources.opening import open_new
@@ -45,7 +46,6 @@ def interval(
 
 def augment(fit: FitRecord) -> "pl.DataFrame":
     """Return the columns in use beside each training row's fitted value and statistics."""
-    from betahat.files import check_not_forked
     from betahat.sources.tables import joined
 
     check_not_forked()

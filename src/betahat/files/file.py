@@ -11,12 +11,13 @@ import polars as pl
 
 from betahat.errors import BetahatError, suggestion
 from betahat.files import typed_table
-from betahat.files.batching import batch_rows, check_not_forked, in_batches
+from betahat.files.batching import batch_rows, in_batches
 from betahat.files.messages import reading, shown
 from betahat.files.options import Marks, Options, mark_set
 from betahat.files.paths import Format, Part, format_of, matching_files, respelled
 from betahat.files.text_table import TextTable
 from betahat.files.typed_table import TypedTable
+from betahat.runtime.forks import check_not_forked
 
 # The most bytes on disk that are sure to be cheap in memory.
 _SMALL_BYTES = {Format.TEXT: 20e6, Format.GZIP: 2e6, Format.WORKBOOK: float("inf")}

@@ -27,6 +27,7 @@ from betahat.formula.syntax import Node
 from betahat.formula.transforms import operands_of, transform_of
 from betahat.formula.values import DAY, DAYS, BatchValues, level_names, quoted_time
 from betahat.formula.variables import Constants, is_number, loose_name
+from betahat.runtime.forks import check_not_forked
 
 _STEPS = (np.floor, np.ceil, np.rint, np.sign)
 
@@ -63,6 +64,8 @@ class Evaluator:
 
     def levels(self, node: Node) -> pl.Series:
         """Return what a factor holds in each row, in its own type. Null is undefined."""
+        if node.kind != "name" or self.values.dtype(node.value) != pl.String:
+            check_not_forked()  # only plain text is coded without Polars' threads
         if node.kind == "name":
             series = self.values.series(node.value)
             if not series.dtype.is_float():

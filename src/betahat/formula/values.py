@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from betahat.array_types import Ints
 from betahat.errors import BetahatError
 from betahat.formula.variables import check_level_count, is_number, level_name
+from betahat.runtime.forks import check_not_forked
 
 DAYS = "days since 1970-01-01"
 SECONDS = "seconds since 1970-01-01 UTC"
@@ -138,13 +139,13 @@ def distinct_levels(series: pl.Series, label: str) -> tuple[Ints, list[str]]:
     """Return each row's index into the distinct values, and their names. None is missing."""
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
         raise BetahatError(f"{label!r} must hold numbers, text or dates, not {series.dtype}.")
-    distinct = series.unique()
-    check_level_count(label, len(distinct))
     if is_text(series.dtype):
-        distinct = distinct.cast(pl.String)
+        distinct = series.unique().cast(pl.String)
+        check_level_count(label, len(distinct))
         codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy()
         return codes.astype(np.int64), distinct.to_list()
-    distinct = distinct.sort()
+    distinct = series.unique().sort()
+    check_level_count(label, len(distinct))
     if series.dtype == pl.Int128:  # which NumPy lacks
         codes = distinct.search_sorted(series).to_numpy().astype(np.int64)
     else:
@@ -156,6 +157,7 @@ def distinct_levels(series: pl.Series, label: str) -> tuple[Ints, list[str]]:
 
 def level_names(series: pl.Series) -> pl.Series:
     """Return each row's value as the text that would name its level."""
+    check_not_forked()
     if is_text(series.dtype) or not series.count():
         return series.cast(pl.String)
     distinct = series.drop_nulls().unique()

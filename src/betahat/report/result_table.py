@@ -1,5 +1,6 @@
 """A Polars frame that prints all of itself, as a summary's table does."""
 
+import math
 from typing import Any
 
 import polars as pl
@@ -41,5 +42,5 @@ class ResultTable(pl.DataFrame):
 def _cells(column: pl.Series) -> list[Any]:
     """Leave floats for the grid to format, and write anything else as it is."""
     if column.dtype.is_float():
-        return column.fill_null(float("nan")).to_list()
+        return [math.nan if value is None else value for value in column]
     return [NOTHING if value is None else str(value) for value in column]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from betahat.array_types import Ints
 from betahat.errors import BetahatError
+from betahat.runtime.forks import check_not_forked
 from betahat.sources.vectors import host_copy, is_from, is_missing, one_a_row
 
 NO_LABEL = np.iinfo(np.int64).min
@@ -82,7 +83,10 @@ def _column_keys(labels: Any, role: str) -> Keys:
         series = series.cast(pl.String)
     if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Duration):
         # With nulls, or past 64 bits, NumPy would get floats and lose digits.
-        filled = series.fill_null(strategy="forward").fill_null(strategy="backward")
+        filled = series
+        if series.null_count():
+            check_not_forked()
+            filled = series.fill_null(strategy="forward").fill_null(strategy="backward")
         if filled.dtype == pl.Int128:
             ids = _long_integer_ids(filled)
         else:

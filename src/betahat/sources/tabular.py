@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from betahat.errors import BetahatError
-from betahat.files import File, check_not_forked
+from betahat.files import File
 from betahat.formula import learning
 from betahat.formula.coding import FormulaCoding
 from betahat.formula.design import Coding, PlainCoding
 from betahat.formula.syntax import column, parse_formula
 from betahat.formula.transforms import columns_in
 from betahat.formula.values import BatchValues
+from betahat.runtime.forks import check_not_forked
 from betahat.sources.arrays import SideBySide
 from betahat.sources.encoder import Encoder, Purpose, read_labels
 from betahat.sources.formula_source import FormulaSource
@@ -69,7 +70,6 @@ def formula_source(
 ) -> FormulaSource:
     if isinstance(data, str) and "~" in data[1:] and "~" not in formula:
         raise BetahatError("The formula comes first, and then the data.")
-    check_not_forked()
     extras = {"weights": weights, **groups}
     table = open_table(data)
     shared_index(extras, table.index)
@@ -166,7 +166,6 @@ def matching_columns(coding: PlainCoding, new: Any, weights: Any) -> tuple[Any, 
 
 
 def prediction_source(coding: Any, new: Any, weights: Any, first_row: int) -> FormulaSource:
-    check_not_forked()
     table = new_table(coding, new if is_table(new) else _by_position(coding, new), weights)
     weights = float(weights) if isinstance(weights, Real) else _weights(weights)
     encoder = Encoder(coding, "predict", weights)
