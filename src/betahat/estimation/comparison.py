@@ -18,7 +18,9 @@ from betahat.estimation.rows import TrainingRows
 from betahat.estimation.sample import Sample, take_columns, take_moments
 from betahat.inference.wald import Table
 from betahat.numerics import least_squares
+from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError
+from betahat.runtime.parallel import map_in_order
 from betahat.sources.block import Source
 from betahat.sources.zeros import sparse_if_mostly_zeros
 from betahat.tuning.cross_validation import nested_errors
@@ -94,18 +96,17 @@ def compare_methods(source: Source, folds: Folds) -> ComparisonRecord:
 
 
 def _ols_and_errors(sample: Sample) -> tuple[FitRecord, Floats]:
-    fit, splits, errors = (
-        ols.record_of(sample.rows, ols.solve_accurately(sample)),
-        sample.splits,
-        [],
-    )
+    fit, splits = ols.record_of(sample.rows, ols.solve_accurately(sample)), sample.splits
     assert isinstance(splits, MomentSplits)
-    for k, training in enumerate(splits.training_sets()):
+
+    def error(fold: tuple[int, Moments]) -> Floats:
+        k, training = fold
         solution = least_squares.solve(training, sample.rows.coding.intercept)
         if not solution.is_accurate():
             raise ImpreciseError
-        errors.append(splits.score(k, solution.coef[:1], solution.coef[None, 1:]))
-    return fit, np.concatenate(errors)
+        return splits.score(k, solution.coef[:1], solution.coef[None, 1:])
+
+    return fit, np.concatenate(list(map_in_order(error, enumerate(splits.training_sets()))))
 
 
 def _tuned_errors(objective: Objective, sample: Sample) -> Floats:
