@@ -1,10 +1,9 @@
-"""Lasso and elastic-net paths and their tuning, beside glmnet, adelie, scikit-learn and celer.
+"""The lasso and the elastic net, tuned and as paths, beside glmnet, adelie and scikit-learn.
 
-    python -m benchmarks.lasso [lasso] [elastic-net] [tuned] [sparse]
+    python -m benchmarks.lasso [tuned] [paths] [simulated] [exact-folds]
 
-Every side gets the same standardised columns and 100 values of λ, and its default tolerance. In
-brackets is the worst duality gap, over the null loss, on the path that it returned. RSCRIPT names
-an Rscript with glmnet, and ADELIE_PYTHON a Python with adelie.
+RSCRIPT names an Rscript with glmnet, and ADELIE_PYTHON a Python with adelie. docs/benchmarks.md
+has the method.
 """
 
 import os
@@ -12,19 +11,27 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 import betahat
+from benchmarks.problems import RSCRIPT
+from benchmarks.real_data import DATA_SETS, describe, folds_for
 from benchmarks.timing import best_time, duration, geometric_mean, print_header, print_row
 
-PEERS = Path(__file__).parent / "peers"
-FOLDS = 10
+SCRIPTS = Path(__file__).parent / "peers"
+ADELIE_PYTHON = shutil.which(os.environ.get("ADELIE_PYTHON", ""))
+PEERS = {
+    "glmnet": [RSCRIPT, SCRIPTS / "glmnet.R"],
+    "adelie": [ADELIE_PYTHON, SCRIPTS / "python_lasso.py", "adelie"],
+    "scikit-learn": [sys.executable, SCRIPTS / "python_lasso.py", "sklearn"],
+}
+PATIENCE = 1.5  # a peer is stopped after so many times the fastest one's time
+SPARSE_BELOW = 0.1  # peers get a dense X with a smaller share of nonzeros as a sparse one
 
 
 @dataclass(frozen=True)
@@ -37,23 +44,21 @@ class Shape:
     def __str__(self):
         if self.density < 1:
             return f"{self.n:,} × {self.p:,} at {self.density:.1%}"
-        return f"{self.n:,} × {self.p:,}" + ", ρ = 0.5 throughout" * (
-            self.correlation == "throughout"
-        )
+        if self.correlation == "throughout":
+            return f"{self.n:,} × {self.p:,}, ρ = 0.5 throughout"
+        return f"{self.n:,} × {self.p:,}"
 
 
-DENSE = [
+SHAPES = [
     Shape(442, 64),
     Shape(100_000, 200),
     Shape(5_000, 1_000, "throughout"),
     Shape(2_000, 2_000),
+    Shape(1_500, 1_800, "throughout"),
     Shape(1_000, 5_000),
     Shape(100, 5_000),
     Shape(500, 20_000),
     Shape(200, 50_000, "throughout"),
-]
-TUNED = [Shape(442, 64), Shape(100_000, 200), Shape(100, 5_000), Shape(300, 10_000, "throughout")]
-SPARSE = [
     Shape(10_000, 50_000, density=0.002),
     Shape(2_000, 100_000, density=0.005),
     Shape(50_000, 5_000, density=0.002),
@@ -62,11 +67,26 @@ SPARSE = [
 
 @dataclass(frozen=True)
 class Problem:
-    X: object
+    """y has mean 0 and SD 1, on which all sides mean the same by the elastic net's λ and α."""
+
+    name: str
+    X: object  # as the user has it
+    scaled: object  # as the peers prefer it: columns of SD 1, and centred unless sparse
     y: np.ndarray
     l1_ratio: float
-    lams: np.ndarray
-    folds: np.ndarray  # empty for a plain path
+    tuned: bool
+
+    @property
+    def lams(self):
+        n, p = self.X.shape
+        top = np.abs(self.y @ self.scaled).max() / n / self.l1_ratio
+        return top * np.geomspace(1, 1e-3 if n > p else 1e-2, 100)
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    quality: float  # the least cross-validated error, or a path's worst duality gap
+    cell: str
 
 
 def predictors(shape, random):
@@ -91,18 +111,24 @@ def predictors(shape, random):
     return np.ascontiguousarray((X.T - X.mean(axis=1)) / X.std(axis=1))
 
 
-def problem_of(shape, l1_ratio=1.0, tuned=False):
-    """Up to 50 true predictors, a signal-to-noise ratio of 3, and y of SD 1 as glmnet wants."""
+def simulated(shape, l1_ratio):
+    """Up to 50 true predictors, and a signal-to-noise ratio of 3."""
     random = np.random.default_rng(0)
     X = predictors(shape, random)
     true = random.choice(X.shape[1], min(50, shape.p // 4), replace=False)
     signal = X[:, true] @ random.standard_normal(len(true))
     y = signal + signal.std() / 3**0.5 * random.standard_normal(shape.n)
-    y = (y - y.mean()) / y.std()
-    top = np.abs(y @ X).max() / shape.n / l1_ratio
-    lams = top * np.geomspace(1, 1e-3 if shape.n > shape.p else 1e-2, 100)
-    folds = random.permutation(shape.n) % FOLDS if tuned else np.zeros(0)
-    return Problem(X, y, l1_ratio, lams, folds)
+    return Problem(str(shape), X, X, (y - y.mean()) / y.std(), l1_ratio, tuned=False)
+
+
+def real(name, X, y, l1_ratio, tuned):
+    if scipy.sparse.issparse(X) or np.count_nonzero(X) < SPARSE_BELOW * X.size:
+        scaled = scipy.sparse.csc_array(X)
+        sd = np.sqrt(np.maximum((scaled * scaled).mean(axis=0) - scaled.mean(axis=0) ** 2, 0))
+        scaled = (scaled * (1 / np.where(sd > 1e-8, sd, np.inf))).tocsc()
+    else:
+        scaled = (X - X.mean(axis=0)) / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+    return Problem(f"{name}: {describe(X)}", X, scaled, (y - y.mean()) / y.std(), l1_ratio, tuned)
 
 
 def worst_gap(problem, coef):
@@ -110,7 +136,7 @@ def worst_gap(problem, coef):
 
     The elastic net is a lasso with a row added for each column, which gives a second dual point.
     """
-    X, y, n = problem.X, problem.y, len(problem.y)
+    X, y, n = problem.scaled, problem.y, len(problem.y)
     lams = problem.lams[: len(coef), None]
     l1, l2 = lams * problem.l1_ratio, lams * (1 - problem.l1_ratio)
     residuals = y - coef @ X.T
@@ -126,130 +152,87 @@ def worst_gap(problem, coef):
     return max((primal - dual).max() / (y @ y / (2 * n)), 1e-16)
 
 
-def time_betahat(problem, tol=1e-9):
-    options = {"l1_ratio": problem.l1_ratio, "standardize": False, "tol": tol, "lams": problem.lams}
-    if len(problem.folds):
-        options["folds"] = problem.folds
-        return best_time(lambda: betahat.lasso(problem.X, problem.y, **options).path.coef)
-    betahat.lasso_path(problem.X, problem.y, **options)  # compile
-    return best_time(lambda: betahat.lasso_path(problem.X, problem.y, **options).coef)
+def outcome_of(problem, seconds, answer):
+    if problem.tuned:
+        return Outcome(seconds, answer.item(), f"{duration(seconds)} ({answer.item():.4g})")
+    gap = worst_gap(problem, answer.reshape(-1, problem.X.shape[1]))
+    return Outcome(seconds, gap, f"{duration(seconds)} ({gap:.0e})")
 
 
-def time_program(problem, command):
+def time_betahat(problem):
+    X, y, options = problem.X, problem.y, {"l1_ratio": problem.l1_ratio}
+    if problem.tuned:
+        folds = folds_for(len(y))
+        seconds, fit = best_time(lambda: betahat.lasso(X, y, folds=folds, **options), 0.5)
+        return outcome_of(problem, seconds, fit.cv.mean.min())
+    lams = problem.lams
+    seconds, coef = best_time(lambda: betahat.lasso_path(X, y, lams=lams, **options).coef, 0.5)
+    squares = X.multiply(X) if scipy.sparse.issparse(X) else X * X
+    variance = np.ravel(squares.mean(axis=0)) - np.ravel(X.mean(axis=0)) ** 2
+    return outcome_of(problem, seconds, coef * np.sqrt(np.maximum(variance, 0)))
+
+
+def time_peer(problem, command, limit):
     """Run a peer in its own process, on column-major files. It times itself."""
-    arrays = {"y": problem.y, "lams": problem.lams, "folds": problem.folds}
-    arrays["settings"] = [*problem.X.shape, problem.l1_ratio]
-    if scipy.sparse.issparse(problem.X):
-        arrays |= {name: getattr(problem.X, name) for name in ("data", "indices", "indptr")}
+    if command[0] is None:
+        return Outcome(np.inf, np.nan, "not installed")
+    X, folds = problem.scaled, folds_for(len(problem.y)) if problem.tuned else []
+    arrays = {"y": problem.y, "lams": problem.lams, "folds": folds}
+    arrays["settings"] = [*X.shape, problem.l1_ratio, limit]
+    if scipy.sparse.issparse(X):
+        arrays |= {name: getattr(X, name) for name in ("data", "indices", "indptr")}
     else:
-        arrays["X"] = problem.X.T
+        arrays["X"] = X.T
     with tempfile.TemporaryDirectory() as folder:
         for name, array in arrays.items():
             np.ascontiguousarray(array, np.float64).tofile(Path(folder, name))
-        subprocess.run([*command, folder], check=True, stdout=subprocess.DEVNULL)
+        status = subprocess.run([*command, folder], stdout=subprocess.DEVNULL, check=False)
+        if not Path(folder, "result").exists():
+            timed_out = status.returncode < 0
+            return Outcome(np.inf, np.nan, f"over {duration(limit)}" if timed_out else "failed")
         result = np.fromfile(Path(folder, "result"))
-    return result[0], result[1:].reshape(-1, problem.X.shape[1])
+    return outcome_of(problem, result[0], result[1:])
 
 
-def time_glmnet(problem):
-    rscript = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
-    return time_program(problem, [rscript, PEERS / "glmnet.R"]) if rscript else "no RSCRIPT"
+def time_peers(problem):
+    outcomes, limit = {}, 600.0
+    for name, command in PEERS.items():
+        outcomes[name] = time_peer(problem, command, limit)
+        limit = min(limit, max(PATIENCE * outcomes[name].seconds, 0.2))
+    return outcomes
 
 
-def time_adelie(problem):
-    python = shutil.which(os.environ.get("ADELIE_PYTHON", ""))
-    return (
-        time_program(problem, [python, PEERS / "adelie_path.py"]) if python else "no ADELIE_PYTHON"
-    )
+def compare(title, problems):
+    print_header(title, "Data", *PEERS, "betahat", "Lead")
+    leads = []
+    for problem in problems:
+        peers, ours = time_peers(problem), time_betahat(problem)
+        leads.append(min(peers.values()).seconds / ours.seconds)
+        cells = (outcome.cell for outcome in (*peers.values(), ours))
+        print_row(problem.name, *cells, f"{leads[-1]:.1f}×")
+    print(f"\nGeometric mean of the lead: {geometric_mean(leads):.1f}×.")
 
 
-def time_in_process(job):
-    """Time a peer, only once if it is slow."""
-    with warnings.catch_warnings(action="ignore"):  # the gap shows whether it converged
-        start = time.perf_counter()
-        result = job()
-        elapsed = time.perf_counter() - start
-        return (elapsed, result) if elapsed > 1 else best_time(job, budget=0.5)
-
-
-def column_major(problem):
-    X = problem.X
-    return scipy.sparse.csc_matrix(X) if scipy.sparse.issparse(X) else np.asfortranarray(X)
-
-
-def time_sklearn(problem):
-    from sklearn.linear_model import LassoCV, enet_path
-    from sklearn.model_selection import PredefinedSplit
-
-    X, y, lams = column_major(problem), problem.y, problem.lams
-    if len(problem.folds):  # it keeps no path, so there is no gap to report
-        tuner = LassoCV(alphas=lams, cv=PredefinedSplit(problem.folds), n_jobs=-1)
-        return time_in_process(lambda: tuner.fit(X, y))[0], None
-    options = {"alphas": lams, "l1_ratio": problem.l1_ratio}
-    return time_in_process(lambda: enet_path(X, y, **options)[1].T)
-
-
-def time_celer(problem):
-    try:
-        from celer import celer_path
-    except ImportError:
-        return "not installed"
-    X = column_major(problem)
-    if X.shape[0] > max(X.shape[1], 1000) and not scipy.sparse.issparse(X):
-        return "not run"  # it has no Gram mode, and is far behind the others on tall data
-    options = {"alphas": problem.lams, "l1_ratio": problem.l1_ratio}
-    return time_in_process(lambda: celer_path(X, problem.y, "lasso", **options)[1].T)
-
-
-def peers_for(problem):
-    peers = {"glmnet": time_glmnet, "scikit-learn": time_sklearn}
-    return peers if len(problem.folds) else peers | {"adelie": time_adelie, "celer": time_celer}
-
-
-def measure(timer, problem, **options):
-    """Return the time, the gap, and the table's cell. A missing peer takes for ever."""
-    outcome = timer(problem, **options)
-    if isinstance(outcome, str):
-        return np.inf, np.nan, outcome
-    seconds, coef = outcome
-    if coef is None:
-        return seconds, np.nan, duration(seconds)
-    gap = worst_gap(problem, coef)
-    return seconds, gap, f"{duration(seconds)} ({gap:.0e})"
-
-
-def compare(title, shapes, **settings):
-    ratios = []
-    for shape in shapes:
-        problem = problem_of(shape, **settings)
-        peers = {name: measure(timer, problem) for name, timer in peers_for(problem).items()}
-        seconds, _, cell = measure(time_betahat, problem)
-        fastest, its_gap, _ = min(peers.values())
-        cells = {"Shape": str(shape)} | {name: outcome[2] for name, outcome in peers.items()}
-        cells |= {"betahat": cell, "Speed-up": f"{fastest / seconds:.1f}×"}
-        if shape.density < 1:
-            loosely, _, cells["betahat at that peer's gap"] = measure(
-                time_betahat, problem, tol=its_gap
-            )
-            cells["Speed-up there"] = f"{fastest / loosely:.1f}×"
-        if not ratios:
-            print_header(title, *cells)
-        print_row(*cells.values())
-        ratios.append(fastest / seconds)
-    print(f"\nGeometric mean speed-up over the fastest peer: {geometric_mean(ratios):.1f}×")
+def real_problems(l1_ratio, tuned):
+    return (real(name, *each.load(), l1_ratio, tuned) for name, each in DATA_SETS.items())
 
 
 SECTIONS = {
-    "lasso": lambda: compare("Lasso paths", DENSE),
-    "elastic-net": lambda: compare("Elastic-net paths, α = 0.5", DENSE, l1_ratio=0.5),
-    "tuned": lambda: compare(f"Lasso tuned on {FOLDS} folds", TUNED, tuned=True),
-    "sparse": lambda: compare("Sparse lasso paths", SPARSE),
+    "tuned": lambda l1_ratio: real_problems(l1_ratio, tuned=True),
+    "paths": lambda l1_ratio: real_problems(l1_ratio, tuned=False),
+    "simulated": lambda l1_ratio: (simulated(shape, l1_ratio) for shape in SHAPES),
+}
+TITLES = {
+    "tuned": "tuned on real data",
+    "paths": "paths on real data",
+    "simulated": "simulated paths",
 }
 
 
 def main(sections=()):
     for section in sections or SECTIONS:
-        SECTIONS[section]()
+        for method, l1_ratio in (("Lasso", 1.0), ("Elastic net with α = 0.5", 0.5)):
+            compare(f"{method}, {TITLES[section]}", SECTIONS[section](l1_ratio))
 
 
 if __name__ == "__main__":

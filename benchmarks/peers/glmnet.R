@@ -16,16 +16,16 @@ x <- if (file.exists(file.path(folder, "X"))) {
 y <- read("y")
 lams <- read("lams")
 folds <- read("folds")
-glmnet.control(fdev = 0, devmax = 1)  # do not stop short of the grid's end
+if (length(folds) == 0) glmnet.control(fdev = 0, devmax = 1)  # do not stop short of the grid's end
 
 fit <- function() {
-  if (length(folds) == 0) return(glmnet(x, y, alpha = alpha, lambda = lams, standardize = FALSE))
-  cv.glmnet(x, y, alpha = alpha, lambda = lams, foldid = folds + 1, standardize = FALSE)$glmnet.fit
+  if (length(folds) == 0) return(glmnet(x, y, alpha = alpha, lambda = lams, standardize = FALSE)$beta)
+  min(cv.glmnet(x, y, alpha = alpha, foldid = folds + 1)$cvm)
 }
 times <- c()
-while (sum(times) < 1) {
+while (sum(times) < 0.3 || (length(times) < 2 && sum(times) < 1.5)) {
   start <- Sys.time()
-  path <- fit()
+  answer <- fit()
   times <- c(times, as.double(Sys.time() - start, units = "secs"))
 }
-writeBin(c(min(times), as.vector(as.matrix(path$beta))), file.path(folder, "result"))
+writeBin(c(min(times), as.vector(as.matrix(answer))), file.path(folder, "result"))

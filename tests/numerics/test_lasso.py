@@ -13,8 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from betahat.numerics.columns import columns_of
 from betahat.numerics.lasso import LassoFollower, degrees_of_freedom, lambda_max, solve_path
 from betahat.numerics.lasso.active_set import ActiveSet
-from betahat.numerics.lasso.certificate import Candidates, certify
+from betahat.numerics.lasso.certificate import Candidates, Tolerance, certify
 from betahat.numerics.lasso.descent import Descent
+from betahat.numerics.lasso.dual import DualNewton
 from betahat.numerics.lasso.problems import problem_of
 from betahat.numerics.penalty import ImpreciseError, Penalty
 from betahat.numerics.products import moments_of
@@ -216,14 +217,14 @@ def test_the_certificate_is_the_duality_gap(options):
     variables = problem.penalty.variables(problem.working, coef[0])
     certificate = certify(variables, problem.cross, problem.total, lams, found)
     assert_allclose(certificate.gap, Objective(X, y, **options).gap(0.1, wrong[0]), rtol=1e-9)
-    assert not certificate.within(1e-9)[0]
+    assert Tolerance(1e-9).excess(certificate, problem.total)[0] > 1
 
 
 @pytest.fixture
 def methods(monkeypatch):
     """The classes that have solved a batch of λ, in order."""
     used = []
-    for method in (ActiveSet, Descent):
+    for method in (ActiveSet, Descent, DualNewton):
 
         def solve(self, *arguments, original=method.solve):
             used.append(type(self))
@@ -297,13 +298,41 @@ def test_a_single_fit_by_descent_has_all_its_digits(methods):
 def test_descent_notices_that_a_balanced_factor_has_many_solutions(
     largest_gram, methods, monkeypatch
 ):
-    monkeypatch.setattr("betahat.numerics.lasso.path.LARGEST_GRAM", largest_gram)
+    monkeypatch.setattr("betahat.numerics.lasso.methods.LARGEST_GRAM", largest_gram)
     random, level = np.random.default_rng(13), np.arange(2400) % 600
     X, y = np.eye(600)[level], (-1) ** level * (2 + random.random(600)[level])
     solutions = solve_path(as_sparse(X, y, None), penalty_of(X), np.array([1e-3]))
     assert Descent in methods
     assert_optimal(solutions, Objective(X, y))
     assert not solutions.unique[0]
+    assert np.count_nonzero(solutions.coef) == (599 if largest_gram else 600)
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_descent_on_many_nearly_empty_rows_reads_their_cross_products(l1_ratio, methods):
+    random = np.random.default_rng(15)
+    X = np.hstack([np.eye(levels)[random.integers(0, levels, 2500)] for levels in (150, 700)])
+    y, weights = response(X, random), random.integers(0, 4, len(X)) / 2
+    data, penalty = as_sparse(X, y, weights), penalty_of(X, l1_ratio)
+    assert len(problem_of(data, penalty).block.sweepable().base) == X.shape[1]
+    solutions = solve_path(data, penalty, lambda_max(data, penalty) * np.geomspace(1, 0.02, 30))
+    assert methods[-1] is Descent
+    assert_optimal(solutions, Objective(X, y, weights, l1_ratio), accuracy=1e-9)
+
+
+@pytest.mark.parametrize(
+    "bounds", [{}, {"lower": -0.02, "upper": 0.05}, {"lower": 0, "upper": np.inf}]
+)
+@pytest.mark.parametrize("shared", [0, 3])
+def test_a_wide_elastic_net_with_a_slight_kink_is_solved_by_rows(bounds, shared, methods):
+    random = np.random.default_rng(16)
+    X = random.normal(size=(30, 900)) + shared * random.normal(size=(30, 1))
+    y, penalty = X @ random.random(900) / 30, penalty_of(X, 0.002, **bounds)
+    data = columns_of(X, y)
+    lams = lambda_max(data, penalty) * np.geomspace(1, 1e-3, 30)
+    for some in (lams, lams[-1:]):
+        assert_optimal(solve_path(data, penalty, some), Objective(X, y, l1_ratio=0.002, **bounds))
+        assert methods[-1] is DualNewton
 
 
 @pytest.mark.parametrize("design", ["tall", "wide", "duplicated", "large"])

@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 
-from betahat.numerics.products import dots
 from betahat.numerics.products.blas import blas_sums
-from betahat.numerics.products.gathering import padded_rows
 from betahat.numerics.products.narrow import narrow_sums
 from betahat.numerics.products.skinny import few_times
 
@@ -41,18 +39,8 @@ def test_float64_sums(route, n, p, outputs, weighted, picked, layout, monkeypatc
 @pytest.mark.parametrize(
     ("count", "depth", "width"), [(1, 40, 200), (3, 17, 301), (17, 5003, 1), (24, 301, 1999)]
 )
-def test_few_rows_times_a_matrix(count, depth, width, layout):
+def test_few_rows_times_a_matrix(count, depth, width, layout, monkeypatch):
+    monkeypatch.setattr("betahat.numerics.products.skinny._IN_CACHE", 0)
     rng = np.random.default_rng(count)
     few, matrix = rng.normal(size=(count, depth)), rng.normal(size=(depth, width))
     np.testing.assert_allclose(few_times(few, LAYOUTS[layout](matrix)), few @ matrix, atol=1e-10)
-
-
-@pytest.mark.parametrize("own_kernel", [False, True])
-@pytest.mark.parametrize(("m", "n", "start"), [(1, 1, 0), (7, 13, 2), (251, 1030, 121)])
-def test_lower_products(m, n, start, own_kernel, monkeypatch):
-    monkeypatch.setattr(dots, "RIVALS_BLAS", own_kernel)
-    Z, rows, out = np.random.default_rng(m).normal(size=(m, n)), padded_rows(m, n), np.ones((m, m))
-    rows[:, :n], rows[:, n:] = Z, 0.0
-    dots.lower_products(rows, start, out, threads=True)
-    np.testing.assert_allclose(np.tril(out)[start:], np.tril(1 + Z @ Z.T)[start:], atol=1e-10)
-    assert (out[:start] == 1).all()

@@ -12,6 +12,8 @@ import numpy as np
 
 from betahat.array_types import Bools, Floats, Ints
 
+DEFAULT_TOL = 1e-9  # of the duality gap, over the null loss
+
 
 class ImpreciseError(ArithmeticError):
     """float64 moments are too coarse for this problem: take exact ones and try again."""

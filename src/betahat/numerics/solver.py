@@ -9,7 +9,7 @@ from betahat.errors import coefficient_overflow
 from betahat.numerics import ridge
 from betahat.numerics.columns import Columns
 from betahat.numerics.moments import Moments
-from betahat.numerics.penalty import PathFollower, PathSegment, Penalty, Solutions
+from betahat.numerics.penalty import DEFAULT_TOL, PathFollower, PathSegment, Penalty, Solutions
 from betahat.numerics.ridge import followers, krylov
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, TUNING_CONDITION
 
@@ -23,7 +23,7 @@ _GRID_POINTS = 100
 @dataclass(frozen=True)
 class Solver:
     penalty: Penalty
-    tol: float = 1e-9
+    tol: float = DEFAULT_TOL
 
     @property
     def is_ridge(self) -> bool:
@@ -57,7 +57,7 @@ class Solver:
     ) -> PathFollower:
         """Begin a path that only has to choose λ, from the empty model or from `start`.
 
-        A `rough` one keeps no more digits than that choice needs.
+        A `rough` one keeps no more digits than that choice needs, unless `tol` was tightened.
         """
 
         def without_iteration() -> PathFollower:
@@ -65,7 +65,8 @@ class Solver:
                 return followers.DirectFollower(data, self.penalty, rough)
             from betahat.numerics import lasso
 
-            return lasso.LassoFollower(data, self.penalty, self.tol, TUNING_CONDITION, start)
+            loose = rough and self.tol >= DEFAULT_TOL
+            return lasso.LassoFollower(data, self.penalty, self.tol, TUNING_CONDITION, start, loose)
 
         if isinstance(data, Columns) and self.iterates(data):
             return followers.IterativeFollower(data, self.penalty, rough, without_iteration)

@@ -8,19 +8,21 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.numerics.penalty import FittedRows, PathFollower, PathSegment
-from betahat.numerics.solver import Data, Solver, is_tall
+from betahat.numerics.solver import Data, Solver
 from betahat.runtime.blas_threads import single_threaded_blas
 from betahat.runtime.parallel import map_watched
 from betahat.tuning.curve import Curve, mean_and_se
 from betahat.tuning.splits import RowSplits, Splits
 
 _THREADED_COLUMNS = 48  # with fewer, a fold is solved sooner than it is handed to a thread
-_SPARE_BYTES = 2**26
-_STILL_FALLING = 0.999  # the last step of the grid cut the error by more than this factor
-_EXTRA_POINTS = 50
-_MOST_POINTS = 300
-_FIRST_STRETCH = 40  # of an iterated ridge's grid; so much shrinkage takes only a few steps
-_STRETCH = 5
+_SPARE_BYTES = (2**25, 2**28)  # the least and the most that stands in for the p × p moments
+_STILL_FALLING = 0.999  # the grid's last few steps cut the error by more than this factor
+_FURTHER = 1e-6  # how far past its end the lasso's grid may grow
+_LASTING = 5  # steps of the grid
+# Short of these rows and columns the lasso's whole grid is cheap, and no later dip is risked.
+_LEAST_CUT_SHORT = (150, 500)
+_RIDGE_STRETCHES = (40, 5)  # so much shrinkage as in the first takes only a few iterations
+_LASSO_STRETCHES = (48, 16)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -76,10 +78,15 @@ class _Search:
 
     def __init__(self, data: Data, weights: Floats, solver: Solver, lams: Floats | None) -> None:
         self._weights, self._errors = weights, np.empty((len(weights), 0))
-        self._may_stop = lams is None and solver.iterates(data)
-        self._may_grow = lams is None and is_tall(data) and not solver.in_closed_form(data)
         self._grid = solver.tuning_grid(data) if lams is None else lams
-        self.pending = self._grid[:_FIRST_STRETCH] if self._may_stop else self._grid
+        self._is_ridge = solver.in_closed_form(data) or solver.iterates(data)
+        rows, columns = _LEAST_CUT_SHORT
+        large = data.n > rows and len(solver.penalty.factor) > columns
+        self._may_stop = lams is None and (solver.iterates(data) if self._is_ridge else large)
+        self._may_grow = lams is None and not self._is_ridge
+        self._least_lam = _FURTHER * self._grid[-1]
+        first, self._stretch = _RIDGE_STRETCHES if self._is_ridge else _LASSO_STRETCHES
+        self.pending = self._grid[:first] if self._may_stop else self._grid
 
     @property
     def curve(self) -> Curve:
@@ -93,25 +100,36 @@ class _Search:
     def record(self, errors: Floats) -> None:
         """Take the (K, L) errors at the pending λ, and decide which to score next."""
         self._errors = np.hstack((self._errors, errors))
-        grid, mean = self._grid, self.curve.mean
-        self.pending = grid[:0]
+        grid, curve = self._grid, self.curve
+        done, count = len(curve.lams), self._stretch
         if self._may_stop:
-            if not self._has_risen(mean):
-                self.pending = grid[len(mean) : len(mean) + _STRETCH]
-        elif self._may_grow and len(grid) < _MOST_POINTS and _is_still_falling(mean):
-            self.pending = grid[-1] * (grid[-1] / grid[-2]) ** np.arange(1, _EXTRA_POINTS + 1)
-            self._grid = np.append(grid, self.pending)
+            rise = self._rise(curve)
+            if rise > 1:
+                count = 0
+            elif rise > 0.2 and not self._is_ridge:  # the end is near, and each λ is dear
+                count //= 2
+        at_end = done == len(grid) and self._may_grow and grid[-1] > self._least_lam
+        if at_end and _is_still_falling(curve.mean):
+            steps = np.arange(1, 2 * self._stretch + 1)
+            self._grid = np.append(grid, grid[-1] * (grid[-1] / grid[-2]) ** steps)
+        self.pending = self._grid[done : done + count] if self._may_stop else self._grid[done:]
 
-    def _has_risen(self, mean: Floats) -> bool:
-        """Whether the error has climbed for a whole stretch, to clearly above its least."""
-        rise = self._errors[:, [-1]] - self._errors[:, [mean.argmin()]]
-        size, se = mean_and_se(rise, self._weights)
-        climbing = (np.diff(mean[-_STRETCH - 1 :]) > 0).all()
-        return bool(climbing and size[0] > max(3 * se[0], 0.01 * mean.min()))
+    def _rise(self, curve: Curve) -> float:
+        """Return the error's rise from its least, over one that would be clear; 0 unless lasting.
+
+        A clear rise is 3 standard errors of the folds' paired differences. The lasso's curve can
+        dip again when a column enters, so it must also leave the band of the 1-SE rule.
+        """
+        best = curve.mean.argmin()
+        if not (np.diff(curve.mean[-_LASTING - 1 :]) > 0).all():
+            return 0.0
+        size, se = mean_and_se(self._errors[:, [-1]] - self._errors[:, [best]], self._weights)
+        least = 0.01 * curve.mean[best] if self._is_ridge else curve.se[best]
+        return float(size[0] / max(3 * se[0], least, 1e-300))
 
 
 def _is_still_falling(mean: Floats) -> bool:
-    return bool(mean[-1] < _STILL_FALLING * mean[:-1].min())
+    return bool(mean[-_LASTING:].min() < _STILL_FALLING * mean[:-_LASTING].min())
 
 
 class _FoldPaths:
@@ -136,7 +154,8 @@ class _FoldPaths:
 
         After the `last` call, nothing is kept.
         """
-        share = (2 * self._splits.nbytes + _SPARE_BYTES) // len(wanted)
+        moments = 8 * len(self._solver.penalty.factor) ** 2
+        share = (2 * self._splits.nbytes + np.clip(moments, *_SPARE_BYTES)) // len(wanted)
 
         def held_out(item: tuple[int, Callable[[], Data] | None]) -> dict[int, Floats]:
             at, training_set = item

@@ -14,12 +14,27 @@ RULES = ("min", "1se")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Curve(Displayable):
-    """The mean squared error on held-out rows at each of `lams`, with its standard error."""
+    """The mean squared error on held-out rows at each of `lams`, with its standard error.
+
+    This is the `cv` of a tuned ridge or lasso fit.
+
+    Attributes:
+        lams: The values of λ that were scored.
+        mean: The error at each, averaged over the folds by their total weights.
+        se: The standard error of `mean`, from the spread between folds.
+        folds: The number of folds, or None for leave-one-out.
+
+    Examples:
+        >>> import betahat as bh
+        >>> fit = bh.lasso("price ~ .", "homes.csv")
+        >>> fit.cv.folds, fit.cv.lam_min == fit.lam, fit.cv.lam_1se > fit.lam
+        (10, True, True)
+    """
 
     lams: Floats
     mean: Floats
     se: Floats
-    folds: int | None  # None for leave-one-out
+    folds: int | None
 
     def __post_init__(self) -> None:
         for values in (self.lams, self.mean, self.se):
@@ -27,7 +42,13 @@ class Curve(Displayable):
 
     @classmethod
     def of_folds(cls, lams: Floats, errors: Floats, weights: Floats) -> "Curve":
-        """Average (K, L) errors by the folds' total weights, as glmnet does."""
+        """Return the curve of K folds' errors, averaged as glmnet does.
+
+        Args:
+            lams: The L values of λ.
+            errors: (K, L), each fold's mean squared error at each λ.
+            weights: Each fold's total weight.
+        """
         return cls(lams, *mean_and_se(errors, weights), len(errors))
 
     @property
@@ -42,9 +63,19 @@ class Curve(Displayable):
         return float(self.lams[self.mean <= self.mean[best] + self.se[best]].max())
 
     def choose(self, rule: str) -> float:
+        """Return the λ that a rule chooses.
+
+        Args:
+            rule: "min" for `lam_min`, or "1se" for `lam_1se`.
+        """
         return self.lam_min if rule == "min" else self.lam_1se
 
     def index(self, lam: float) -> int:
+        """Return the place in `lams` of the value nearest to a given one.
+
+        Args:
+            lam: Any λ.
+        """
         return int(np.argmin(np.abs(self.lams - lam)))
 
     @property

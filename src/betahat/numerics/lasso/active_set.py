@@ -88,14 +88,14 @@ class ActiveSet:
             scratch=np.empty((4, m + 1)),
         )
 
-    def solve(self, lams: Floats) -> Candidates:
-        """Solve at each λ in turn."""
+    def solve(self, lams: Floats, seek_ties: bool) -> Candidates:
+        """Solve at each λ in turn. Unless ties are sought, every solution is called unique."""
         gram, cross = self._problem.normal_equations(self._face.is_exact)
         face = self._face._replace(gram=gram[0], gram_low=gram[-1])
         status, m, count = face.status, len(face.variables), len(lams)
         coef, gradient = np.empty((count, m)), np.empty((count, m))
         noise, inflations, unique = np.empty(count), np.empty(count), np.ones(count, bool)
-        status["solved"] = status["tracked"] = 0
+        status["solved"], status["tracked"], status["seeks_ties"] = 0, 0, seek_ties
         start = face.variables["coef"]
         if not status["size"] and start.any():
             face.variables["gradient"] = cross[0] - start @ face.gram[:m, :m]
@@ -222,6 +222,19 @@ def _walk(
     inflations: Vector,
 ) -> int:
     """Work on the unsolved λ until there is a reason to return to Python."""
+    return _work(face, cross, lams, coef, gradient, noises, inflations)
+
+
+@step()
+def _work(
+    face: Face,
+    cross: MatrixIn,
+    lams: VectorIn,
+    coef: Matrix,
+    gradient: Matrix,
+    noises: Vector,
+    inflations: Vector,
+) -> int:
     status, m, work = face.status, len(face.variables), 0.0
     most_rounds = 200 + 10 * m  # only a cycle, which rounding could cause, would take more
     while status.solved < len(lams):
@@ -245,6 +258,8 @@ def _walk(
             coef[at, j], gradient[at, j] = face.variables[j].coef, face.variables[j].gradient
         noises[at], inflations[at] = FORGIVEN / ROUNDING * status.allowance, inflation(face)
         status.solved, status.rounds = at + 1, 0
+        if not status.seeks_ties:
+            continue
         # The solution is unique unless a column that ties with the moving ones depends on them.
         status.listed = list_entrants(face, 0.0, status.allowance)
         independent = admit(face, status.listed)

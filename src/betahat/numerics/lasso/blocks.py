@@ -1,7 +1,8 @@
 """A working set's columns, weighted, centred and scaled, for dense and for sparse X.
 
 Products with sparse columns work on LANES vectors at once, each in one lane of a register: an
-entry of X then touches one line of the cache, as it would for a single vector.
+entry of X then touches one line of the cache, as it would for a single vector. Their loops are
+in steps, since a kernel would count references at each use of a tuple's array.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -12,7 +13,6 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.numerics.kernel import (
     ZERO,
-    Indices,
     IndicesIn,
     Matrix,
     MatrixIn,
@@ -23,16 +23,25 @@ from betahat.numerics.kernel import (
     kernel,
     step,
 )
-from betahat.numerics.products.dots import lower_products
-from betahat.numerics.products.gathering import aligned_matrix, padded_rows
-from betahat.numerics.products.lanes import LANES, broadcast, fused, load, plus, prefetch, store
+from betahat.numerics.products.gathering import aligned_matrix
+from betahat.numerics.products.lanes import (
+    LANES,
+    Lanes,
+    broadcast,
+    fused,
+    load,
+    plus,
+    prefetch,
+    store,
+)
 from betahat.numerics.products.skinny import few_times
-from betahat.runtime.parallel import for_spans
+from betahat.runtime.parallel import for_spans, map_in_order
 
+_COPIED_AT_ONCE = 60_000  # entries
 # From these sizes on, work is shared between threads.
-_THREADED_COPY = 50_000
-_THREADED_PRODUCTS = 5_000_000
+_THREADED_PRODUCTS = 10_000_000
 _THREADED_ENTRIES = 100_000
+_FULLEST_ROWS = 32  # with more entries in a typical row, a sparse ZᵀZ is too dear to form
 
 
 class ScaledRows(NamedTuple):
@@ -66,9 +75,35 @@ class Compressed(NamedTuple):
         return int(self.stops.sum() - self.starts.sum())
 
 
-CompressedIn = Annotated[
-    Compressed, numba.typeof(Compressed.of(np.zeros(2), np.zeros(0), np.zeros(0)))
-]
+class Sweepable(NamedTuple):
+    """What descent works on. With u = base − `writers`·b, column j has the gradient
+
+        constantⱼ + `readers`ⱼᵀu + offsetⱼ (offsetᵀb)
+
+    Either both are the columns Z, and u is the residual; or `readers` is a sparse ZᵀZ and
+    `writers` the identity, which is less to read when the rows are many and nearly empty.
+    """
+
+    readers: Compressed
+    writers: Compressed
+    base: Floats
+    constant: Floats
+    offset: Floats  # each column's part along the intercept's
+
+    def take(self, columns: Ints) -> "Sweepable":
+        readers, writers = self.readers.take(columns), self.writers.take(columns)
+        return Sweepable(readers, writers, self.base, self.constant[columns], self.offset[columns])
+
+    @property
+    def cost(self) -> int:
+        """About how many lines of memory a sweep touches."""
+        vectors = 3 * len(self.base) + 20 * len(self.offset)
+        return self.readers.entries + self.writers.entries + vectors
+
+
+_EXAMPLE = Compressed.of(np.zeros(2), np.zeros(0), np.zeros(0))
+CompressedIn = Annotated[Compressed, numba.typeof(_EXAMPLE)]
+SweepableIn = Annotated[Sweepable, numba.typeof(Sweepable(_EXAMPLE, _EXAMPLE, *np.zeros((3, 2))))]
 
 
 def centred(vectors: Floats, ones: Floats) -> Floats:
@@ -79,7 +114,7 @@ def centred(vectors: Floats, ones: Floats) -> Floats:
 
 def capacity(m: int, p: int) -> int:
     """Return room for a working set of m columns to grow."""
-    return min(m + m // 2 + 200, p)
+    return min(2 * m + 200, p)
 
 
 class DenseBlock:
@@ -88,38 +123,46 @@ class DenseBlock:
     def __init__(self, X: Floats, rows: ScaledRows, centre: Floats, inverse_unit: Floats) -> None:
         self._X, self._rows, self._centre = X, rows, centre
         self.gradient_scale = inverse_unit  # turns `gradients` into Zᵀr
-        self.Zt, self._buffer = np.empty((0, len(rows.y))), padded_rows(0, len(rows.y))
+        self.Zt = self._buffer = np.empty((0, len(rows.y)))
 
     @property
     def nbytes(self) -> int:
         return self._buffer.nbytes
 
     @property
-    def entries(self) -> int:
-        return self.Zt.size
+    def sweep_cost(self) -> int:
+        return 2 * self.Zt.size
 
     def append(self, columns: Ints) -> tuple[Floats, Floats]:
         """Add these columns of X. Return their products with y and with the intercept's column."""
         X, rows = self._X, self._rows
         old, m, n = len(self.Zt), len(self.Zt) + len(columns), len(rows.y)
         if m > len(self._buffer):
-            known, self._buffer = self._buffer[:old], padded_rows(capacity(m, X.shape[1]), n)
-            self._buffer[:old] = known
-        self.Zt, new = self._buffer[:m, :n], self._buffer[old:m]
-        new[:, n:] = 0.0
+            self._buffer = np.empty((capacity(m, X.shape[1]), n))
+            self._buffer[:old] = self.Zt
+        self.Zt, new = self._buffer[:m], self._buffer[old:m]
 
         def fill(span: slice) -> None:
             scale = self.gradient_scale
             _take(X, rows.rows, columns[span], self._centre, scale, rows.root, new[span])
 
-        for_spans(fill, len(columns), 64, threads=new.size > _THREADED_COPY)
+        for_spans(fill, len(columns), 1 + _COPIED_AT_ONCE // n, threads=True)
         return self.Zt[old:] @ rows.y, self.Zt[old:] @ rows.ones
 
-    def add_products(self, start: int, gram: Floats) -> None:
-        """Add the rows of ZᵀZ from `start` on, as far as the diagonal."""
-        m = len(self.Zt)
-        threads = self.Zt.size * (m - start) > _THREADED_PRODUCTS
-        lower_products(self._buffer[:m], start, gram, threads)
+    def write_products(self, start: int, gram: Floats) -> None:
+        """Write the rows of ZᵀZ from `start` on, as far as the diagonal."""
+        Zt, m = self.Zt, len(self.Zt)
+        new = Zt[start:]
+        if new.size * m < _THREADED_PRODUCTS:
+            np.matmul(new, Zt.T, out=gram[start:m, :m])
+            return
+
+        def write(span: slice) -> None:
+            np.matmul(new, Zt[span].T, out=gram[start:m, span])
+
+        # The new columns' products with each other cost half, since BLAS knows that they mirror.
+        cut = min((start + len(new) // 2) // 2, start)
+        list(map_in_order(write, (slice(cut), slice(cut, start), slice(start, m))))
 
     def gradients(self, coef: Floats) -> Floats:
         """Return XᵀW(y − Zb) for each row b, over all of X as it stands."""
@@ -131,6 +174,10 @@ class DenseBlock:
         m, n = self.Zt.shape
         places = np.tile(np.arange(n, dtype=np.int32), m)
         return Compressed.of(n * np.arange(m + 1), places, self.Zt.flatten())
+
+    def sweepable(self) -> Sweepable:
+        columns, rows = self.compressed(), self._rows
+        return Sweepable(columns, columns, rows.y, np.zeros(len(self.Zt)), self.Zt @ rows.ones)
 
 
 class SparseBlock:
@@ -149,18 +196,25 @@ class SparseBlock:
         self._cross, self._offset = np.empty(p), np.empty(p)
         indices = np.ascontiguousarray(X.indices, np.int32).view(np.uint32)
         given = X.indptr.astype(np.int64), indices, np.ascontiguousarray(X.data)
-        _scale(*given, place, rows.root, shift, inverse_unit, self._all, pointers)
+        _scale(*given, place, rows.root, shift, inverse_unit, self._all)
         products_with(self._all, rows.y, rows.ones, self._cross, self._offset)
+        self._whole = Sweepable(self._all, self._all, rows.y, np.zeros(p), self._offset)
+        gram = _sparse_gram(self._all, n, self._whole.cost) if n > 2 * p else None
+        if gram is not None:
+            identity = Compressed.of(np.arange(p + 1), np.arange(p), np.ones(p))
+            self._whole = Sweepable(gram, identity, np.zeros(p), self._cross, self._offset)
         self._rows, self._working = rows, np.zeros(0, np.int64)
+        self._sweepable = self._whole.take(self._working)
         self.gradient_scale = np.where(inverse_unit > 0, 1.0, 0.0)
 
     @property
     def nbytes(self) -> int:
-        return int(self._all.rows.nbytes + self._all.values.nbytes)
+        gram = 0 if self._whole.readers is self._all else len(self._whole.readers.values)
+        return 12 * (len(self._all.values) + gram)
 
     @property
-    def entries(self) -> int:
-        return self.compressed().entries
+    def sweep_cost(self) -> int:
+        return self._sweepable.cost
 
     @property
     def Zt(self) -> Any:
@@ -173,38 +227,57 @@ class SparseBlock:
     def append(self, columns: Ints) -> tuple[Floats, Floats]:
         """Add these columns of X. Return their products with y and with the intercept's column."""
         self._working = np.append(self._working, columns)
+        self._sweepable = self._whole.take(self._working)
         return self._cross[columns], self._offset[columns]
 
-    def add_products(self, start: int, gram: Floats) -> None:
-        """Add the rows of ZᵀZ from `start` on, as far as the diagonal."""
-        working, n = self.compressed(), len(self._rows.y)
+    def write_products(self, start: int, gram: Floats) -> None:
+        """Write the rows of ZᵀZ from `start` on, as far as the diagonal."""
+        working = self._sweepable
 
-        def add(span: slice) -> None:
-            spread = aligned_matrix(n, LANES)
+        def write(span: slice) -> None:
+            spread = aligned_matrix(len(working.base), LANES)
             spread.fill(0.0)
-            _add_products(working, start + span.start, start + span.stop, spread, gram)
+            _write_products(working, start + span.start, start + span.stop, spread, gram)
 
         count = len(self._working) - start
-        threads = count * working.entries > LANES * _THREADED_ENTRIES
-        for_spans(add, count, 16 * LANES, threads)
+        threads = count * working.readers.entries > LANES * _THREADED_ENTRIES
+        for_spans(write, count, 16 * LANES, threads)
 
     def gradients(self, coef: Floats) -> Floats:
         """Return Zᵀ(y − Zb) for each row b, over all columns."""
         if not coef.any():
             return np.tile(self._cross, (len(coef), 1))
-        rows, working = self._rows, self.compressed()
         out = np.empty((len(coef), len(self._cross)))
 
         def fill(span: slice) -> None:
-            residuals = aligned_matrix(len(rows.y), LANES)
-            find_residuals(working, in_lanes(coef[span]), rows.y, rows.ones, residuals)
-            correlate(self._all, residuals, out[span])
+            state = aligned_matrix(len(self._whole.base) + 1, LANES)
+            find_state(self._sweepable, in_lanes(coef[span]), state)
+            find_gradients(self._whole, state, out[span])
 
         for_spans(fill, len(coef), LANES, threads=len(self._all.values) > _THREADED_ENTRIES)
         return out
 
     def compressed(self) -> Compressed:
         return self._all.take(self._working)
+
+    def sweepable(self) -> Sweepable:
+        return self._sweepable
+
+
+def _sparse_gram(columns: Compressed, n: int, most: int) -> Compressed | None:
+    """Return ZᵀZ, unless it has over `most` entries or takes too long to form."""
+    entries, p = columns.entries, len(columns.starts)
+    row_sizes = np.bincount(columns.rows[:entries], minlength=n)
+    products = int(row_sizes @ row_sizes)
+    if products > _FULLEST_ROWS * entries:
+        return None
+    room, pointers = min(products, most) + p + 1, np.zeros(p + 1, np.int64)
+    gram = Compressed(pointers[:-1], pointers[1:], np.empty(room, np.uint32), np.empty(room))
+    if not _multiply(columns, np.append(0, row_sizes.cumsum()), gram):
+        return None
+    return gram._replace(
+        rows=gram.rows[: pointers[-1]].copy(), values=gram.values[: pointers[-1]].copy()
+    )
 
 
 def in_lanes(vectors: Floats) -> Floats:
@@ -243,40 +316,69 @@ def _scale(
     shift: VectorIn,
     inverse_unit: VectorIn,
     out: CompressedIn,
-    out_pointers: Indices,
 ) -> None:
     """Copy CSC columns as √w (x − shift) / unit. A row goes to its `place`, unless that is −1."""
-    count = 0
+    (_, out_stops, out_rows, out_values), count = out, 0
     for j in range(len(shift)):
         first, scale = count, inverse_unit[j]
         if shift[j]:
             for i in range(len(root)):
-                out.rows[first + i], out.values[first + i] = i, -shift[j] * scale * root[i]
+                out_rows[first + i], out_values[first + i] = i, -shift[j] * scale * root[i]
             count += len(root)
         for at in range(np.uint64(pointers[j]), np.uint64(pointers[j + 1])):
             i = place[rows[at]]
             if i >= 0 and shift[j]:
-                out.values[first + i] = (values[at] - shift[j]) * scale * root[i]
+                out_values[first + i] = (values[at] - shift[j]) * scale * root[i]
             elif i >= 0:
-                out.rows[count], out.values[count] = i, values[at] * scale * root[i]
+                out_rows[count], out_values[count] = i, values[at] * scale * root[i]
                 count += 1
-        out_pointers[j + 1] = count
+        out_stops[j] = count
+
+
+@kernel()
+def _multiply(columns: CompressedIn, row_starts: IndicesIn, out: CompressedIn) -> bool:
+    """Write ZᵀZ a column at a time (Gustavson 1978), and say whether there was room for it."""
+    (starts, stops, rows, values), (out_starts, out_stops, out_rows, out_values) = columns, out
+    p, ends = len(starts), row_starts.copy()
+    in_row, row_values = np.empty(ends[-1], np.uint32), np.empty(ends[-1])
+    for j in range(p):
+        for at in range(np.uint64(starts[j]), np.uint64(stops[j])):
+            place = np.uint64(ends[rows[at]])
+            in_row[place], row_values[place] = j, values[at]
+            ends[rows[at]] += 1
+    sums, last_seen, count = np.zeros(p), np.full(p, -1), 0
+    for j in range(p):
+        if count + p >= len(out_values):
+            return False
+        for at in range(np.uint64(starts[j]), np.uint64(stops[j])):
+            row, value = rows[at], values[at]
+            for entry in range(np.uint64(row_starts[row]), np.uint64(ends[row])):
+                other = in_row[entry]
+                sums[other] += value * row_values[entry]
+                out_rows[np.uint64(count)] = other
+                count += last_seen[other] != j
+                last_seen[other] = j
+        out_stops[j] = count
+        for entry in range(out_starts[j], count):
+            out_values[entry], sums[out_rows[entry]] = sums[out_rows[entry]], 0.0
+    return True
 
 
 @kernel()
 def products_with(
     columns: CompressedIn, a: VectorIn, b: VectorIn, with_a: Vector, with_b: Vector
 ) -> None:
+    starts, stops, rows, values = columns
     for j in range(len(with_a)):
         first = second = 0.0
-        for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
-            first += columns.values[at] * a[columns.rows[at]]
-            second += columns.values[at] * b[columns.rows[at]]
+        for at in range(np.uint64(starts[j]), np.uint64(stops[j])):
+            first += values[at] * a[rows[at]]
+            second += values[at] * b[rows[at]]
         with_a[j], with_b[j] = first, second
 
 
 @step(inline=True)
-def column_times(columns: Compressed, j: int, vectors: MatrixIn) -> Any:
+def column_times(columns: Compressed, j: int, vectors: MatrixIn) -> Lanes:
     """Return column j's product with the vector in each lane."""
     rows, values, one = columns.rows, columns.values, np.uint64(1)
     at, stop = np.uint64(columns.starts[j]), np.uint64(columns.stops[j])
@@ -291,7 +393,7 @@ def column_times(columns: Compressed, j: int, vectors: MatrixIn) -> Any:
 
 
 @step(inline=True)
-def subtract_column(columns: Compressed, j: int, multiples: Any, vectors: Matrix) -> None:
+def subtract_column(columns: Compressed, j: int, multiples: Lanes, vectors: Matrix) -> None:
     """Subtract from the vector in each lane its multiple of column j."""
     rows, values = columns.rows, columns.values
     for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
@@ -300,46 +402,65 @@ def subtract_column(columns: Compressed, j: int, multiples: Any, vectors: Matrix
 
 
 @kernel()
-def find_residuals(
-    columns: CompressedIn, coef: MatrixIn, y: VectorIn, ones: VectorIn, out: Matrix
-) -> None:
-    """Write y − Zb, centred, for the solution in each lane."""
-    for i in range(len(y)):
-        store(out, i, ZERO, broadcast(y[i]))
-    for j in range(len(coef)):
-        subtract_column(columns, j, load(coef, j, ZERO), out)
+def find_state(columns: SweepableIn, coef: MatrixIn, state: Matrix) -> None:
+    """Write u, and in a last row offsetᵀb, for the solution in each lane."""
+    _find_state(columns, coef, state)
+
+
+@step()
+def _find_state(columns: Sweepable, coef: MatrixIn, state: Matrix) -> None:
+    for i in range(len(columns.base)):
+        store(state, i, ZERO, broadcast(columns.base[i]))
     level = broadcast(0.0)
-    for i in range(len(y)):
-        level = fused(broadcast(-ones[i]), load(out, i, ZERO), level)
-    for i in range(len(y)):
-        store(out, i, ZERO, fused(broadcast(ones[i]), level, load(out, i, ZERO)))
+    for j in range(len(coef)):
+        subtract_column(columns.writers, j, load(coef, j, ZERO), state)
+        level = fused(broadcast(columns.offset[j]), load(coef, j, ZERO), level)
+    store(state, len(columns.base), ZERO, level)
+
+
+@step(inline=True)
+def gradient_of(columns: Sweepable, j: int, state: MatrixIn, level: Lanes) -> Lanes:
+    product = plus(broadcast(columns.constant[j]), column_times(columns.readers, j, state))
+    return fused(broadcast(columns.offset[j]), level, product)
 
 
 @kernel()
-def correlate(columns: CompressedIn, vectors: MatrixIn, out: Matrix) -> None:
-    """Write each column's products with the first lanes' vectors, a row for each lane."""
-    products = np.empty((1, LANES))
+def find_gradients(columns: SweepableIn, state: MatrixIn, out: Matrix) -> None:
+    """Write the gradients of the first lanes' solutions, a row for each."""
+    _find_gradients(columns, state, np.empty((1, LANES)), out)
+
+
+@step()
+def _find_gradients(columns: Sweepable, state: MatrixIn, gradient: Matrix, out: Matrix) -> None:
+    level = load(state, len(columns.base), ZERO)
     for j in range(out.shape[1]):
-        store(products, ZERO, ZERO, column_times(columns, j, vectors))
+        store(gradient, ZERO, ZERO, gradient_of(columns, j, state, level))
         for lane in range(len(out)):
-            out[lane, j] = products[0, lane]
+            out[lane, j] = gradient[0, lane]
 
 
 @kernel()
-def _add_products(
-    columns: CompressedIn, start: int, stop: int, zeros: Matrix, gram: Matrix
+def _write_products(
+    columns: SweepableIn, start: int, stop: int, zeros: Matrix, gram: Matrix
 ) -> None:
     """Spread a column over each lane of `zeros`, multiply by the others, and clear it again."""
-    products = np.empty((1, LANES))
+    _write_in_lanes(columns, start, stop, zeros, np.empty((1, LANES)), gram)
+
+
+@step()
+def _write_in_lanes(
+    columns: Sweepable, start: int, stop: int, zeros: Matrix, products: Matrix, gram: Matrix
+) -> None:
+    writers = columns.writers
     for first in range(start, stop, LANES):
         last = min(first + LANES, stop)
         for j in range(first, last):
-            for at in range(columns.starts[j], columns.stops[j]):
-                zeros[columns.rows[at], j - first] = columns.values[at]
+            for at in range(writers.starts[j], writers.stops[j]):
+                zeros[writers.rows[at], j - first] = writers.values[at]
         for other in range(last):
-            store(products, ZERO, ZERO, column_times(columns, other, zeros))
+            store(products, ZERO, ZERO, column_times(columns.readers, other, zeros))
             for j in range(first, last):
-                gram[j, other] += products[0, j - first]
+                gram[j, other] = products[0, j - first]
         for j in range(first, last):
-            for at in range(columns.starts[j], columns.stops[j]):
-                zeros[columns.rows[at], j - first] = 0.0
+            for at in range(writers.starts[j], writers.stops[j]):
+                zeros[writers.rows[at], j - first] = 0.0

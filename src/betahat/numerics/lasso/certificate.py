@@ -17,6 +17,7 @@ import numpy as np
 from betahat.array_types import Bools, Floats
 from betahat.numerics.kernel import MatrixIn, Vector, VectorIn, kernel, step
 from betahat.numerics.lasso.variables import (
+    FORGIVEN,
     Variable,
     Variables,
     clip,
@@ -42,8 +43,28 @@ class Certificate(NamedTuple):
     kkt: Floats  # (L,), the largest residual, over ‖y‖
     rss: Floats  # (L,)
 
-    def within(self, tol: float) -> Bools:
-        return (self.gap <= tol) & (self.kkt <= tol)
+
+class Tolerance(NamedTuple):
+    """How near the minimum is near enough."""
+
+    tol: float
+    # For a fit that is only scored on other rows: the KKT residual that will do, over the norm
+    # of its residuals.
+    rough: float = 0.0
+
+    def excess(self, proof: Certificate, total: float) -> Floats:
+        """Return each solution's distance from the minimum, over the distance allowed."""
+        excess: Floats = np.maximum(proof.gap, proof.kkt) / self.tol
+        if self.rough and total:
+            allowed = self.rough * np.sqrt(proof.rss / total) + 1e-300
+            excess = np.minimum(excess, proof.kkt / allowed)
+        return excess
+
+    def accepts(self, proof: Certificate, total: float) -> Bools:
+        return self.excess(proof, total) <= 1
+
+
+LAST_DIGIT = Tolerance(FORGIVEN)
 
 
 def certify(
@@ -80,10 +101,16 @@ def _certify(
     residuals: Vector,
     squares: Vector,
 ) -> None:
+    counted = np.empty(len(variables), np.int64)
     for at in range(len(lams)):
         rss, penalty, worst, shrink = total, 0.0, 0.0, 1.0
+        count = 0
         for j in range(len(variables)):
             v = variables[j]
+            if coef[at, j] == 0 and abs(gradient[at, j]) <= lams[at] * v.l1:
+                continue  # it adds to none of the sums
+            counted[count] = j
+            count += 1
             set_lambda(v, lams[at])
             v.coef, v.gradient = coef[at, j], gradient[at, j]
             rss -= v.coef * (cross[j] + v.gradient)
@@ -99,7 +126,7 @@ def _certify(
                 shrink = v.kink / abs(v.gradient)
         rss = 0.0 if rss < 0 else rss
         gap = (1 - shrink) * (1 - shrink) * rss / 2
-        for j in range(len(variables)):
+        for j in counted[:count]:
             gap += _fenchel_gap(variables[j], shrink * variables[j].gradient)
         scale = larger_size(larger_size(1e-300, total), rss + 2 * penalty)
         gaps[at], residuals[at], squares[at] = 2 * gap / scale, worst / math.sqrt(scale), rss

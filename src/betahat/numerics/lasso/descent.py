@@ -6,25 +6,27 @@ grows with the support's condition number.
 """
 
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numba
 import numpy as np
 
 from betahat.array_types import Bools, Floats, Ints
-from betahat.numerics.kernel import ZERO, IndicesIn, Vector, VectorIn, kernel, step
+from betahat.numerics.kernel import ZERO, Indices, IndicesIn, Matrix, Vector, VectorIn, kernel, step
 from betahat.numerics.lasso.blocks import (
     Compressed,
     CompressedIn,
+    Sweepable,
+    SweepableIn,
     centred,
-    column_times,
-    correlate,
-    find_residuals,
+    find_gradients,
+    find_state,
+    gradient_of,
     in_lanes,
     products_with,
     subtract_column,
 )
-from betahat.numerics.lasso.certificate import Candidates, certify
+from betahat.numerics.lasso.certificate import LAST_DIGIT, Candidates, Tolerance, certify
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.variables import (
     FORGIVEN,
@@ -38,6 +40,7 @@ from betahat.numerics.lasso.variables import (
 from betahat.numerics.products.gathering import aligned_matrix
 from betahat.numerics.products.lanes import (
     LANES,
+    Lanes,
     broadcast,
     divided,
     fused,
@@ -52,7 +55,7 @@ from betahat.numerics.products.lanes import (
 )
 from betahat.runtime.parallel import check_cancelled, map_watched
 
-_ENTRIES_PER_CALL = 5e7  # then Python gets to see a Ctrl-C
+_ENTRIES_PER_CALL = 1e8  # then Python gets to see a Ctrl-C
 _MOST_MOMENTUM = 0.8  # a sweep is not symmetric, and more than this sets it oscillating
 _SAME = 1e-11  # twins' products with a random vector agree to this
 _NUDGE = 1e-3  # of the largest coefficient, to see whether descent comes back to a solution
@@ -64,10 +67,8 @@ class _Lanes(NamedTuple):
     lams: Floats  # (1, LANES)
     coef: Floats  # (m, LANES)
     earlier_coef: Floats  # as the sweep before left them
-    # y − Zb, uncentred since the start. The last row is the multiple of the intercept's column
-    # that would centre it.
-    residual: Floats  # (n + 1, LANES)
-    earlier_residual: Floats
+    state: Floats  # as `find_state` writes it
+    earlier_state: Floats
 
 
 _LanesArgument = Annotated[_Lanes, numba.typeof(_Lanes._make([np.zeros((2, 2))] * 5))]
@@ -76,17 +77,21 @@ _LanesArgument = Annotated[_Lanes, numba.typeof(_Lanes._make([np.zeros((2, 2))] 
 class Descent:
     """The solver's state, which carries over from one batch of λ to the next."""
 
-    def __init__(self, problem: ColumnProblem, tol: float) -> None:
-        self._problem, self._tol = problem, tol
+    def __init__(self, problem: ColumnProblem) -> None:
+        self._problem = problem
+        self.found_many = False  # whether the last solution was one of many, twins aside
         self.variables: Variables = np.zeros(0, VARIABLE)
         self._squares = np.zeros(0)  # each centred column's ‖z‖²
         self._twin = np.zeros(0, np.int64)  # each column's earlier twin, or −1
+        self._probes = centred(
+            np.random.default_rng(0).uniform(-1, 1, (2, len(problem.y))), problem.ones
+        )
         self._lams, self._coef = np.zeros(1), np.zeros((1, 0))  # the last batch
-        self._goal = 0.1  # the step size, over tol · ‖y‖, that was last small enough
+        self._goal = np.inf  # the largest step, over ‖y‖, at which sweeps could last have stopped
 
     @property
     def nbytes(self) -> int:
-        return self._coef.nbytes + self.variables.nbytes
+        return self._probes.nbytes + self._coef.nbytes + self.variables.nbytes
 
     def extend(self, variables: Variables) -> None:
         if not len(variables):
@@ -95,19 +100,23 @@ class Descent:
         new, squares = problem.block.compressed().take(slice(old, None)), np.empty(len(variables))
         _sum_squares(new, squares)
         squares -= problem.offset[old:] ** 2
-        twin = _earlier_twins(new, variables, squares > 0, problem.ones)
+        twin = _earlier_twins(new, variables, squares > 0, self._probes)
         self._twin = np.append(self._twin, np.where(twin < 0, -1, old + twin))
         self._squares = np.append(self._squares, squares)
         self._coef = np.hstack((self._coef, np.tile(variables["coef"], (len(self._lams), 1))))
         self.variables = joined(self.variables, variables)
 
-    def solve(self, lams: Floats, most_sweeps: int) -> Candidates:
-        """Solve at each λ, to `tol` unless that takes more than `most_sweeps`."""
-        columns, starts = self._problem.block.compressed(), self._starts(lams)
+    def solve(self, lams: Floats, tolerance: Tolerance, most_sweeps: int) -> Candidates:
+        """Solve at each λ, to `tolerance` unless that takes more than `most_sweeps`."""
+        if tolerance is LAST_DIGIT:
+            return self._refine(3 * most_sweeps)
+        if self._goal == np.inf:
+            self._goal = max(tolerance.tol / 10, tolerance.rough / 2)
+        columns, starts = self._problem.block.sweepable(), self._starts(lams)
 
         def converge(first: int) -> tuple[Candidates, float]:
             own = slice(first, first + LANES)
-            return self._converge(columns, lams[own], starts[own], self._tol, most_sweeps)
+            return self._converge(columns, lams[own], starts[own], tolerance, most_sweeps)
 
         parts, goals = zip(*map_watched(converge, range(0, len(lams), LANES)), strict=True)
         found = Candidates._make(map(np.concatenate, zip(*parts, strict=True)))
@@ -115,21 +124,25 @@ class Descent:
         self.variables["coef"] = found.coef[-1]
         return found
 
-    def refine(self, most_sweeps: int) -> tuple[Candidates, bool]:
-        """Carry the last solution on to rounding error, and say if only twins can rival it.
+    def _refine(self, most_sweeps: int) -> Candidates:
+        """Carry the last solution on to rounding error, and look for others as good.
 
         The other lanes start a little way from it. If they end elsewhere, it is one of many.
         """
         lam, coef, variables = self._lams[-1], self._coef[-1], self.variables
-        columns, lams = self._problem.block.compressed(), np.full(LANES, lam)
+        columns, lams = self._problem.block.sweepable(), np.full(LANES, lam)
         size = np.abs(coef).max(initial=0.0)
         nudges = np.random.default_rng(0).uniform(-_NUDGE, _NUDGE, (LANES, len(coef))) * size
         nudges[0], nudges[2::2] = 0.0, -nudges[1:-1:2]  # one of each pair points inwards
         starts = np.where(self._movable(coef[None]), coef + nudges, coef)
         starts = starts.clip(variables["lower"], variables["upper"])
-        found, _ = self._converge(columns, lams, starts, ROUNDING, most_sweeps)
+        self._goal = ROUNDING
+        found, _ = self._converge(columns, lams, starts, LAST_DIGIT, most_sweeps)
+        self._lams, self._coef, variables["coef"] = lams[:1], found.coef[:1], found.coef[0]
         spread = np.abs(found.coef - found.coef[0]).max(initial=0.0)
-        return Candidates._make(each[:1] for each in found), bool(spread <= _NUDGE**3 * size)
+        self.found_many = bool(spread > _NUDGE**3 * size)
+        found.unique[0] &= not self.found_many
+        return Candidates._make(each[:1] for each in found)
 
     def _movable(self, coef: Floats) -> Bools:
         """A later twin stays at 0 until the earlier one is at a bound in some row of `coef`."""
@@ -154,41 +167,41 @@ class Descent:
         return ahead.clip(variables["lower"], variables["upper"])
 
     def _converge(
-        self, columns: Compressed, lams: Floats, starts: Floats, tol: float, most_sweeps: int
+        self, columns: Sweepable, lams: Floats, starts: Floats, tolerance: Tolerance, most: int
     ) -> tuple[Candidates, float]:
         """Solve for up to LANES values of λ. Also return the `_goal` for the next ones."""
         problem, variables, goal, sweeps = self._problem, self.variables, self._goal, 0
-        n, y_norm = len(problem.y), problem.total**0.5
-        per_call = min(int(_ENTRIES_PER_CALL / (columns.entries + n)) + 5, most_sweeps, 500)
-        residuals = aligned_matrix(n + 1, LANES), aligned_matrix(n + 1, LANES)
-        lanes = _Lanes(in_lanes(lams[:, None]), in_lanes(starts), in_lanes(starts), *residuals)
-        find_residuals(columns, lanes.coef, problem.y, problem.ones, lanes.residual)
+        per_call = min(int(_ENTRIES_PER_CALL / columns.cost) + 5, most)
+        states = (aligned_matrix(len(columns.base) + 1, LANES) for _ in range(2))
+        lanes = _Lanes(in_lanes(lams[:, None]), in_lanes(starts), in_lanes(starts), *states)
+        find_state(columns, lanes.coef, lanes.state)
+        lanes.earlier_state[:] = lanes.state
         while True:
             check_cancelled()
-            movable = np.flatnonzero(self._movable(lanes.coef.T))
-            small = max(goal * tol, ROUNDING) * y_norm
-            arguments = problem.offset, self._squares, variables, movable, small, per_call
-            made = _sweep(lanes, columns, *arguments)
+            movable, small = np.flatnonzero(self._movable(lanes.coef.T)), goal * problem.total**0.5
+            made = _sweep(lanes, columns, self._squares, variables, movable, small, per_call)
             found = self._candidates(columns, lanes, len(lams))
             proof = certify(variables, problem.cross, problem.total, lams, found)
-            excess, sweeps = max(proof.gap.max(), proof.kkt.max()) / tol, sweeps + made + 2
+            excess, sweeps = tolerance.excess(proof, problem.total).max(), sweeps + made + 2
             if made < per_call:  # aim a little inside the tolerance, here or in the next batch
-                goal = max(goal / min(max(2 * excess, 0.5), 30), 1e-7)
-            if excess <= 1 or sweeps >= most_sweeps:
+                goal = max(goal / min(max(2 * excess, 0.5), 30), ROUNDING)
+            if excess <= 1 or sweeps >= most:
                 return found, goal
 
-    def _candidates(self, columns: Compressed, lanes: _Lanes, count: int) -> Candidates:
-        """Return the first lanes' solutions, with gradients from residuals found afresh."""
+    def _candidates(self, columns: Sweepable, lanes: _Lanes, count: int) -> Candidates:
+        """Return the first lanes' solutions, with gradients that are found afresh."""
         problem, coef = self._problem, lanes.coef[:, :count].T.copy()
         gradient = np.empty_like(coef)
-        find_residuals(columns, lanes.coef, problem.y, problem.ones, lanes.residual)
-        correlate(columns, lanes.residual, gradient)
+        find_state(columns, lanes.coef, lanes.state)
+        find_gradients(columns, lanes.state, gradient)
         noise = FORGIVEN * (problem.total**0.5 + np.abs(coef).sum(axis=1))
         unique = np.count_nonzero(coef[:, self._twin[self._twin >= 0]], axis=1) == 0
         return Candidates(coef, gradient, noise, np.zeros(count), unique)
 
 
-def _earlier_twins(columns: Compressed, variables: Variables, varying: Bools, ones: Floats) -> Ints:
+def _earlier_twins(
+    columns: Compressed, variables: Variables, varying: Bools, probes: Floats
+) -> Ints:
     """Return for each column an earlier one that is the same to the objective, or else −1.
 
     Twins are proportional, with penalties in proportion, and may move to the same sides.
@@ -200,7 +213,6 @@ def _earlier_twins(columns: Compressed, variables: Variables, varying: Bools, on
     twin = np.full(len(variables), -1)
     if len(plain) < 2:
         return twin
-    probes = centred(np.random.default_rng(0).uniform(-1, 1, (2, len(ones))), ones)
     products = np.empty((2, len(plain)))
     products_with(columns.take(plain), *probes, *products)
     side = (lower[plain] == 0).astype(float) - (upper[plain] == 0)
@@ -215,10 +227,11 @@ def _earlier_twins(columns: Compressed, variables: Variables, varying: Bools, on
 
 @kernel(reorder=True)
 def _sum_squares(columns: CompressedIn, out: Vector) -> None:
+    starts, stops, _, values = columns
     for j in range(len(out)):
         squares = 0.0
-        for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
-            squares += columns.values[at] * columns.values[at]
+        for at in range(np.uint64(starts[j]), np.uint64(stops[j])):
+            squares += values[at] * values[at]
         out[j] = squares
 
 
@@ -237,8 +250,16 @@ def _retuned(momentum: float, decay: float) -> float:
     return clip((momentum + (1 - root) / (1 + root)) / 2, 0.0, _MOST_MOMENTUM)
 
 
-@step(inline=True)
-def _coast(values: Floats, earlier: Floats, i: int, momentum: Any) -> None:
+@step()
+def _coast(lanes: _Lanes, listed: Indices, momentum: Lanes) -> None:
+    for i in range(len(lanes.state)):
+        _coast_row(lanes.state, lanes.earlier_state, i, momentum)
+    for j in listed:
+        _coast_row(lanes.coef, lanes.earlier_coef, j, momentum)
+
+
+@step()
+def _coast_row(values: Floats, earlier: Floats, i: int, momentum: Lanes) -> None:
     """Carry row i on by its share of the last sweep's move."""
     now = load(values, i, ZERO)
     store(values, i, ZERO, fused(momentum, minus(now, load(earlier, i, ZERO)), now))
@@ -248,8 +269,7 @@ def _coast(values: Floats, earlier: Floats, i: int, momentum: Any) -> None:
 @kernel()
 def _sweep(
     lanes: _LanesArgument,
-    columns: CompressedIn,
-    offsets: VectorIn,
+    columns: SweepableIn,
     squares: VectorIn,
     variables: Variables,
     movable: IndicesIn,
@@ -260,57 +280,68 @@ def _sweep(
 
     Those that stay well short of entering are looked at less and less often, and once at the end.
     """
-    coef, residual, n = lanes.coef, lanes.residual, len(lanes.residual) - 1
-    lam, zero, huge = load(lanes.lams, ZERO, ZERO), broadcast(0.0), broadcast(HUGE)
-    momenta, energies, earlier_energies, uphills, largest_steps = np.zeros((5, 1, LANES))
-    store(residual, n, ZERO, zero)
-    for i in range(n + 1):
-        store(lanes.earlier_residual, i, ZERO, load(residual, i, ZERO))
-    listed, count, next_look, settled = np.empty_like(movable), 0, 1, False
+    momenta, moves = np.zeros((1, LANES)), np.zeros((3, LANES))
+    largest_pulls, energies, uphills = moves
+    listed, count, next_look, settled = movable.copy(), 0, 1, False
     for sweep in range(1, most + 1):
         at_all = settled or sweep == next_look
         if at_all:
             count, next_look = len(movable), 2 * sweep + 1
             for i in range(count):
                 listed[i] = movable[i]
-        momentum = load(momenta, ZERO, ZERO)
-        for i in range(n + 1):
-            _coast(residual, lanes.earlier_residual, i, momentum)
-        for j in listed[:count]:
-            _coast(coef, lanes.earlier_coef, j, momentum)
-        level, largest, uphill, energy, kept = load(residual, n, ZERO), zero, zero, zero, 0
-        near = broadcast(0.99 - 0.1 / sweep)  # of the kink; later sweeps are more to be trusted
-        for j in listed[:count]:
-            v, square, offset = variables[j], broadcast(squares[j]), broadcast(offsets[j])
-            now, earlier = load(coef, j, ZERO), load(lanes.earlier_coef, j, ZERO)
-            kink = minimum(times(lam, broadcast(v.l1)), huge)
-            curvature = plus(square, minimum(times(lam, broadcast(v.l2)), huge))
-            target = fused(offset, level, fused(square, now, column_times(columns, j, residual)))
-            excess = minus(target, minimum(maximum(target, minus(zero, kink)), kink))
-            best = times(excess, divided(broadcast(1.0), curvature))
-            best = minimum(maximum(best, broadcast(v.lower)), broadcast(v.upper))
-            change = minus(best, now)
-            close = maximum(minus(maximum(target, minus(zero, target)), times(near, kink)), zero)
-            if total(fused(now, now, fused(earlier, earlier, close))):
-                subtract_column(columns, j, change, residual)
-                store(coef, j, ZERO, best)
-                level, energy = fused(offset, change, level), fused(change, change, energy)
-                uphill = fused(change, minus(earlier, best), uphill)
-                pull = times(change, curvature)
-                largest = maximum(largest, times(pull, pull))
-                listed[kept] = j
-                kept += 1
-        count = kept
-        store(residual, n, ZERO, level)
-        store(energies, ZERO, ZERO, energy)
-        store(uphills, ZERO, ZERO, uphill)
-        store(largest_steps, ZERO, ZERO, largest)
+        earlier_energies = energies.copy()
+        _coast(lanes, listed[:count], load(momenta, ZERO, ZERO))
+        near = 0.99 - 0.1 / sweep  # later sweeps' gradients are more to be trusted
+        count = _sweep_once(lanes, columns, squares, variables, listed[:count], near, moves)
         settled = True
         for lane in range(LANES):
-            settled &= not largest_steps[0, lane] > goal * goal
-            decay = energies[0, lane] / earlier_energies[0, lane]
-            before, earlier_energies[0, lane] = momenta[0, lane], energies[0, lane]
-            momenta[0, lane] = before / 2 if uphills[0, lane] > 0 else _retuned(before, decay)
+            settled &= not largest_pulls[lane] > goal * goal
+            before, decay = momenta[0, lane], energies[lane] / earlier_energies[lane]
+            momenta[0, lane] = before / 2 if uphills[lane] > 0 else _retuned(before, decay)
         if settled and at_all:
             return sweep - 1
     return most
+
+
+@step()
+def _sweep_once(
+    lanes: _Lanes,
+    columns: Sweepable,
+    squares: VectorIn,
+    variables: Variables,
+    listed: Indices,
+    near: float,
+    moves: Matrix,
+) -> int:
+    """Minimise along each listed column. Keep those at least `near` to entering, and count them.
+
+    The rows of `moves` get each lane's largest squared KKT residual, its squared step length, and
+    a product that is positive if the sweep had to undo the momentum.
+    """
+    coef, state, n, kept = lanes.coef, lanes.state, len(columns.base), 0
+    lam, zero, huge = load(lanes.lams, ZERO, ZERO), broadcast(0.0), broadcast(HUGE)
+    level, largest, energy, uphill = load(state, n, ZERO), zero, zero, zero
+    for j in listed:
+        v, square = variables[j], broadcast(squares[j])
+        now, earlier = load(coef, j, ZERO), load(lanes.earlier_coef, j, ZERO)
+        kink = minimum(times(lam, broadcast(v.l1)), huge)
+        curvature = plus(square, minimum(times(lam, broadcast(v.l2)), huge))
+        target = fused(square, now, gradient_of(columns, j, state, level))
+        pressing = fused(broadcast(-near), kink, maximum(target, minus(zero, target)))
+        if not total(fused(now, now, fused(earlier, earlier, maximum(pressing, zero)))):
+            continue
+        excess = minus(target, minimum(maximum(target, minus(zero, kink)), kink))
+        best = times(excess, divided(broadcast(1.0), curvature))
+        best = minimum(maximum(best, broadcast(v.lower)), broadcast(v.upper))
+        change = minus(best, now)
+        subtract_column(columns.writers, j, change, state)
+        store(coef, j, ZERO, best)
+        level, pull = fused(broadcast(columns.offset[j]), change, level), times(change, curvature)
+        largest, energy = maximum(largest, times(pull, pull)), fused(change, change, energy)
+        uphill = fused(change, minus(earlier, best), uphill)
+        listed[kept] = j
+        kept += 1
+    store(state, n, ZERO, level)
+    for row, found in enumerate((largest, energy, uphill)):
+        store(moves, row, ZERO, found)
+    return kept

@@ -25,6 +25,7 @@ STATUS = np.dtype(
         ("listed", np.int64),  # the violators that the last round listed
         ("lost_solves", np.int64),  # those that a fresh factor would have spared
         ("tracked", np.int64),  # 1 if some gradients were updated, and not computed afresh
+        ("seeks_ties", np.int64),  # 1 to find whether each solution is unique
         ("factored_lam", np.float64),  # the λ whose ridge is in the factor
         ("y_norm", np.float64),
         ("noise", np.float64),  # the rounding error of a float64 gradient

@@ -7,11 +7,12 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.limits import MOMENT_COLUMNS
 from betahat.numerics.columns import Columns, mean_and_sd, scaled_weights
+from betahat.numerics.kernel import Matrix, VectorIn, kernel
 from betahat.numerics.lasso.blocks import DenseBlock, ScaledRows, SparseBlock, capacity, centred
 from betahat.numerics.lasso.variables import HUGE, ScaledPenalty
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty
-from betahat.numerics.products.dots import mirror
+from betahat.numerics.products.dots import mirror_rows
 
 
 def prefers_columns(n: int, p: int, nnz: int | None) -> bool:
@@ -145,9 +146,8 @@ class ColumnProblem:
             self._gram[:, :old, :old] = known
         if m > old:
             gram, self._gram_size = self._gram[0], m
-            np.multiply.outer(-self.offset[old:], self.offset, out=gram[old:m, :m])
-            self.block.add_products(old, gram)
-            mirror(gram, old, m)
+            self.block.write_products(old, gram)
+            _centre_and_mirror(gram, self.offset, old)
         return self._gram, self.cross[None]
 
     def _exact_normal_equations(self) -> tuple[Floats, Floats]:
@@ -156,6 +156,14 @@ class ColumnProblem:
         weight_ratio = 2.0 ** round(np.log2(self.units.weight / scaled.weight))
         gram = scaled.gram * (weight_ratio * ratio) * ratio[:, None]
         return gram, gram[:, -1, :-1].copy()
+
+
+@kernel()
+def _centre_and_mirror(gram: Matrix, offset: VectorIn, start: int) -> None:
+    for i in range(start, len(offset)):
+        for j in range(i + 1):
+            gram[i, j] -= offset[i] * offset[j]
+    mirror_rows(gram, start, len(offset))
 
 
 ScaledProblem = GramProblem | ColumnProblem

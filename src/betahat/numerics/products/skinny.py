@@ -13,13 +13,13 @@ from betahat.runtime.parallel import for_spans
 _COLUMNS = 6  # with two registers of sums for each, twelve are in flight
 _SPAN = 160 * _COLUMNS
 _STRIP_ROWS = 16  # of a row-major matrix, which are read side by side
-_ON_ONE_THREAD = 1 << 19
+_IN_CACHE = 1 << 20  # entries; BLAS is as fast on so few
 
 
 def few_times(few: Floats, matrix: Floats) -> Floats:
     """Return few @ matrix, for a matrix of any layout."""
     (count, depth), width = few.shape, matrix.shape[1]
-    if count <= 2 or count > 8 * LANES or matrix.size < 5000:
+    if count <= 2 or count > 8 * LANES or matrix.size < _IN_CACHE:
         return np.asarray(few @ matrix)
     across = aligned_matrix(depth, -(-count // (2 * LANES)) * 2 * LANES)
     across[:, :count], across[:, count:] = few.T, 0.0
@@ -31,7 +31,7 @@ def few_times(few: Floats, matrix: Floats) -> Floats:
         _add_products(across, matrix[:, span], sums)
         out[:, span] = sums[:-_COLUMNS, :count].T
 
-    for_spans(fill, width, _SPAN, threads=matrix.size > _ON_ONE_THREAD)
+    for_spans(fill, width, _SPAN, threads=True)
     return out
 
 

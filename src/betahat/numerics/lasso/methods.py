@@ -1,0 +1,131 @@
+"""Solve on the working set by whichever method suits it, and certify the result."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.array_types import Floats, Ints
+from betahat.numerics.lasso.active_set import ActiveSet
+from betahat.numerics.lasso.certificate import Candidates, Certificate, Tolerance, certify
+from betahat.numerics.lasso.descent import Descent
+from betahat.numerics.lasso.dual import DualNewton
+from betahat.numerics.lasso.problems import ColumnProblem, ScaledProblem
+
+LARGEST_GRAM = 8000  # a working set of more columns is never factored
+_LEAST_SWEPT = 300  # and one of fewer always is
+_USUAL_SWEEPS, _USUAL_ROUGH_SWEEPS, _MOST_SWEEPS = 50, 30, 20_000
+
+
+class SolvedBatch(NamedTuple):
+    """The solutions at some consecutive values of λ."""
+
+    found: Candidates
+    proof: Certificate
+
+    def take(self, rows: slice | Ints) -> "SolvedBatch":
+        found = Candidates._make(each[rows] for each in self.found)
+        return SolvedBatch(found, Certificate._make(each[rows] for each in self.proof))
+
+    @classmethod
+    def joined(cls, batches: Sequence["SolvedBatch"]) -> "SolvedBatch":
+        """Join batches on a growing working set. Only a lone batch keeps its gradients."""
+        if len(batches) == 1:
+            return batches[0]
+        founds, proofs = zip(*batches, strict=True)
+        coef, done = np.zeros((sum(len(each.coef) for each in founds), founds[-1].coef.shape[1])), 0
+        for each in founds:
+            count, m = each.coef.shape
+            coef[done : done + count, :m] = each.coef
+            done += count
+        found = Candidates(
+            coef,
+            gradient=np.zeros((done, 0)),
+            noise=np.concatenate([each.noise for each in founds]),
+            inflation=np.concatenate([each.inflation for each in founds]),
+            unique=np.concatenate([each.unique for each in founds]),
+        )
+        return cls(found, Certificate._make(map(np.concatenate, zip(*proofs, strict=True))))
+
+
+class WorkingSetSolver:
+    """Starts with the active-set method, turns to another when that looks cheaper, and turns back
+    for good if that one fails.
+    """
+
+    def __init__(self, problem: ScaledProblem, exact: bool, must_factor: bool) -> None:
+        self._problem, self._exact, self._must_factor = problem, exact, exact or must_factor
+        self.start = np.zeros(len(problem.all_cross))  # the coefficient that each column joins with
+        self.method: ActiveSet | Descent | DualNewton = ActiveSet(problem, exact)
+
+    @property
+    def can_factor(self) -> bool:
+        return not isinstance(self._problem, ColumnProblem) or self._size <= LARGEST_GRAM
+
+    def intake(self) -> tuple[float, int]:
+        """Return the score from which a column is worth taking on, and how many at most.
+
+        An idle column costs a Gram matrix a row, and the other methods next to nothing.
+        """
+        if isinstance(self.method, ActiveSet):
+            return 0.97, 200 + self._support
+        return 0.85, 2000 + 4 * self._support
+
+    def solve(self, lams: Floats, tolerance: Tolerance, seek_ties: bool) -> SolvedBatch:
+        problem = self._problem
+        if isinstance(problem, ColumnProblem):
+            # Descent cannot tell a dependent column from an idle one, and at λ = 0 that matters.
+            self._must_factor |= bool(lams[-1] == 0)
+            self._choose_method(problem, lams[-1], tolerance)
+        method = self.method
+        method.extend(
+            problem.penalty.variables(problem.working[len(method.variables) :], self.start)
+        )
+        if isinstance(method, ActiveSet):
+            found = method.solve(lams, seek_ties)
+        elif isinstance(method, DualNewton):
+            found = method.solve(lams)
+        else:
+            most = 100 + 2 * self._sweeps_worth_a_batch() if self.can_factor else _MOST_SWEEPS
+            found = method.solve(lams, tolerance, min(most, _MOST_SWEEPS))
+        proof = certify(method.variables, problem.cross, problem.total, lams, found)
+        may_turn_back = self.can_factor and not isinstance(method, ActiveSet)
+        if may_turn_back and not tolerance.accepts(proof, problem.total).all():
+            self._must_factor = True
+            return self.solve(lams, tolerance, seek_ties)
+        return SolvedBatch(found, proof)
+
+    @property
+    def _size(self) -> int:
+        return len(self._problem.working)
+
+    @property
+    def _support(self) -> int:
+        coef = self.method.variables["coef"]
+        return int(np.count_nonzero(coef if len(coef) else self.start))
+
+    def _sweeps_worth_a_batch(self) -> int:
+        """Return how many sweeps cost what the active set would spend on a batch of λ."""
+        assert isinstance(self._problem, ColumnProblem)
+        return 20 * self._size**2 // (self._problem.block.sweep_cost + 1)
+
+    def _descent_is_cheaper(self, problem: ColumnProblem, tolerance: Tolerance) -> bool:
+        """Dense columns are too ill-conditioned for it, unless a ridge lets more move than rows."""
+        usual = _USUAL_ROUGH_SWEEPS if tolerance.rough else _USUAL_SWEEPS
+        suits = problem.data.sparse or self._support > 2 * len(problem.y)
+        return suits and self._size > _LEAST_SWEPT and self._sweeps_worth_a_batch() > usual
+
+    def _choose_method(self, problem: ColumnProblem, least: float, tolerance: Tolerance) -> None:
+        current = self.method
+        if self._must_factor and self.can_factor:
+            if not isinstance(current, ActiveSet):
+                self.method = ActiveSet(problem, self._exact)
+        elif not self._must_factor and DualNewton.suits(problem, self._support, least):
+            if not isinstance(current, DualNewton):
+                self.method = DualNewton(problem)
+        elif not isinstance(current, Descent):
+            usable = self.can_factor and isinstance(current, ActiveSet)
+            if not usable or self._descent_is_cheaper(problem, tolerance):
+                self.method = Descent(problem)
+        if self.method is not current:
+            self.start[problem.working[: len(current.variables)]] = current.variables["coef"]
