@@ -10,6 +10,7 @@ from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.ridge.spectrum import GRID_POINTS, Scaling
 from betahat.numerics.ridge.tridiagonal import Lanczos
 from betahat.numerics.ridge.wide import WideProblem
+from betahat.runtime.blas_threads import single_threaded_blas
 
 LEAST_SIDE = 1000  # with no more rows or columns than this, a decomposition is quick
 _MOST_SPREAD = 1e3  # of the largest column over the median one, whose digits it would drown
@@ -35,6 +36,7 @@ def suits(columns: Columns, penalty: Penalty) -> bool:
 class Iteration:
     """Lanczos' iteration on the smaller of ZᵀZ and ZZᵀ, with what is free projected out."""
 
+    @single_threaded_blas()
     def __init__(self, columns: Columns, penalty: Penalty) -> None:
         self._problem = problem = WideProblem.of(columns, penalty)
         self._Z = Z = problem.sparse_columns()
@@ -63,6 +65,7 @@ class Iteration:
         unknown = np.full(len(lams), np.nan)
         return None if coef is None else self._problem.finished(lams, coef, unknown, unknown)
 
+    @single_threaded_blas()
     def solutions(self, lams: Floats) -> Solutions | None:
         """Return fits whose gradients prove their digits, or None. Their df is left unknown."""
         coef = self._solve(lams, _CERTAIN / 100)

@@ -17,7 +17,7 @@ _CHEAP_ELIMINATION = 150
 
 def smaller_side(data: Moments | Columns) -> Moments | Columns:
     """Return the moments of sparse columns that are fewer than their rows, and else the data."""
-    if isinstance(data, Columns) and data.sparse and data.n > data.p > CHEAP_SVD:
+    if isinstance(data, Columns) and data.sparse and data.n > max(data.p, CHEAP_SVD):
         return data.moments(np.arange(data.p), exact=True)
     return data
 

@@ -1,6 +1,7 @@
 """Ridge from moments."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +15,12 @@ from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Scaling, Spectrum, reciprocal
 from betahat.numerics.ridge.svd import column_space, complement, graded_svd
+from betahat.runtime.blas_threads import single_threaded_blas
 from betahat.runtime.caching import cached_property
 from betahat.runtime.parallel import interruptible
+
+# At these sizes BLAS's threads gain little, and would go on spinning through the next pass.
+_ONE_THREAD_SIZES = range(25, 800)
 
 
 @dataclass(frozen=True)
@@ -118,9 +123,11 @@ def by_eigenvalues(moments: Moments, penalty: Penalty) -> ColumnSpectrum | None:
     system = NormalEquations.of(moments, penalty)
     if system is None:
         return None
-    d, rest_V = interruptible(len(system.gram), np.linalg.eigh, system.gram)
-    V = _directions(system.scaling, system.free_V, system.link[:, :-1], rest_V)
-    c = np.concatenate((system.link[:, -1], system.products @ rest_V))
+    size = len(system.gram)
+    with single_threaded_blas() if size in _ONE_THREAD_SIZES else nullcontext():
+        d, rest_V = interruptible(size, np.linalg.eigh, system.gram)
+        V = _directions(system.scaling, system.free_V, system.link[:, :-1], rest_V)
+        c = np.concatenate((system.link[:, -1], system.products @ rest_V))
     return ColumnSpectrum(system.scaling, np.maximum(d, 0.0), True, V, c)
 
 
