@@ -177,7 +177,7 @@ def time_peer(problem, command, limit):
     if command[0] is None:
         return Outcome(np.inf, np.nan, "not installed")
     X, folds = problem.scaled, folds_for(len(problem.y)) if problem.tuned else []
-    arrays = {"y": problem.y, "lams": problem.lams, "folds": folds}
+    arrays = {"y": problem.y, "lams": [] if problem.tuned else problem.lams, "folds": folds}
     arrays["settings"] = [*X.shape, problem.l1_ratio, limit]
     if scipy.sparse.issparse(X):
         arrays |= {name: getattr(X, name) for name in ("data", "indices", "indptr")}

@@ -58,9 +58,12 @@ def adelie_jobs(X, y, l1_ratio, lams, folds):
 
 
 def sklearn_jobs(X, y, l1_ratio, lams, folds):
-    from sklearn.linear_model import ElasticNetCV, enet_path
+    from sklearn.linear_model import ElasticNetCV, RidgeCV, enet_path
     from sklearn.model_selection import PredefinedSplit
 
+    if len(folds) and l1_ratio == 0:
+        tuner = RidgeCV(cv=PredefinedSplit(folds), scoring="neg_mean_squared_error")
+        return [lambda: -tuner.fit(X, y).best_score_]
     if len(folds):
         tuner = ElasticNetCV(l1_ratio=l1_ratio, cv=PredefinedSplit(folds), n_jobs=-1)
         return [lambda: tuner.fit(X, y).mse_path_.mean(axis=1).min()]

@@ -35,6 +35,7 @@ def first_pass(
     source: Source, options: PenaltyOptions, folds: Folds | None = None, may_iterate: bool = False
 ) -> Sample:
     """Take what the solver needs of the rows, cut into folds if λ is to be tuned on them."""
+    may_iterate &= len(source.coding.response_names) == 1  # several share a decomposition
     # Ridge on few rows is quick as it is, and keeps more digits from dense columns.
     n, p = source.traits.rows_in_memory or 0, source.coding.width
     if not options.has_closed_form or (may_iterate and n > min(p, krylov.LEAST_SIDE)):
