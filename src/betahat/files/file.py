@@ -10,26 +10,30 @@ from typing import Literal
 import polars as pl
 
 from betahat.errors import BetahatError, suggestion
-from betahat.files import typed_table
+from betahat.files import statistical_table, typed_table
 from betahat.files.batching import batch_rows, in_batches
 from betahat.files.messages import reading, shown
 from betahat.files.options import Marks, Options, mark_set
 from betahat.files.paths import Format, Part, format_of, matching_files, respelled
+from betahat.files.statistical_table import StatisticalTable
 from betahat.files.text_table import TextTable
 from betahat.files.typed_table import TypedTable
 from betahat.runtime.forks import check_not_forked
 
 # The most bytes on disk that are sure to be cheap in memory.
 _SMALL_BYTES = {Format.TEXT: 20e6, Format.GZIP: 2e6, Format.WORKBOOK: float("inf")}
-_SMALL_CELLS = 5_000_000  # for Parquet and Arrow, which can pack a hundredfold
+_SMALL_CELLS = 5_000_000  # for the other formats, which can pack a hundredfold
+
+OpenTable = TextTable | TypedTable | StatisticalTable
 
 
 class File:
-    """A CSV, TSV, gzip, Parquet, Arrow or xlsx file, or a glob of them, and how to read it.
+    """A data file, or a glob of them, and how to read it.
 
-    Pass it wherever data goes. A bare path will do until an error names one of these options:
-    titles, separators, decimal marks, dates and the usual marks of a missing value are found
-    unaided. Nothing is read until it is needed, and a large file is never held whole.
+    It may be CSV, TSV, gzip, Parquet, Arrow, xlsx, Stata, SPSS or SAS. Pass it wherever data goes.
+    A bare path will do until an error names one of these options: titles, separators, decimal
+    marks, dates and the usual marks of a missing value are found unaided. Nothing is read until
+    it is needed, and a large file is never held whole.
 
     Args:
         path: A file, or a glob such as "sales/*.csv" of files with the same columns.
@@ -103,7 +107,7 @@ class File:
         self._all_parts = [Part(Path(file).absolute(), name or _printable(file)) for file in files]
         self._parts = self._all_parts  # fewer, in a file that `parts` returns
         self._spellings: Collection[str] = ()
-        self._opened: TextTable | TypedTable | None = None
+        self._opened: OpenTable | None = None
         self._opened_version = (0, 0)
 
     def __repr__(self) -> str:
@@ -154,8 +158,11 @@ class File:
         share = 0.0
         for part in self._parts:
             with reading(part.name):
-                if limit := _SMALL_BYTES.get(format_of(part.path)):
-                    share += part.path.stat().st_size / limit
+                stored_as = format_of(part.path)
+                if stored_as in _SMALL_BYTES:
+                    share += part.path.stat().st_size / _SMALL_BYTES[stored_as]
+                elif stored_as in statistical_table.FORMATS:
+                    share += statistical_table.cell_count(part, self._options) / _SMALL_CELLS
                 else:
                     share += typed_table.cell_count(part, _SMALL_CELLS) / _SMALL_CELLS
             if share > 1:
@@ -181,6 +188,19 @@ class File:
             return self._with(_spellings=names)
         options = dataclasses.replace(self._options, skip_rows=lines)
         return self._with(_spellings=names, _options=options, _opened=None)
+
+    def with_codes(self, names: Collection[str]) -> "File":
+        """Return this file with the codes of these columns, where Stata, SPSS or SAS has labels.
+
+        `names` are the columns that a model needs as numbers.
+        """
+        if not isinstance(self._table(), StatisticalTable):
+            return self
+        written = dict(zip(self.names, self._table().names, strict=True))
+        as_codes = frozenset(written[name] for name in names if name in written)
+        return self._with(
+            _options=dataclasses.replace(self._options, as_codes=as_codes), _opened=None
+        )
 
     def for_prediction(self, marks: Mapping[str, Sequence[str]], levels: Collection[str]) -> "File":
         """Return this file as a model reads it, with a row for every row, even an empty one.
@@ -261,17 +281,23 @@ class File:
                 raise BetahatError(f"{self.name} has a header but no rows.")
             yield batch
 
-    def _table(self) -> TextTable | TypedTable:
+    def _table(self) -> OpenTable:
         """Open the files, and again once the first has changed, so that no layout is stale."""
         check_not_forked()
         first = self._all_parts[0]
         with reading(first.name):
-            status, is_typed = first.path.stat(), format_of(first.path) in typed_table.FORMATS
+            status, stored_as = first.path.stat(), format_of(first.path)
         version = (status.st_mtime_ns, status.st_size)
         if self._opened is None or self._opened_version != version:
-            self._opened = (TypedTable if is_typed else TextTable)(self._all_parts, self._options)
+            self._opened = _table_class(stored_as)(self._all_parts, self._options)
             self._opened_version = version
         return self._opened
+
+
+def _table_class(stored_as: Format) -> type[OpenTable]:
+    if stored_as in statistical_table.FORMATS:
+        return StatisticalTable
+    return TypedTable if stored_as in typed_table.FORMATS else TextTable
 
 
 def _printable(path: str) -> str:

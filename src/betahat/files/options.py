@@ -36,6 +36,7 @@ class Options:
     totals: str | None
     keep_empty_rows: bool = False
     known_levels: frozenset[str] = frozenset()  # a model's, which are read as they are written
+    as_codes: frozenset[str] = frozenset()  # the columns whose value labels are not wanted
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, [None, ".", ","])

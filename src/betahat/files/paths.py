@@ -27,6 +27,11 @@ class Format(enum.Enum):
     PARQUET = enum.auto()
     ARROW = enum.auto()
     ARROW_STREAM = enum.auto()
+    STATA = enum.auto()
+    SPSS = enum.auto()
+    SPSS_PORTABLE = enum.auto()
+    SAS = enum.auto()
+    SAS_TRANSPORT = enum.auto()
 
 
 _SIGNATURES = {
@@ -36,6 +41,11 @@ _SIGNATURES = {
     b"PAR1\x15": Format.PARQUET,  # the fifth byte tells it from a column called PAR1
     b"ARROW1\0\0": Format.ARROW,
     b"\xff\xff\xff\xff": Format.ARROW_STREAM,
+    b"<stata_dta>": Format.STATA,
+    b"$FL2": Format.SPSS,
+    b"$FL3": Format.SPSS,
+    bytes(12) + b"\xc2\xea\x81\x60": Format.SAS,
+    b"HEADER RECORD***": Format.SAS_TRANSPORT,
 }
 _SUFFIXES = {
     ".xlsx": Format.WORKBOOK,
@@ -43,13 +53,19 @@ _SUFFIXES = {
     ".arrow": Format.ARROW,
     ".feather": Format.ARROW,
     ".ipc": Format.ARROW,
+    ".dta": Format.STATA,  # before Stata 13, it has no signature
+    ".sav": Format.SPSS,
+    ".zsav": Format.SPSS,
+    ".por": Format.SPSS_PORTABLE,
+    ".sas7bdat": Format.SAS,
+    ".xpt": Format.SAS_TRANSPORT,
 }
 
 
 def format_of(path: Path) -> Format:
     """Go by the first bytes, then by the extension, so that a damaged file is called so."""
     with path.open("rb") as file:
-        start = file.read(8)
+        start = file.read(16)
     for signature, known in _SIGNATURES.items():
         if start.startswith(signature):
             return known
