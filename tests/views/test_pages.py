@@ -50,6 +50,15 @@ def test_a_report_has_the_equation_the_table_the_dropped_rows_and_each_plot_once
     assert len(plots) == len(set(plots)) == 8
 
 
+def test_long_tables_come_after_the_findings_and_plots(rng, tmp_path):
+    for width, is_first in ((3, True), (20, False)):
+        X = rng.normal(size=(90, width))
+        bh.ols(X, X[:, 0] + rng.normal(size=90)).report(tmp_path / "r.html")
+        page = (tmp_path / "r.html").read_text(encoding="utf-8")
+        assert (page.index("<table") < page.index("<h2>Findings")) == is_first
+        assert (page.index("<table") < page.rindex("<img")) == is_first
+
+
 def test_a_report_never_replaces_its_data(homes, tmp_path):
     homes.write_csv(path := tmp_path / "homes.csv")
     for result in (bh.ols("price ~ area", path), bh.compare("price ~ area", path)):
@@ -78,7 +87,7 @@ ODD_FITS = {
     "aliased": (lambda X, y: bh.ols(X[:, [0, 0]], y), "Aliased, so not estimated: 'x2'"),
     "no residuals": (lambda X, y: bh.ols(X[:2], y[:2]), "No degrees of freedom"),
     "sparse": (lambda X, y: bh.ols(sparse.csr_array(X[:, :1]), y, weights=y**2), "Weighted"),
-    "wide": (lambda X, y: bh.ridge(np.cos(X[:, :1] * np.arange(300)), y, lam=1), "first 100 of"),
+    "wide": (lambda X, y: bh.ridge(np.cos(X[:, :1] * np.arange(300)), y, lam=1), "30 largest of 300"),
     "no rows": (lambda X, y: pickle.loads(pickle.dumps(bh.ols(X, y))), "were not checked"),
     "no noise": (lambda X, y: bh.simulate(bh.Population.linear(noise_sd=0), n=5), "ε has SD 0"),
 }

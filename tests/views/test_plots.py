@@ -231,6 +231,34 @@ def test_a_comparison(data):
         assert_allclose(drawn.labelled(ax, method).get_offsets()[:, 0], fit.coef * X.std(axis=0))
 
 
+def test_a_comparison_has_one_row_for_each_level(homes):
+    comparison = bh.compare("price ~ area * district", homes, folds=5)
+    ax, design = panel(comparison, "coefficients"), comparison.fits["ols"].design().to_numpy()
+    assert drawn.names(ax) == comparison.fits["ols"].names
+    for method, fit in comparison.fits.items():
+        slopes = np.linalg.lstsq(design, fit.fitted[~np.isnan(fit.fitted)])[0][1:]
+        drawn_sizes = drawn.labelled(ax, method).get_offsets()[:, 0]
+        assert_allclose(drawn_sizes, slopes * design.std(axis=0)[1:], atol=1e-8)
+
+
+def test_a_ridge_path_has_no_flat_half_and_no_colour_twice(rng):
+    X = rng.normal(size=(200, 12))
+    (ax,) = bh.ridge_path(X, X @ np.arange(12) + rng.normal(size=200)).plot().axes
+    named = [line for line in ax.lines if line.get_linewidth() > 1]
+    assert len({line.get_color() for line in named}) == len(named) == 10
+    heights = named[0].get_ydata() / named[0].get_ydata()[-1]
+    assert np.mean((heights > 0.02) & (heights < 0.99)) > 0.8
+
+
+def test_an_axis_multiplier_stays_clear_of_the_subtitle(rng):
+    X = rng.normal(size=(60, 8))
+    fit = bh.ols(X, 1e9 * (X.sum(axis=1) + rng.normal(size=60)))
+    figure = fit.plot("added_variable")
+    figure.draw_without_rendering()
+    assert all(ax.yaxis.get_offset_text().get_text() and ax.texts for ax in figure.axes)
+    assert drawn.collisions(figure) == []
+
+
 def test_a_simulation_s_lines_and_slopes():
     study = bh.simulate(bh.Population.linear(2, [3], 2), n=12, repeats=4000)
     lines, slope = study.plot().axes

@@ -1,4 +1,4 @@
-"""Checks of a fit from its residuals: influence, unequal variance, serial correlation, bends."""
+"""Checks of a fit from its residuals: influence, unequal variance, serial correlation."""
 
 import math
 from dataclasses import dataclass
@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from betahat.array_types import Floats, Ints
+from betahat.array_types import Floats
 from betahat.inference.covariance import FULL_LEVERAGE
-from betahat.inference.row_algebra import gram, plain
+from betahat.inference.row_algebra import plain
 from betahat.inference.serial import Filtered
 from betahat.inference.whitening import Tile, Totals, Whitening, sum_tiles
-from betahat.matrices import leading_columns
 from betahat.numerics import least_squares
 from betahat.numerics.columns import dense
 from betahat.numerics.moments import Moments
@@ -131,63 +130,3 @@ def durbin_watson(source: Source, whitening: Whitening) -> Outcome:
     second = 2 * (3 * n - 4) - 2 * np.trace(ZAAZ) + np.sum(ZAZ * ZAZ)
     sd = math.sqrt(max(2 * (second - first**2 / df) / (df * (df + 2)), 1e-300))
     return Outcome(statistic, None, 2 * float(special.ndtr(-abs(statistic - first / df) / sd)))
-
-
-class Bends(NamedTuple):
-    """One entry for each column that was asked about, and a last for the fitted values."""
-
-    share: Floats  # of the RSS, that the square would remove
-    p_value: Floats  # of the t test of the square
-    robust_p_value: Floats  # of Wooldridge's (1990) score test, which allows unequal variances
-
-
-@dataclass(frozen=True)
-class _SquareSums(Totals):
-    """Sums of products of the squares q, the whitened rows z and the residuals r."""
-
-    qr: Floats
-    qq: Floats
-    zq: Floats
-    qqrr: Floats
-    zqrr: Floats
-    zzrr: Floats
-
-
-def curvature(source: Source, whitening: Whitening, columns: Ints) -> Bends:
-    """Test whether the square of a column, or of the fitted values (Tukey, 1949), would add.
-
-    Each square is tested on its own, all in one pass that costs about two of the fit's.
-    """
-    solution, width = whitening.solution, whitening.width
-    moments = solution.moments
-    directions = np.zeros((width, len(columns) + 1))
-    directions[columns, np.arange(len(columns))] = 1 / moments.sd[columns]
-    directions[:, -1] = solution.coef[1:] / moments.sd[-1]
-    centres = moments.mean[:-1] @ directions
-
-    def visit(tile: Tile) -> _SquareSums:
-        Q = (leading_columns(tile.block.X[tile.span], width) @ directions - centres) ** 2
-        if tile.w is not None:
-            Q *= np.sqrt(tile.w)[:, None]
-        Z, r = plain(tile.Z), tile.residual
-        scores = Q * r[:, None]
-        return _SquareSums(
-            qr=scores.sum(axis=0),
-            qq=(Q * Q).sum(axis=0),
-            zq=Z.T @ Q,
-            qqrr=(scores * scores).sum(axis=0),
-            zqrr=Z.T @ (scores * r[:, None]),
-            zzrr=gram(tile.Z, r * r),
-        )
-
-    sums = sum_tiles(source, whitening, visit)
-    # Only the part of a square that the model's columns do not span can add to it.
-    to_z = whitening.finish_times(np.eye(solution.rank))
-    spanned = to_z @ (to_z.T @ sums.zq)
-    new = sums.qq - (spanned * sums.zq).sum(axis=0)
-    spread = sums.qqrr + (spanned * (sums.zzrr @ spanned - 2 * sums.zqrr)).sum(axis=0)
-    df = whitening.regression.df_resid - 1
-    with np.errstate(all="ignore"):
-        share = np.where(new > 1e-9 * sums.qq, np.minimum(sums.qr**2 / new, 1.0), 0.0)
-        p_value = special.fdtrc(1, df, df * share / (1 - share))
-        return Bends(share, p_value, special.chdtrc(1, np.where(share, sums.qr**2 / spread, 0.0)))

@@ -14,7 +14,8 @@ BLUE, RED, GREEN, ORANGE, PINK, SKY = (
     "#56B4E9",
 )
 INK, GREY, PALE = "#222222", "#777777", "#BBBBBB"
-COLOURS = (BLUE, RED, GREEN, ORANGE, PINK, SKY)
+# For many lines at once. The last four are darker, and the first three of them are Paul Tol's.
+COLOURS = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#332288", "#882255", "#999933", "#5C3A10")
 
 Dash = Literal["-", "--", ":", "-."]
 Values = Any  # a vector of numbers or dates

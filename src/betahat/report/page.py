@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from betahat.report.charts import Panel
-from betahat.report.document import Document
+from betahat.report.document import Document, Grid, Notes
 from betahat.report.text import printable
+
+_SHORT_TABLES = 12  # rows
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,18 @@ def fragment(document: Document) -> str:
 
 
 def html(page: Page, appendix: Sequence[Document] = ()) -> str:
-    """A plot that illustrates a finding is not repeated among the others."""
+    """A finding's plot is not repeated among the others, and long tables come after both."""
     used = {finding.panel.title for finding in page.findings}
     plots = [
         (heading, [panel for panel in panels if panel.title not in used])
         for heading, panels in page.plots.items()
     ]
-    values = {**vars(page), "plots": plots, "appendix": appendix}
-    return render("page.html", **values)
+    opening, closing = list(page.document.parts), []
+    if sum(len(part.rows) for part in opening if isinstance(part, Grid)) > _SHORT_TABLES:
+        closing = [part for part in opening if not isinstance(part, Notes)]
+        opening = [part for part in opening if isinstance(part, Notes)]
+    values = {"plots": plots, "opening": opening, "closing": closing, "appendix": appendix}
+    return render("page.html", **vars(page) | values)
 
 
 def _image(panel: Panel) -> str:

@@ -29,7 +29,7 @@ _HEADINGS = {
 }
 _PARTS: dict[str, tuple[str, charts.Dash]] = {
     "noise": (charts.GREY, ":"),
-    "squared_bias": (charts.BLUE, "--"),
+    "squared_bias": (charts.PINK, "--"),
     "variance": (charts.GREEN, "-."),
     "risk": (charts.RED, "-"),
 }
@@ -105,12 +105,12 @@ def _lines(study: StudyRecord) -> Panel:
     caption = f"Each thin line is fitted to its own sample of {study.experiment.n:,} rows{at}."
     if len(others):
         marks.append(
-            Line(x, line_of(sampler.projection.coef), label="true line", colour=charts.RED)
+            Line(x, line_of(sampler.projection.coef), label="true line", colour=charts.INK)
         )
         caption += " The other predictors are held at their means."
     else:
         X, y = sampler.sample(np.random.default_rng(0), min(study.experiment.n, 500))
-        marks.append(Line(x, mean[order], label="truth", colour=charts.RED))
+        marks.append(Line(x, mean[order], label="truth", colour=charts.INK))
         marks.append(Cloud(X[:, 0], y, label="a sample", colour=charts.GREY, alpha=0.6))
     return Panel("The truth and its estimates", Axis("x1"), Axis("y"), marks, caption)
 
@@ -128,7 +128,7 @@ def _slope(study: StudyRecord) -> Panel:
     caption = f"The slope of x1 in each of the {study.experiment.repeats:,} samples{at}."
     along = np.linspace(edges[0], edges[-1], 200)
     if (density := _theory(study, along - truth)) is not None:
-        marks.append(Line(along, density, label="ols in theory", colour=charts.RED))
+        marks.append(Line(along, density, label="ols in theory", colour=charts.ORANGE))
         caption += " The curve is the density that theory gives for least squares."
     return Panel(
         "The slope's distribution", Axis("estimated slope"), Axis("density"), marks, caption

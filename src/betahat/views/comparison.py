@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from betahat.array_types import Floats
 from betahat.estimation.comparison import ComparisonRecord
+from betahat.estimation.fit import FitRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.inference.wald import critical_value
 from betahat.report import charts
@@ -14,9 +16,8 @@ from betahat.views.findings import examine
 from betahat.views.fits import available
 from betahat.views.penalised import tuning_notes
 from betahat.views.plots.coefficients import PER_SD, largest, shown_note
-from betahat.views.plots.data import NoPlotError, PlotData
+from betahat.views.plots.data import NoPlotError, PlotData, chosen_columns
 from betahat.views.plots.request import PlotRequest
-from betahat.views.term_choice import chosen_terms
 from betahat.views.wording import equation, row_notes, shortened, titled
 
 _STYLES = {"ols": (charts.INK, "o"), "ridge": (charts.BLUE, "s"), "lasso": (charts.RED, "^")}
@@ -113,24 +114,47 @@ def _errors(comparison: ComparisonRecord, bands: bool = True) -> Panel:
 
 
 def _coefficients(comparison: ComparisonRecord, wanted: tuple[str, ...] = ()) -> Panel:
-    terms = comparison.coefficients()["term"]
-    effects = {}
-    for method, fit in comparison.fits.items():
-        spreads = fit.column_sds
-        own = {} if spreads is None else dict(zip(fit.names, fit.coef * spreads, strict=True))
-        effects[method] = np.array([own.get(term, np.nan) for term in terms])
+    reference = next(iter(comparison.fits.values()))  # least squares, if it was fitted
+    terms, spreads = reference.names, reference.column_sds
+    if spreads is None:  # least squares without an intercept has none
+        spreads = np.ones(len(terms))
+    effects = {name: _coded_as(reference, fit) * spreads for name, fit in comparison.fits.items()}
     sizes = np.fmax.reduce(np.abs(list(effects.values())))
     slopes = np.flatnonzero(~np.isnan(sizes))
     if not len(slopes):
         raise NoPlotError('These fits have no slopes to show. Try "errors".')
     at = slopes[largest(sizes[slopes], _MOST_TERMS)]
     if wanted:
-        names = chosen_terms(list(comparison.fits.values()), wanted, ())
-        at = slopes = np.array([terms.index(name) for name in names if name in terms], np.int64)
+        at = slopes = chosen_columns(reference.rows.coding, wanted)
     marks: list[Mark] = [Rule("x", 0.0)]
     for i, (method, values) in enumerate(effects.items()):
         (colour, shape), places = _STYLES[method], np.arange(len(at)) + 0.22 * (i - 1)
         marks.append(Points(values[at], places, shape, label=method, colour=colour))
     caption = "The change in the response for one SD more of each column, by each method."
-    axes = Axis(PER_SD), Axis("", names=[terms[j] for j in at])
+    label = PER_SD
+    if reference.column_sds is None:
+        label, caption = "coefficient", caption.replace("one SD", "one unit")
+    axes = Axis(label), Axis("", names=[terms[j] for j in at])
     return Panel("Coefficients", *axes, marks, caption, shown_note(len(at), len(slopes)))
+
+
+def _coded_as(reference: FitRecord, fit: FitRecord) -> Floats:
+    """Return the slopes by which the columns of least squares give a fit's own predictions.
+
+    A penalised fit has a column for every level, and least squares measures each against the first.
+    """
+    if fit.names == reference.names:
+        return fit.coef
+    assert isinstance(fit, PenalisedRecord)
+    assert fit.sample is not None
+    position = {name.replace("[T.", "["): j for j, name in enumerate(fit.names)}
+    shared = [position.get(name.replace("[T.", "[")) for name in reference.names]
+    if None in shared:  # least squares has columns for lower terms that the formula lacks
+        return np.full(len(shared), np.nan)
+    scaled = fit.sample.moments.scaled(reference.rows.coding.intercept)
+    gram, unit = scaled.gram[0, :-1, :-1], scaled.unit[:-1]
+    kept = np.array(shared)[~reference.aliased]
+    slopes = np.full(len(shared), np.nan)
+    solved = np.linalg.lstsq(gram[np.ix_(kept, kept)], gram[kept] @ (fit.beta[1:] * unit))[0]
+    slopes[~reference.aliased] = solved / unit[kept]
+    return slopes

@@ -1,229 +1,385 @@
-"""What a careful reader would notice about a fit, in plain words.
+"""Run the checks that suit a fit, and put each finding in words, with a plot that shows it."""
 
-A finding must be both unlikely by chance and large enough to matter, so that a sound fit gets
-none, however many rows it has.
-"""
-
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from betahat.array_types import Floats, Ints
 from betahat.errors import listing
+from betahat.estimation.fit import FitRecord
 from betahat.estimation.ols import fit_source
 from betahat.estimation.ols_record import OlsRecord
+from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.formula.design import TermColumns
-from betahat.inference.anova import variance_inflation
-from betahat.inference.diagnostics import curvature
-from betahat.report.charts import RED, Axis, Panel, Points, Rule, Segments
+from betahat.inference import findings as checks
+from betahat.inference.findings import CheckedFit, NotableRows, OmittedProduct
+from betahat.inference.omitted import FITTED
+from betahat.inference.row_order import Steps
+from betahat.inference.row_sample import RowSample
 from betahat.report.numbers import counted, number, p_is
 from betahat.report.page import Finding
+from betahat.sources.block import Block
 from betahat.sources.opening import open_source
-from betahat.views.plots import residuals
-from betahat.views.plots.coefficients import largest, shown_note
-from betahat.views.plots.data import PlotData
+from betahat.views.plots import evidence, residuals
+from betahat.views.plots.data import PlotData, columns_of
 
-_CHANCE = 0.005
-_SHARE = 0.02  # of a variance
-_INFLATION = 10
 _FEWEST_DF = 5
-_MOST_SQUARES = 30
-_WIDEST_TERM = 200  # the inflation of a factor with more levels takes seconds to find
+_NAMED_ROWS = 5
+_SPLINE_VALUES = 10
+_SKEWED = 20  # times the median
+_CHECK_ROWS = "Check for a slip in the data. If there is none, report the fit with and without."
+_WANDERING = 0.8  # the correlation above which residuals look like a random walk
+_ROW_BY_ROW = ("classical", "HC0", "HC1", "HC2", "HC3")  # these take the rows to be independent
 
 
 def examine(data: PlotData) -> tuple[str, list[Finding]]:
     """Return a sentence that sums up the checks, and what they found."""
     fit = data.fit
-    found, checked = list(_collinearity(fit)) if isinstance(fit, OlsRecord) else [], []
+    results: dict[str, list[Finding]] = {}  # by what was checked
+    skipped = _why_residuals_say_nothing(data)
+    if not skipped:
+        results, skipped = _residual_checks(data)
+    if isinstance(fit, OlsRecord):
+        found = checks.collinearity(fit.regression, data.coding)
+        results["collinearity"] = [_collinearity(found)] if found else []
+    findings = [finding for each in results.values() for finding in each]
+    if findings:
+        verdict = f"{counted(len(findings), 'thing')} to know before relying on this fit."
+    elif len(results) > 1:
+        *first, last = results
+        verdict = f"No sign of {', '.join(first)} or {last}."
+    else:
+        verdict = ""
+    return f"{verdict} {skipped}".strip(), findings
+
+
+def _why_residuals_say_nothing(data: PlotData) -> str:
+    fit = data.fit
     if fit.rows.source is None:
-        skipped = "The rows are not at hand, so the residuals were not checked."
-    elif (tested := _to_test(data)).df_resid < _FEWEST_DF or not tested.sigma:
-        skipped = "There are too few residuals to check, or the fit is perfect."
+        return "The rows are not at hand, so the residuals were not checked."
+    if isinstance(fit, OlsRecord):
+        usable = fit.df_resid >= _FEWEST_DF and fit.sigma > 0
     else:
-        skipped, checked = "", ["curvature", "unequal variance", "unusual rows"]
-        found = [
-            *_curvature(data, tested),
-            *_unequal_variance(data, tested),
-            *found,
-            *_unusual_rows(data, tested),
-        ]
-        if tested is fit and fit.covariance.kind != "classical":
-            checked.remove("unequal variance")
-        if tested is fit:
-            checked.append("collinearity")
-    if found:
+        usable = fit.n - 2 >= _FEWEST_DF and np.isfinite(data.sample["std_residual"]).any()
+    if not usable:
+        return "There are too few residuals to check, or the fit is perfect."
+    if isinstance(fit, PenalisedRecord) and fit.df > fit.n / 2:
         return (
-            f"{counted(len(found), 'thing')} to know before relying on this fit. {skipped}".strip(),
-            found,
+            f"The fit spends {fit.df:.0f} degrees of freedom on {fit.n:,} rows, so its residuals "
+            "say little about new rows and were not checked. Trust the cross-validated error."
         )
-    return skipped or f"No sign of {', '.join(checked[:-1])} or {checked[-1]}.", found
+    return ""
 
 
-def _to_test(data: PlotData) -> OlsRecord:
-    """A penalised fit is tested through the line of y on its fitted values, in the sample."""
-    if isinstance(data.fit, OlsRecord):
-        return data.fit
-    sample = data.sample
-    typical = sample.uniform
-    weights = sample["weight"][typical] if "weight" in sample.columns else None
-    source = open_source(sample["fitted"][typical], sample["y"][typical], weights)
-    return fit_source(source)
-
-
-def _curvature(data: PlotData, tested: OlsRecord) -> Iterator[Finding]:
-    if tested.rank <= tested.solution.intercept or not tested.solution.moments.sd[-1]:
-        return
-    columns = _lone_numbers(tested) if tested is data.fit else np.arange(0)
-    source = tested.rows.needed_for("A check")
-    bends = curvature(source, tested.whitening(source), columns)
-    real = (bends.p_value < _CHANCE / len(bends.share)) & (bends.robust_p_value < 2 * _CHANCE)
-    shares = np.where(real, bends.share, 0.0)
-    if shares.max() < _SHARE:
-        return
-    at = int((shares * np.append(np.full(len(columns), 1.001), 1)).argmax())  # a name wins a tie
-    names = [*(data.coding.names[j] for j in columns), "the fitted value"]
-    evidence = (
-        f"The residuals bend: the square of {names[at]} would explain {shares[at]:.0%} of their "
-        f"variance ({p_is(bends.p_value[at])}). Predictions run too high in some places and too "
-        "low in others."
-    )
-    steps = [f"Add the square of {names[j]}, or take its logarithm." for j in _bent(shares[:-1])]
-    if at == len(columns):
-        response = data.coding.response_name
-        steps.insert(0, f"Let the strongest predictors interact or curve, or transform {response}.")
-    yield Finding("Curvature", evidence, " ".join(steps), *residuals.residuals(data))
-
-
-def _bent(shares: Floats) -> Ints:
-    return largest(shares, int(shares.max(initial=0) >= _SHARE))
-
-
-def _unequal_variance(data: PlotData, tested: OlsRecord) -> Iterator[Finding]:
-    if tested.covariance.kind != "classical":  # the standard errors allow for it already
-        return
-    statistic, df, p_value = tested.breusch_pagan()
-    if not (p_value < _CHANCE and (statistic - (df or 0)) / tested.n > _SHARE):
-        return
-    evidence = f"The residuals' spread depends on the predictors (Breusch-Pagan, {p_is(p_value)})."
-    evidence += _spread_in_words(data)
-    step = (
-        "If the spread grows with the response, model its logarithm; if it is known, give weights."
-    )
-    if tested is data.fit:
-        evidence += " This biases no estimate, but standard errors and intervals may mislead."
-        step = f'Refit with vcov="HC3" (--vcov HC3) for standard errors that allow for it. {step}'
+def _residual_checks(data: PlotData) -> tuple[dict[str, list[Finding]], str]:
+    """Return the findings by what was checked, and a sentence on what could not be."""
+    fit, results, skipped = data.fit, {}, ""
+    checked, response = _least_squares(data), _Response.of(data)
+    vcov = fit.covariance.kind if isinstance(fit, OlsRecord) else "classical"
+    keeps_order = data.source.traits.keeps_order
+    serial = checks.serial_correlation(_steps(data)) if keeps_order else None
+    if checked.regression.absorbed.df or checked.regression.first_stage:
+        skipped = (
+            "With absorbed effects or instruments, curvature and unequal variance are not checked."
+        )
     else:
-        evidence += " Some predictions are less sure than one interval for all would say."
-    yield Finding("Unequal variance", evidence, step, *residuals.scale_location(data))
+        omitted = checks.omitted_terms(checked, serial)
+        if serial and checks.is_only_a_bend(serial, omitted, fit.n):
+            serial = None
+        results["curvature"] = [_curvature(data, x, response) for x in omitted if _is_square(x)]
+        if len(data.coding.inputs) > 1:
+            results["interaction"] = [_interaction(data, x) for x in omitted if not _is_square(x)]
+        if omitted and not _is_square(omitted[0]):  # the larger comes first
+            results["curvature"] = results.pop("curvature")
+        if vcov == "classical":  # any other allows for it already
+            unequal = checks.unequal_variance(checked, serial, data.sample_along)
+            found = [_unequal_variance(data, unequal, response, bool(serial))] if unequal else []
+            results["unequal variance"] = found
+    if keeps_order and vcov in _ROW_BY_ROW:
+        results["serial correlation"] = [_serial_correlation(data, serial)] if serial else []
+    if np.isfinite(data.sample["std_residual"]).any():
+        df_resid = checked.regression.df_resid + fit.n - checked.regression.n
+        misses_shape = bool(results.get("curvature") or results.get("interaction"))
+        results["unusual rows"] = _unusual_rows(data, df_resid, response, misses_shape)
+    return results, skipped
 
 
-def _spread_in_words(data: PlotData) -> str:
-    sample = data.sample
-    typical = sample.uniform & np.isfinite(sample["std_residual"])
-    ordered = sample["std_residual"][typical][np.argsort(sample["fitted"][typical], kind="stable")]
-    low, _, high = (np.sqrt(np.mean(third**2)) for third in np.array_split(ordered, 3))
-    if not 0 < 1.3 * min(low, high) < max(low, high):
-        return ""
-    wide, narrow = ("highest", "lowest") if high > low else ("lowest", "highest")
-    times = max(low, high) / min(low, high)
-    return f" It is {times:.1f} times as wide in the {wide} third of fitted values as the {narrow}."
+def _least_squares(data: PlotData) -> CheckedFit:
+    """A penalised fit is tested in the sample, through its strongest columns and fitted values."""
+    fit = data.fit
+    if isinstance(fit, OlsRecord):
+        source, columns = data.source, np.arange(len(fit.solution.coef) - 1)
+        return CheckedFit(data.coding, source, fit.whitening(source), columns)
+    effects = np.abs(fit.coef * (1.0 if fit.column_sds is None else fit.column_sds))
+    most = min(checks.MOST_CROSSED, fit.n // 10, np.count_nonzero(effects > 0))
+    columns = np.sort(np.argsort(-effects, kind="stable")[:most])
+    sample = data.sample_along(columns)
+    typical = sample.uniform
+    X = np.column_stack([*(sample[f"column {j}"] for j in columns), sample["fitted"]])
+    weights = sample["weight"][typical] if "weight" in sample.columns else None
+    stand_in = fit_source(open_source(X[typical], sample["y"][typical], weights))
+    source = stand_in.rows.needed_for("A check")
+    return CheckedFit(data.coding, source, stand_in.whitening(source), columns)
 
 
-def _collinearity(fit: OlsRecord) -> Iterator[Finding]:
-    """Terms that share a column, as x and x:z do, are collinear by design and pass unremarked."""
-    terms = [term for term in _lone_terms(fit) if len(term.columns) <= _WIDEST_TERM]
-    table = variance_inflation(fit.solution, terms)
-    names, widening = table["term"], table["adjusted"]
-    inflated = [i for i in np.argsort(-widening) if widening[i] ** 2 > _INFLATION]
-    if not inflated or not fit.df_resid:
-        return
-    worst = inflated[0]
-    evidence = (
-        f"Other terms nearly determine {listing([names[i] for i in inflated], 5)}. The standard "
-        f"error of {names[worst]} is {number(widening[worst], 3)} times what it would be "
-        "otherwise, so their separate effects are hard to tell. Predictions are not harmed."
+def _steps(data: PlotData) -> Steps:
+    fit, statistics = data.fit, data.fit.row_statistics(data.source)
+    unit = np.abs(data.sample["residual"]).max()  # or their squares might overflow
+
+    def visit(block: Block) -> Steps:
+        block = block.on_host()
+        residual = statistics(block)["residual"] / unit
+        if block.w is not None:
+            residual *= np.sqrt(block.w)
+        return Steps.of(residual, block.y, fit.fitted(block))
+
+    return data.source.reduce(visit, Steps.__add__)
+
+
+@dataclass(frozen=True)
+class _Response:
+    """What decides the advice that suits a response."""
+
+    name: str
+    has_logarithm: bool  # it is positive, and not transformed already
+    is_binary: bool
+
+    @classmethod
+    def of(cls, data: PlotData) -> "_Response":
+        y, coding = data.sample["y"], data.coding
+        has_logarithm = bool(y.min() > 0) and not coding.transformed_response
+        is_binary = len(np.unique(y)) == 2
+        return cls(coding.response_name, has_logarithm and not is_binary, is_binary)
+
+
+def _has_logarithm(data: PlotData, sample: RowSample, column: int) -> bool:
+    """Whether a column is positive, and is one of the data's own that is no date or time."""
+    name, coding = data.coding.names[column], data.coding
+    is_plain = name in coding.inputs and name not in coding.units
+    return is_plain and bool(sample[f"column {column}"].min() > 0)
+
+
+def _is_square(product: OmittedProduct) -> bool:
+    return product.first == product.second
+
+
+def _would_explain(product: OmittedProduct, other: str) -> str:
+    left = f"what {other} leaves" if product.is_second else "the residual variance"
+    return f"would explain {product.share:.0%} of {left} ({p_is(product.p_value)})"
+
+
+def _curvature(data: PlotData, bend: OmittedProduct, response: _Response) -> Finding:
+    coding, j = data.coding, bend.first
+    name = "the fitted value" if j == FITTED else coding.names[j]
+    said = (
+        f"The residuals bend: the square of {name} {_would_explain(bend, 'the interaction')}. "
+        "Predictions run too high in some places and too low in others."
+    )
+    if j == FITTED:
+        step = "Let the strongest predictors interact or curve."
+        if response.is_binary:
+            step = "A probability must level off near 0 and 1; a logistic regression allows that."
+        elif response.has_logarithm and bend.rises:
+            step = f"Model the logarithm of {response.name}, or let the strongest predictors curve."
+        return Finding("Curvature", said, step, *residuals.residuals(data))
+    sample = data.sample_along(np.array([j]))
+    step = f"Add the square of {name}"
+    has_many_values = len(np.unique(sample[f"column {j}"])) >= _SPLINE_VALUES
+    if name in coding.inputs and coding.formula and has_many_values:
+        step += f", or give it a spline, as in ns({_as_typed(name)}, df=3)"
+    if _has_logarithm(data, sample, j) and checks.levels_off(sample, j, data.fit.coef[j]):
+        step += ", or take its logarithm"
+    return Finding("Curvature", said, f"{step}.", residuals.residuals_along(data, sample, j))
+
+
+def _interaction(data: PlotData, product: OmittedProduct) -> Finding:
+    coding, columns = data.coding, np.array([product.first, product.second])
+    first, second = (_term_of(data.fit, j).label for j in columns)
+    multiplied = " × ".join(coding.names[j] for j in columns)
+    said = (
+        f"The effect of {first} depends on {second}: the product {multiplied} "
+        f"{_would_explain(product, 'the square')}."
+    )
+    if coding.formula:
+        step = f"Add {_as_typed(first, coding.inputs)}:{_as_typed(second, coding.inputs)} "
+        step += "to the formula."
+    else:
+        step = f"Add the product of {first} and {second} as a column."
+    return Finding("Interaction", said, step, evidence.interaction(data, *columns))
+
+
+def _unequal_variance(
+    data: PlotData, found: checks.UnequalVariance, response: _Response, is_serial: bool
+) -> Finding:
+    j, ratio = found.along, found.ratio
+    said = f"The errors' spread depends on the predictors (Breusch-Pagan, {p_is(found.p_value)})."
+    if ratio != 1:
+        name = "the fitted value" if j == FITTED else data.coding.names[j]
+        wide, narrow = ("high", "low") if ratio > 1 else ("low", "high")
+        times = max(ratio, 1 / ratio)
+        said += f" It is {times:.1f} times as wide where {name} is {wide} as where it is {narrow}."
+    if response.is_binary:
+        said += " A response of two values cannot have one variance."
+    steps = []
+    if not isinstance(data.fit, OlsRecord):
+        said += " Some predictions are less sure than one interval for all would say."
+    else:
+        said += " This biases no estimate, but standard errors and intervals may mislead."
+        if is_serial:
+            steps.append("Standard errors that allow for serial correlation allow for this too.")
+        else:
+            steps.append('Refit with vcov="HC3" (--vcov HC3), which allows for it.')
+    if response.has_logarithm and j == FITTED and ratio > 1:
+        steps.append(f"The spread grows with {response.name}, so its logarithm may suit better.")
+    if not data.fit.rows.weighted and not response.is_binary:
+        steps.append("If each row's variance is known, give its inverse as weights.")
+    if j == FITTED:
+        (panel,) = residuals.scale_location(data)
+    else:
+        panel = residuals.spread_along(data, data.sample_along(np.array([j])), j)
+    step = " ".join(steps) or "Judge the intervals on held-out rows."
+    return Finding("Unequal variance", said, step, panel)
+
+
+def _serial_correlation(data: PlotData, found: checks.SerialCorrelation) -> Finding:
+    said = (
+        f"Neighbouring rows have like residuals: their correlation is {found.correlation:.2f} "
+        f"(Durbin-Watson {found.durbin_watson:.2f}, {p_is(found.p_value)}). "
+    )
+    if isinstance(data.fit, OlsRecord):
+        said += "The rows then hold less than their number says, and standard errors mislead."
+        in_time = 'refit with vcov="HAC" (--vcov HAC)'
+        in_groups = "give cluster= (--cluster)"
+    else:
+        said += "Random folds then put near copies on both sides, and flatter the fit."
+        in_time = "hold out whole stretches of time, with folds= (--folds)"
+        in_groups = "give that as the folds"
+    step = f"If the rows are in order of time, {in_time}."
+    if found.correlation > _WANDERING:
+        step += (
+            " With residuals this persistent even that may not do: series that trend or wander "
+            "seem related when they are not, so fit their changes from row to row instead."
+        )
+    step += f" If they are grouped, as by person or place, {in_groups}."
+    if found.sorted_by_fitted:
+        step = (
+            "The rows are in order of their fitted values, where a curve that the model misses "
+            f"looks the same, so try a spline first. {step}"
+        )
+    return Finding("Serial correlation", said, step, evidence.in_row_order(data))
+
+
+def _collinearity(found: checks.Collinearity) -> Finding:
+    names, worst = [found.terms[i] for i in found.inflated], found.inflated[0]
+    said = (
+        f"Other terms nearly determine {listing(names, 5)}. The standard error of {names[0]} is "
+        f"{number(found.widening[worst], 3)} times what it would be otherwise, so their separate "
+        "effects are hard to tell. Predictions are not harmed."
     )
     step = "Drop or combine terms that measure the same thing, test them together, or use ridge."
-    yield Finding("Collinearity", evidence, step, _inflation_panel(names, widening**2))
+    return Finding("Collinearity", said, step, evidence.inflation(found))
 
 
-def _inflation_panel(names: list[str], inflation: Floats) -> Panel:
-    at = largest(inflation, 15)
-    places = np.arange(len(at))
-    marks = [
-        Segments("x", places, np.ones(len(at)), inflation[at]),
-        Points(inflation[at], places),
-        Rule("x", _INFLATION, "--", colour=RED),
-    ]
-    axes = Axis("variance inflation factor", log=True), Axis("", names=[names[i] for i in at])
-    caption = "How many times the other terms multiply each estimate's variance; above 10 is high."
-    return Panel("Variance inflation", *axes, marks, caption, shown_note(len(at), len(names)))
+def _unusual_rows(
+    data: PlotData, df_resid: int, response: _Response, misses_shape: bool
+) -> list[Finding]:
+    sample, findings, pulling = data.sample, [], None
+    if isinstance(data.fit, OlsRecord):
+        if pulling := checks.influential_rows(sample, df_resid):
+            findings.append(_influential_rows(data, pulling))
+        if len(exact := checks.rows_fitted_exactly(sample)):
+            findings.append(_rows_fitted_exactly(data, exact))
+    outlying = checks.outlying_rows(sample, df_resid, besides=pulling)
+    if outlying and not response.is_binary:  # no one expects its errors to be normal
+        findings.append(_outlying_rows(data, outlying, response, misses_shape))
+    return findings
 
 
-def _unusual_rows(data: PlotData, tested: OlsRecord) -> Iterator[Finding]:
-    sample, fit = data.sample, data.fit
-    pulling = np.zeros(len(sample.rows), np.bool_)
-    step = "Check for a slip in the data. If there is none, report the fit both with and without."
-    if tested is fit:
-        cooks, alone = sample["cooks_distance"], sample["leverage"] == 1
-        pulling = cooks > max(0.5, 25 / tested.df_resid)  # among few rows, each pulls hard
-        if pulling.any() or alone.any():
-            evidence = _influence_in_words(sample.rows, np.where(pulling, cooks, 0), alone)
-            yield Finding("Influential rows", evidence, step, *residuals.leverage(data))
-    sizes = np.where(pulling, 0, np.nan_to_num(np.abs(sample["std_residual"])))
-    # The square of a standardised residual over its degrees of freedom has a beta distribution.
-    df = tested.df_resid + fit.n - tested.n
-    limit = np.sqrt(df * special.betainccinv(0.5, (df - 1) / 2, _CHANCE / fit.n))
-    if sizes.max() > limit:
-        missed = _rows_in_words(sample.rows, np.where(sizes > limit, sizes, 0))
-        opening = "Besides the influential rows, the" if pulling.any() else "The"
-        evidence = (
-            f"{opening} fit misses {missed} by more than normal errors would among {fit.n:,} "
-            f"rows: by as much as {sizes.max():.1f} standard deviations."
-        )
-        step += " Many such rows point to a missing term, or to errors with heavy tails."
-        yield Finding("Outlying rows", evidence, step, *residuals.qq(data))
-
-
-def _influence_in_words(rows: Ints, cooks: Floats, alone: Any) -> str:
-    said = []
-    if cooks.any():
-        said.append(
-            f"Leaving out {_rows_in_words(rows, cooks)} would move the estimates markedly: "
-            f"Cook's distance reaches {number(cooks.max(), 3)}."
-        )
-    if alone.any():
-        said.append(
-            f"Leverage is 1 in {_rows_in_words(rows, alone * 1.0)}: such a row alone decides a "
-            "coefficient, so nothing checks it, and the plot cannot show it."
-        )
-    return " ".join(said)
-
-
-def _rows_in_words(rows: Ints, sizes: Floats) -> str:
-    """The sample may not hold every such row, so the rest are not counted."""
-    *first, last = (
-        str(row + 1) for row in rows[largest(sizes, min(int(np.count_nonzero(sizes)), 5))]
+def _influential_rows(data: PlotData, found: NotableRows) -> Finding:
+    said = (
+        f"Leaving out {_rows_in_words(found.rows)} would move the estimates markedly: "
+        f"Cook's distance reaches {number(found.largest, 3)}."
     )
-    if np.count_nonzero(sizes) > 5:
+    step = _CHECK_ROWS
+    sample = data.sample_along(data.strongest)
+    for j in data.strongest:
+        x = sample[f"column {j}"]
+        stands_out = sample.rows[x.argmax()] in found.rows and x.max() > _SKEWED * np.median(x)
+        if stands_out and _has_logarithm(data, sample, j):
+            name = data.coding.names[j]
+            step = f"Try the logarithm of {name}, which spans orders of magnitude. {step}"
+            break
+    return Finding("Influential rows", said, step, *residuals.leverage(data))
+
+
+def _rows_fitted_exactly(data: PlotData, rows: Ints) -> Finding:
+    terms = _terms_decided_by(data, rows[:_NAMED_ROWS])
+    factors = [term.label for term in terms if term.variables & data.coding.levels.keys()]
+    said = f"Leverage is 1 in {_rows_in_words(rows)}: such a row "
+    if factors:
+        said += f"is the only one of its level of {', '.join(factors[:3])}, so it "
+        step = "Merge such a level with a like one, or do not rely on its coefficient."
+    else:
+        step = "Leave out that column, or do not rely on its coefficient."
+    names = "" if factors else f" (of {listing([term.label for term in terms], 3)})"
+    said += (
+        f"decides a coefficient{names} alone and is fitted exactly, whatever its value. Nothing "
+        "checks that coefficient, and the other terms are not affected."
+    )
+    return Finding("Rows fitted exactly", said, step, evidence.leverage_by_row(data))
+
+
+def _terms_decided_by(data: PlotData, rows: Ints) -> list[TermColumns]:
+    """Return the terms whose coefficients move with these rows' responses, by (XᵀX)⁻¹x."""
+    solution = data.ols.solution
+    T, width = solution.whitener, len(solution.coef) - 1
+
+    def visit(block: Block) -> Floats:
+        block = block.on_host()
+        X = block.X[np.flatnonzero(np.isin(block.row_numbers(), rows))]
+        return np.column_stack((np.ones(X.shape[0]), columns_of(X, np.arange(width))))
+
+    moves = np.abs(data.source.reduce(visit, lambda a, b: np.vstack((a, b))) @ T @ T.T)[:, 1:]
+    moves *= solution.moments.sd[:width]
+    moved = set(np.flatnonzero((moves > 1e-6 * moves.max(axis=1, keepdims=True)).any(axis=0)))
+    return [term for term in data.coding.term_columns if moved.intersection(term.columns)]
+
+
+def _outlying_rows(
+    data: PlotData, found: NotableRows, response: _Response, misses_shape: bool
+) -> Finding:
+    said = (
+        f"The fit misses {_rows_in_words(found.rows)} by more than normal errors would among "
+        f"{data.fit.n:,} rows: by as much as {found.largest:.1f} standard deviations."
+    )
+    step = _CHECK_ROWS
+    if len(found.rows) > _NAMED_ROWS:
+        step = (
+            "So many point to errors with heavy tails, or to a missing term, more than to slips. "
+            "Keep the rows, but expect more large misses than a prediction interval allows."
+        )
+        residual = data.sample["residual"][np.isin(data.sample.rows, found.rows)]
+        if response.has_logarithm and np.mean(residual > 0) > 0.8:
+            step += f" Most lie above the fit, so the logarithm of {response.name} may suit better."
+    if misses_shape:
+        step = f"Mend the model's shape first, and see whether this remains. {step}"
+    return Finding("Outlying rows", said, step, *residuals.qq(data))
+
+
+def _rows_in_words(rows: Ints) -> str:
+    """The sample may not hold every such row, so the rest are not counted."""
+    *first, last = (str(row + 1) for row in np.sort(rows[:_NAMED_ROWS]))
+    if len(rows) > _NAMED_ROWS:
         return f"rows {', '.join(first)}, {last} and others"
     return f"rows {', '.join(first)} and {last}" if first else f"row {last}"
 
 
-def _lone_terms(fit: OlsRecord) -> list[TermColumns]:
-    """Return the terms that share no column of the data with another."""
-    terms = fit.rows.coding.term_columns
-    uses = Counter(name for term in terms for name in term.inputs)
-    return [term for term in terms if all(uses[name] == 1 for name in term.inputs)]
+def _term_of(fit: FitRecord, column: int) -> TermColumns:
+    return next(term for term in fit.rows.coding.term_columns if column in term.columns)
 
 
-def _lone_numbers(fit: OlsRecord) -> Ints:
-    """Return the columns of largest effect among those that enter the model only as a line."""
-    columns = np.array([x.columns[0] for x in _lone_terms(fit) if len(x.columns) == 1], np.int64)
-    columns = columns[~fit.aliased[columns]]
-    spreads = fit.solution.moments.sd[columns]
-    columns, spreads = columns[spreads > 0], spreads[spreads > 0]
-    return columns[largest(np.abs(fit.coef[columns]) * spreads, _MOST_SQUARES)]
+def _as_typed(label: str, columns: Sequence[str] | None = None) -> str:
+    """Put backticks around the name of a column, if a formula needs them."""
+    is_column = columns is None or label in columns
+    return f"`{label}`" if is_column and not label.replace(".", "_").isidentifier() else label

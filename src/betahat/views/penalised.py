@@ -131,9 +131,15 @@ def tuning_notes(fit: PenalisedRecord) -> list[str]:
         return []
     if curve.lam_min == curve.lams.max():
         return ["The least error is at the largest λ of the grid: the predictors may not help."]
-    if curve.lam_min == curve.lams.min():
-        return ["The least error is at the smallest λ of the grid: the data may need no penalty."]
-    return []
+    if curve.lam_min > curve.lams.min():
+        return []
+    opening = "The least error is at the smallest λ of the grid"
+    if len(fit.names) < fit.n - 1:
+        return [f"{opening}: the data may need no penalty."]
+    return [
+        f"{opening}. With so many columns the penalty is still what picks one of many exact fits, "
+        "so keep it; lams= can try smaller values."
+    ]
 
 
 def method_name(objective: Objective) -> str:

@@ -63,6 +63,9 @@ def _draw_axis(axis: Any, spec: Axis) -> list[Text]:
         axis.set_major_locator(locator)
         axis.get_major_formatter().set_powerlimits((-3, 6))
         axis.offsetText.set_fontsize(9)
+        if upright:  # the multiplier stands over the ticks, clear of the title and its note
+            axis.offsetText.set(horizontalalignment="right", x=-0.015)
+            axis.OFFSETTEXTPAD = 7
     axis.set_inverted(spec.falling)
     return [axis.label]
 

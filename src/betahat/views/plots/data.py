@@ -15,6 +15,7 @@ from betahat.formula.design import Coding
 from betahat.inference.diagnostics import Influence, influence
 from betahat.inference.row_sample import RowSample
 from betahat.inference.whitening import tiles
+from betahat.matrices import Mixed
 from betahat.report.charts import ORANGE, Cloud, Mark, Tags
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
@@ -57,12 +58,18 @@ class PlotData:
         """`y`, `fitted`, `residual`, `std_residual` and any `weight`; for least squares also
         `leverage`, `cooks_distance` and `added J` for each of `strongest`; for one column, `x`.
         """
-        source = self.source
+        source, none = self.source, np.arange(0)
         if self.coding.formula and len(self.coding.inputs) == 1:  # a line is drawn against it
             source = source.with_inputs()
         if isinstance(self.fit, PenalisedRecord):
-            return _penalised_rows(self.fit, source)
-        return _ols_rows(self.ols, source, self.strongest)
+            return _penalised_rows(self.fit, source, none)
+        return _ols_rows(self.ols, source, self.strongest, none)
+
+    def sample_along(self, columns: Ints) -> RowSample:
+        """Take a pass for a sample that also has `column J` for each of these columns of X."""
+        if isinstance(self.fit, PenalisedRecord):
+            return _penalised_rows(self.fit, self.source, columns)
+        return _ols_rows(self.ols, self.source, np.arange(0), columns)
 
     @cached_property
     def strongest(self) -> Ints:
@@ -75,9 +82,9 @@ class PlotData:
             strength = np.abs(fit.coef / fit.std_errors[1:])[estimated]
         return np.sort(estimated[np.argsort(-strength, kind="stable")[:_ADDED_VARIABLES]])
 
-    def cloud(self, x: Any, y: Any) -> list[Mark]:
+    def cloud(self, x: Any, y: Any, sample: RowSample | None = None) -> list[Mark]:
         """Rows that were kept for being extreme look different, or they would seem typical."""
-        sample = self.sample
+        sample = sample or self.sample
         if len(sample.rows) == sample.n or (typical := sample.uniform).all():
             return [Cloud(x, y)]
         return [
@@ -85,10 +92,10 @@ class PlotData:
             Cloud(x[~typical], y[~typical], label="extremes", colour=ORANGE),
         ]
 
-    def tags(self, x: Floats, y: Floats, notability: Floats, rows: Ints | None = None) -> Tags:
+    def tags(self, x: Floats, y: Floats, notability: Any, rows: Ints | None = None) -> Tags:
         """Number the most notable rows as messages do, from 1."""
         rows = self.sample.rows if rows is None else rows
-        at = np.argsort(-notability, kind="stable")[:_TAGGED_ROWS]
+        at = np.argsort(-1.0 * notability, kind="stable")[:_TAGGED_ROWS]
         at = at[notability[at] > 0]
         return Tags(x[at], y[at], [str(row + 1) for row in rows[at]])
 
@@ -100,7 +107,14 @@ def chosen_columns(coding: Coding, names: Sequence[str]) -> Ints:
     return np.array([position[term] for term in dict.fromkeys(found)], np.int64)
 
 
-def _ols_rows(fit: OlsRecord, source: Source, added: Ints) -> RowSample:
+def columns_of(X: Any, columns: Ints) -> Floats:
+    """Return some columns of a block's X, whether it is dense or sparse, as a dense matrix."""
+    if isinstance(X, Mixed):
+        return np.asarray(X.to_sparse()[:, columns].toarray())
+    return np.asarray(X[:, columns])
+
+
+def _ols_rows(fit: OlsRecord, source: Source, added: Ints, shown: Ints) -> RowSample:
     whitening = fit.whitening(source)
     # With t its row of the whitener, z·t/‖t‖² is √w times what the others leave of a column.
     T = fit.solution.whitener[1 + added].T
@@ -118,25 +132,29 @@ def _ols_rows(fit: OlsRecord, source: Source, added: Ints) -> RowSample:
             columns["residual"][:] = 0.0  # not rounding error
         left = left if block.w is None else left / np.sqrt(block.w)
         columns |= {f"added {j}": own for j, own in zip(added, left, strict=True)}
-        return _sampled(fit, block, columns)
+        return _sampled(fit, block, columns, shown)
 
     return source.reduce(visit, RowSample.__add__)
 
 
-def _penalised_rows(fit: PenalisedRecord, source: Source) -> RowSample:
+def _penalised_rows(fit: PenalisedRecord, source: Source, shown: Ints) -> RowSample:
     def visit(block: Block) -> tuple[RowSample, float]:
         block = block.on_host()
         residual = fit.residuals(block)
         norm = weighted_norm(residual, block.w)
         weighted = residual if block.w is None else residual * np.sqrt(block.w)
-        return _sampled(fit, block, {"residual": residual, "std_residual": weighted.copy()}), norm
+        columns = {"residual": residual, "std_residual": weighted.copy()}
+        return _sampled(fit, block, columns, shown), norm
 
     sample, norm = source.reduce(visit, lambda a, b: (a[0] + b[0], math.hypot(a[1], b[1])))
     sample["std_residual"][:] /= norm / math.sqrt(fit.n) if fit.r2 < 1 and norm else math.nan
     return sample
 
 
-def _sampled(fit: FitRecord, block: Block, columns: dict[str, Floats]) -> RowSample:
+def _sampled(fit: FitRecord, block: Block, columns: dict[str, Floats], shown: Ints) -> RowSample:
+    if len(shown):
+        values = columns_of(block.X, shown).T
+        columns |= {f"column {j}": own for j, own in zip(shown, values, strict=True)}
     columns |= {"y": block.y, "fitted": fit.fitted(block)}
     if block.w is not None:
         columns["weight"] = block.w

@@ -4,9 +4,11 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.estimation.ols_record import OlsRecord
+from betahat.inference.omitted import FITTED
+from betahat.inference.row_sample import RowSample
 from betahat.report.charts import RED, Axis, Cloud, Dash, Guide, Line, Mark, Panel, Rule
 from betahat.report.numbers import number
-from betahat.views.plots.data import NoPlotError, PlotData
+from betahat.views.plots.data import MOST_PANELS, NoPlotError, PlotData
 
 _STANDARDISED = "standardised residual"
 _COOKS_CONTOURS: dict[float, Dash] = {0.5: "--", 1.0: ":"}
@@ -54,19 +56,24 @@ def diagnostics(data: PlotData) -> list[Panel]:
 
 
 def residuals(data: PlotData) -> list[Panel]:
-    x, y = data.sample["fitted"], data.sample["residual"]
+    return [residuals_along(data, *each) for each in _axes_wanted(data)]
+
+
+def residuals_along(data: PlotData, sample: RowSample, column: int) -> Panel:
+    (x, name), y = _along(data, sample, column), sample["residual"]
     marks = [
         Rule("y", 0.0),
-        *data.cloud(x, y),
-        *_trend(data, x, y),
-        data.tags(x, y, np.abs(data.sample["std_residual"])),
+        *data.cloud(x, y, sample),
+        *_trend(sample, x, y),
+        data.tags(x, y, np.abs(sample["std_residual"]), sample.rows),
     ]
     caption = "The trend should lie along zero; a bend is a shape that the model misses."
-    return [Panel("Residuals against fitted", Axis("fitted"), Axis("residual"), marks, caption)]
+    title = "Residuals against fitted" if column == FITTED else f"Residuals: {name}"
+    return Panel(title, Axis(name), Axis("residual"), marks, caption)
 
 
 def qq(data: PlotData) -> list[Panel]:
-    standardised = _standardised(data)
+    standardised = _standardised(data.sample)
     order, x = data.sample.normal_scores()
     y = standardised[order]
     marks = [
@@ -79,15 +86,20 @@ def qq(data: PlotData) -> list[Panel]:
 
 
 def scale_location(data: PlotData) -> list[Panel]:
-    x, y = data.sample["fitted"], np.sqrt(np.abs(_standardised(data)))
-    marks = [*data.cloud(x, y), *_trend(data, x, y), data.tags(x, y, y)]
+    return [spread_along(data, *each) for each in _axes_wanted(data)]
+
+
+def spread_along(data: PlotData, sample: RowSample, column: int) -> Panel:
+    (x, name), y = _along(data, sample, column), np.sqrt(np.abs(_standardised(sample)))
+    marks = [*data.cloud(x, y, sample), *_trend(sample, x, y), data.tags(x, y, y, sample.rows)]
     caption = "With errors of one variance, the trend is level."
-    return [Panel("Scale-location", Axis("fitted"), Axis(f"√|{_STANDARDISED}|"), marks, caption)]
+    title = "Scale-location" if column == FITTED else f"Scale-location: {name}"
+    return Panel(title, Axis(name), Axis(f"√|{_STANDARDISED}|"), marks, caption)
 
 
 def leverage(data: PlotData) -> list[Panel]:
     rank, sample = data.ols.rank, data.sample
-    y, x = _standardised(data), sample["leverage"]
+    y, x = _standardised(sample), sample["leverage"]
     reach = x[np.isfinite(y)].max()
     marks = [Rule("y", 0.0), Rule("x", 0.0, alpha=0), *data.cloud(x, y)]
     h = np.linspace(0, min(1.1 * reach, 1), 100)[1:]
@@ -106,16 +118,33 @@ def leverage(data: PlotData) -> list[Panel]:
     ]
 
 
-def _standardised(data: PlotData) -> Floats:
-    values = data.sample["std_residual"]
+def _axes_wanted(data: PlotData) -> list[tuple[RowSample, int]]:
+    """Return the columns that were asked for, or else the fitted values, each with its sample."""
+    if not data.request.terms:
+        return [(data.sample, FITTED)]
+    columns = data.chosen[:MOST_PANELS]
+    sample = data.sample_along(columns)
+    return [(sample, j) for j in columns]
+
+
+def _along(data: PlotData, sample: RowSample, column: int) -> tuple[Floats, str]:
+    if column == FITTED:
+        return sample["fitted"], "fitted"
+    name = data.coding.names[column]
+    unit = data.coding.units.get(name)
+    return sample[f"column {column}"], f"{name} ({unit})" if unit else name
+
+
+def _standardised(sample: RowSample) -> Floats:
+    values = sample["std_residual"]
     if not np.isfinite(values).any():
         raise NoPlotError('This plot needs residuals, but the fit is perfect. Try "observed".')
     return values
 
 
-def _trend(data: PlotData, x: Floats, y: Floats) -> list[Mark]:
+def _trend(sample: RowSample, x: Floats, y: Floats) -> list[Mark]:
     """At each place, fit a line to the nearest two thirds of the rows, as lowess does."""
-    used = data.sample.uniform & np.isfinite(y)
+    used = sample.uniform & np.isfinite(y)
     x, y = x[used], y[used]
     if len(x) < 20 or _distinct(x) < 10:
         return []

@@ -14,27 +14,29 @@ from betahat.views.penalised import method_name
 from betahat.views.plots.coefficients import PER_SD, largest, shown_note
 from betahat.views.plots.data import NoPlotError, PlotData, chosen_columns
 
-_NAMED_LINES = 10
+_NAMED_LINES = len(charts.COLOURS)
+_FLAT = 0.02  # of the path's height
+_SHORT_PATH = 20
 _MOST_LINES = 200
 
 
 def path(data: PlotData) -> list[Panel]:
     fit = _tuned(data)
     assert fit.path is not None
-    panel = path_panel(fit.path, data.request.terms)
+    panel = path_panel(fit.path, data.request.terms, fit.lam)
     chosen = Rule("x", fit.lam, "--", label=f"chosen λ = {number(fit.lam, 3)}", colour=charts.INK)
     return [replace(panel, marks=[*panel.marks, chosen])]
 
 
-def path_panel(path: PathRecord, terms: Sequence[str] = ()) -> Panel:
+def path_panel(path: PathRecord, terms: Sequence[str] = (), lam: float | None = None) -> Panel:
     order = np.argsort(-path.lams, kind="stable")
     spreads = None
     if path.objective.penalty.standardize and path.sample is not None:
         spreads = path.sample.column_sds
-    lams, coef = (
-        path.lams[order],
-        path.solutions.coef[order] * (1.0 if spreads is None else spreads),
-    )
+    lams = path.lams[order]
+    coef = path.solutions.coef[order] * (1.0 if spreads is None else spreads)
+    moving_part = _without_flat_ends(lams, coef, lam)
+    lams, coef = lams[moving_part], coef[moving_part]
     sizes = np.abs(coef).max(axis=0)
     moving = np.flatnonzero(sizes)
     drawn = moving[largest(sizes[moving], _MOST_LINES)]
@@ -85,12 +87,25 @@ def lam_axis(lams: Floats) -> Axis:
     return Axis("λ", log=bool(lams.min() > 0), falling=True)
 
 
+def _without_flat_ends(lams: Floats, coef: Floats, lam: float | None) -> slice:
+    """Return the part of a falling grid in which coefficients move, and which holds `lam`."""
+    if len(lams) <= _SHORT_PATH or not coef.size:
+        return slice(None)
+    limit = _FLAT * np.abs(coef).max()
+    has_left = np.abs(coef - coef[0]).max(axis=1) > limit
+    has_far_to_go = np.abs(coef - coef[-1]).max(axis=1) > limit / 2
+    shown = np.flatnonzero((has_left & has_far_to_go) | (lams == lam))
+    if len(shown) < 2:
+        return slice(None)
+    return slice(max(shown[0] - 2, 0), shown[-1] + 3)
+
+
 def _named_lines(lams: Floats, coef: Floats, named: Ints, names: tuple[str, ...]) -> list[Mark]:
-    """Colours go round from the top line down, so that neighbours differ."""
+    """Each has its own colour."""
     if not len(named):
         return []
     named = named[np.argsort(-coef[-1, named], kind="stable")]
-    colours = [charts.COLOURS[i % len(charts.COLOURS)] for i in range(len(named))]
+    colours = charts.COLOURS[: len(named)]
     lines = [
         Line(lams, coef[:, j], width=1.5, colour=x) for j, x in zip(named, colours, strict=True)
     ]
