@@ -113,7 +113,9 @@ def _arguments(model: Model, penalty: Penalty, errors: Errors, extras: Extras) -
         refuse_given(extras, "needs --method ridge or --method lasso", ("debias",))
         return errors.arguments()
     refuse_given(errors, "is for least squares; after a penalised fit, try --debias")
-    refuse_given(extras, "is for least squares", ("anova", "test", "vif", "checks"))
+    refuse_given(
+        extras, "is for least squares", ("anova", "test", "test_bootstrap", "vif", "checks")
+    )
     if penalty.lam is not None:
         refuse_given(penalty, "chooses λ, so it does not go with --lam", ("rule",))
     if model.method == "ridge":

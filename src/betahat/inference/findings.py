@@ -178,7 +178,7 @@ def influential_rows(sample: RowSample, df_resid: int) -> NotableRows | None:
 
 
 def rows_fitted_exactly(sample: RowSample) -> Ints:
-    return sample.rows[sample["leverage"] == 1]
+    return np.compress(sample["leverage"] == 1, sample.rows)
 
 
 def outlying_rows(

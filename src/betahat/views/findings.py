@@ -61,7 +61,7 @@ def _why_residuals_say_nothing(data: PlotData) -> str:
     if isinstance(fit, OlsRecord):
         usable = fit.df_resid >= _FEWEST_DF and fit.sigma > 0
     else:
-        usable = fit.n - 2 >= _FEWEST_DF and np.isfinite(data.sample["std_residual"]).any()
+        usable = fit.n - 2 >= _FEWEST_DF and not np.isnan(data.sample["std_residual"]).all()
     if not usable:
         return "There are too few residuals to check, or the fit is perfect."
     if isinstance(fit, PenalisedRecord) and fit.df > fit.n / 2:

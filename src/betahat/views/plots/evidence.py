@@ -45,7 +45,7 @@ def in_row_order(data: PlotData) -> Panel:
 
 
 def leverage_by_row(data: PlotData) -> Panel:
-    x, y = data.sample.rows + 1.0, data.sample["leverage"]
+    x, y = np.asarray(data.sample.rows + 1, float), data.sample["leverage"]
     marks = [Rule("y", 0.0), Rule("y", 1.0, ":"), *data.cloud(x, y), data.tags(x, y, y == 1)]
     caption = "Leverage is the share that a row's own response has in its fitted value."
     return Panel("Leverage of each row", Axis("row", whole=True), Axis("leverage"), marks, caption)
