@@ -62,6 +62,7 @@ class FormulaCoding:
     units: Mapping[str, str] = field(default_factory=dict)
     zones: Mapping[str, str] = field(default_factory=dict)  # of the columns of times that have one
     marks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as `File.marks` gave them
+    true_or_false: frozenset[str] = frozenset()  # the variables that are coded as 1 and 0
     swept: frozenset[str] = frozenset()  # the variables that only '.' brought in
     # Models of file format 1 speak language 1, which widens float32 before it compares, takes days
     # from seconds as they are, and needs both sides of & and |. Their coefficients suit only that.

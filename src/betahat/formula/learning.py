@@ -148,7 +148,7 @@ def with_column_types(coding: FormulaCoding, schema: pl.Schema) -> FormulaCoding
     if coding.intercept or coding.absorbed:
         present.add(frozenset())
     needs_levels = {text for term in present for text in term if term - {text} not in present}
-    factors = {}
+    factors, true_or_false = {}, set()
     for text, variable in coding.variables.items():
         node = variable.node
         if node.kind == "name" and schema[node.value].is_numeric():
@@ -157,8 +157,11 @@ def with_column_types(coding: FormulaCoding, schema: pl.Schema) -> FormulaCoding
             text in needs_levels and _is_true_or_false(node, schema)
         ):
             factors[text] = Factor(node, node)
-    if factors:
-        coding = replace(coding, variables={**coding.variables, **factors})
+        elif _is_true_or_false(node, schema):
+            true_or_false.add(text)
+    if factors or true_or_false:
+        variables = {**coding.variables, **factors}
+        coding = replace(coding, variables=variables, true_or_false=frozenset(true_or_false))
     units = {name: unit for name, unit in units.items() if name not in coding.label_columns}
     times = {name: dtype for name in units if isinstance(dtype := schema[name], pl.Datetime)}
     zones = {name: dtype.time_zone for name, dtype in times.items() if dtype.time_zone}

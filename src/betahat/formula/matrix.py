@@ -29,7 +29,7 @@ class Distinct(NamedTuple):
     declared: tuple[str, ...]  # the order that their type gives, if any
 
 
-class _Entries(NamedTuple):
+class Entries(NamedTuple):
     """A stretch's entries: in each row, column `cell + offset` holds that offset's value."""
 
     cell: Ints | None  # negative at a baseline; None if there is no factor
@@ -146,7 +146,7 @@ def level_codes(
     codes = {}
     for text, factor in coding.factors.items():
         local, names = distinct[text].codes, distinct[text].names
-        codes[text] = _positions(factor, names)[local]
+        codes[text] = level_positions(factor, names)[local]
         if strict and codes[text].min(initial=0) < 0:
             row = int(np.argmin(codes[text]))
             raise BetahatError(
@@ -157,8 +157,8 @@ def level_codes(
     return codes
 
 
-def _positions(factor: Factor, names: list[str]) -> Ints:
-    """Match by name, or failing that loosely."""
+def level_positions(factor: Factor, names: list[str]) -> Ints:
+    """Return each name's place among the levels, or −1. Match by name, or failing that loosely."""
     index = {level: i for i, level in enumerate(factor.levels)}
     if not index.keys() >= set(names):
         loose: dict[str, int] = {}
@@ -172,22 +172,19 @@ def design_matrix(
     coding: FormulaCoding, values: BatchValues, codes: Mapping[str, Ints], strict: bool
 ) -> Floats | Mixed:
     columns = {
-        text: _numeric_columns(variable, values, coding, strict)
+        text: numeric_columns(variable, values, coding, strict)
         for text, variable in coding.variables.items()
-        if variable.kind != "factor"
+        if variable.numeric_part
     }
-    for text, factor in coding.factors.items():
-        if factor.multiplier:
-            columns[text] = [computed(factor.multiplier, values, coding, strict)]
     dense, sparse = _by_storage(coding)
     X, start = np.empty((sum(each.width for each in dense), values.n)), 0
     with np.errstate(all="ignore"):
         for stretch in dense:
-            _fill(X[start : start + stretch.width], _entries(stretch, coding, columns, codes))
+            _fill(X[start : start + stretch.width], entries_of(stretch, coding, columns, codes))
             start += stretch.width
         if not sparse:
             return X.T
-        entries = [_entries(stretch, coding, columns, codes) for stretch in sparse]
+        entries = [entries_of(stretch, coding, columns, codes) for stretch in sparse]
     return Mixed(X.T, _compressed(sparse, entries, values.n), _spanned(dense), _spanned(sparse))
 
 
@@ -213,11 +210,13 @@ def _by_storage(coding: FormulaCoding) -> tuple[list[Stretch], list[Stretch]]:
     return dense, sparse
 
 
-def _numeric_columns(
+def numeric_columns(
     variable: Variable, values: BatchValues, coding: FormulaCoding, strict: bool
 ) -> list[Floats]:
-    if variable.kind == "number":
-        return [computed(variable.node, values, coding, strict)]
+    """Return the numbers that a variable multiplies into its terms."""
+    assert variable.numeric_part is not None
+    if variable.kind != "basis":
+        return [computed(variable.numeric_part, values, coding, strict)]
     x = computed(variable.expression, values, coding, strict)
     with np.errstate(all="ignore"):
         return list(variable.apply(x, coding.learnt.get(variable.node.text, ())))
@@ -228,12 +227,12 @@ def _cells(stretch: Stretch, coding: FormulaCoding) -> int:
     return math.prod(len(parts) for text, parts in pairs if text in coding.factors)
 
 
-def _entries(
+def entries_of(
     stretch: Stretch,
     coding: FormulaCoding,
     columns: Mapping[str, list[Floats]],
     codes: Mapping[str, Ints],
-) -> _Entries:
+) -> Entries:
     cell: Ints | None = None
     products: dict[int, Any] = {0: None}  # None stands for 1, to spare a multiplication
     stride = 1
@@ -248,10 +247,10 @@ def _entries(
                 for offset, value in products.items()
             }
         stride *= len(parts)
-    return _Entries(cell, {offset: 1.0 if x is None else x for offset, x in products.items()})
+    return Entries(cell, {offset: 1.0 if x is None else x for offset, x in products.items()})
 
 
-def _fill(columns: Floats, entries: _Entries) -> None:
+def _fill(columns: Floats, entries: Entries) -> None:
     cell, by_offset = entries
     if cell is None:
         for offset, value in by_offset.items():

@@ -91,6 +91,10 @@ class Center(Variable):
         mean, sd = constants
         return (x - mean) / sd
 
+    def derivative(self, x: Floats, constants: Constants) -> float:
+        _, sd = constants
+        return 1 / sd
+
 
 @dataclass(frozen=True)
 class Scale(Center):
@@ -145,6 +149,18 @@ class Polynomial(Variable):
             columns.append(((x - centre) * columns[-1] - before * columns[-2]) / spread)
             before = spread
         return columns[2:]
+
+    def derivative(self, x: Floats, constants: Constants) -> Floats:
+        if self.raw:
+            return np.array([degree * x ** (degree - 1) for degree in range(1, self.degree + 1)])
+        n, origin, *steps = constants
+        columns = [np.full(len(x), n**-0.5), *self.apply(x, constants)]
+        x = x - origin
+        slopes, before = [np.zeros(1), np.zeros(1)], 0.0
+        for column, centre, spread in zip(columns, steps[::2], steps[1::2], strict=False):
+            slopes.append((column + (x - centre) * slopes[-1] - before * slopes[-2]) / spread)
+            before = spread
+        return np.array(slopes[2:])
 
 
 def _full_recurrence(rule: GaussRule, node: Node) -> tuple[list[float], list[float]]:

@@ -125,9 +125,18 @@ class Spline(Variable):
         return np.array(constants if constants else [self.lower, *self.knots, self.upper])
 
     def apply(self, x: Floats, constants: Constants) -> Floats:
+        pieces, unit = self._pieces_and_unit(constants)
+        return _evaluated(pieces, x / unit)
+
+    def derivative(self, x: Floats, constants: Constants) -> Floats:
+        (knots, coefficients), unit = self._pieces_and_unit(constants)
+        slopes = np.polynomial.polynomial.polyder(coefficients, scl=1 / unit, axis=2)
+        return _evaluated(Pieces(knots, slopes), x / unit)
+
+    def _pieces_and_unit(self, constants: Constants) -> tuple[Pieces, float]:
         knots = self.all_knots(constants)
         unit = 2.0 ** math.frexp(knots[-1] - knots[0])[1]  # divides exactly; keeps powers in range
-        return _evaluated(self.pieces(tuple(knots / unit)), x / unit)
+        return self.pieces(tuple(knots / unit)), unit
 
     def pieces(self, knots: tuple[float, ...]) -> Pieces:
         raise NotImplementedError
@@ -152,13 +161,20 @@ class BasisSpline(Spline):
         return self.knot_count + self.degree + int(self.intercept)
 
     def apply(self, x: Floats, constants: Constants) -> Floats:
+        self._warn_if_beyond(x, constants)
+        return super().apply(x, constants)
+
+    def derivative(self, x: Floats, constants: Constants) -> Floats:
+        self._warn_if_beyond(x, constants)
+        return super().derivative(x, constants)
+
+    def _warn_if_beyond(self, x: Floats, constants: Constants) -> None:
         knots, seen = self.all_knots(constants), Range.of(x)
         if seen.low < knots[0] or seen.high > knots[-1]:
             warn(
                 f"{self.label[:60]} is used beyond its boundary knots, {knots[0]:g} and "
                 f"{knots[-1]:g}, where it can swing widely. ns() continues as a line there."
             )
-        return super().apply(x, constants)
 
     def pieces(self, knots: tuple[float, ...]) -> Pieces:
         return _b_spline_pieces(knots, self.degree, self.intercept)

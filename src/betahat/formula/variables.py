@@ -41,7 +41,7 @@ class Variable:
 
     - learn: `learn` summarises the values of one batch;
     - merge: summaries add with `+`, and `conclude` makes constants of their total;
-    - apply: `apply` makes columns from values and constants;
+    - apply: `apply` makes columns from values and constants, and `derivative` their slopes;
     - name: `parts` and `column_name`;
     - save: the model file holds the `constant_count` constants, and `could_have_learnt` checks
       them when it is read.
@@ -68,6 +68,11 @@ class Variable:
         return (self.expression,)
 
     @property
+    def numeric_part(self) -> Node | None:
+        """The expression that gives it numbers. Most factors have none."""
+        return self.node
+
+    @property
     def constant_count(self) -> int:
         return 0
 
@@ -84,6 +89,10 @@ class Variable:
     def apply(self, x: Any, constants: Constants) -> Any:
         """Return a number's column, a basis's columns, or a text's Polars series."""
         return x
+
+    def derivative(self, x: Floats, constants: Constants) -> Any:
+        """Return the derivative by x of what `apply` gives."""
+        return 1.0
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -130,6 +139,10 @@ class Factor(Variable):
     @property
     def operands(self) -> tuple[Node, ...]:
         return (self.expression, self.multiplier) if self.multiplier else (self.expression,)
+
+    @property
+    def numeric_part(self) -> Node | None:
+        return self.multiplier
 
     @property
     def sums_to_one(self) -> bool:

@@ -15,6 +15,7 @@ _FORMAT_1_DEFAULTS: dict[str, Any] = {
     "absorbed": [],
     "endogenous": [],
     "instruments": [],
+    "true_or_false": [],
     "zones": {},
     "marks": {},
 }
@@ -61,6 +62,7 @@ def _write_coding(coding: Any) -> dict[str, Any]:
             text: {"levels": factor.levels, "declared": factor.declared}
             for text, factor in coding.factors.items()
         },
+        "true_or_false": sorted(coding.true_or_false),
         "constants": coding.learnt,
         "units": coding.units,
         "zones": coding.zones,
@@ -128,6 +130,7 @@ def _read_formula_coding(record: Record) -> Coding:
         endogenous=endogenous,
         instruments=instruments,
         learnt=learnt,
+        true_or_false=frozenset(record.texts("true_or_false")),
         units=_texts_by_name(record.part("units")),
         zones=_texts_by_name(record.part("zones")),
         marks={option: marks.texts(option) for option in marks.fields},
