@@ -1,0 +1,1 @@
+"""Regress many columns on the dummies of a few factors, without ever making the dummies."""

@@ -1,0 +1,249 @@
+"""The normal equations of the effects, solved from sums by level and the cells' weights.
+
+The effect with most levels is eliminated exactly. With D the other effects' dummies and M the
+subtraction of the first's means, what remains is S = DᵀWMD. The columns of S for small effects are
+formed and inverted. Large effects are solved by conjugate gradients, preconditioned with the
+diagonal or, if that stalls, with a factor of each effect's own block, which is a Laplacian.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from betahat.array_types import Floats, Ints
+from betahat.errors import BetahatError
+from betahat.numerics.absorbing import products
+from betahat.numerics.absorbing.cells import Cells, grouped_by
+from betahat.numerics.absorbing.gradients import Iteration
+from betahat.numerics.absorbing.laplacian import LaplacianFactor, approximate_cholesky
+from betahat.numerics.absorbing.quads import padded_width
+from betahat.runtime.caching import cached_property
+from betahat.runtime.parallel import map_in_order
+
+Result = TypeVar("Result")
+
+MOST_STEPS = 20_000
+_SMALL_LEVELS = 40
+_THREADED_CELLS = 100_000
+_CELLS_A_SPAN = 1_000_000
+_FEW_MOVERS = 0.5  # of a large effect's weight on the diagonal of S, below which a stall is sure
+_PAIRS_A_CELL = 30  # with more than this, a Laplacian is dearer to form than to do without
+_NULL = 1e-11  # an eigenvalue this small, beside the levels' weights, is rounding error
+
+
+class Solved(NamedTuple):
+    effects: list[Floats]  # for each effect, a row for each level and a column for each of Z's
+    errors: Floats  # for each column, the estimated norm of the error of its fitted effects
+
+
+class _Edges(NamedTuple):
+    a: Ints
+    b: Ints
+    weights: Floats
+
+
+class EffectEquations:
+    """`weights` has each effect's total weight by level, which is 0 for a level without cells."""
+
+    def __init__(self, cells: Cells, weights: Sequence[Floats]) -> None:
+        sizes = [len(each) for each in weights]
+        self.first, *others = sorted(range(len(sizes)), key=lambda effect: -sizes[effect])
+        self.cells = grouped_by(cells, self.first, sizes)
+        self.inverse = _inverse(weights[self.first])
+        self.weights = np.concatenate([np.empty(0), *(weights[effect] for effect in others)])
+        offsets = np.cumsum([0, *(sizes[effect] for effect in others)]).tolist()
+        self.levels = {each: slice(*offsets[k : k + 2]) for k, each in enumerate(others)}
+        self._places = np.array([others, offsets[:-1]], np.uint32).T.copy()
+        size, count = len(self.weights), len(self.cells.codes)
+        most_small = min(_SMALL_LEVELS, max(2 * count, 2**16) // max(size, 1))
+        self._large = [each for each in others if size - self.levels[each].start > most_small]
+        self._first_small = offsets[len(self._large)]
+        self._spans = _spans(self.cells.starts, size)
+        self._factors: list[LaplacianFactor] = []
+        self._edges: _Edges | None = None  # all of the large part of S, if it has been formed
+
+    def solve(self, sums: Sequence[Floats], norms: Floats, tolerance: float, rows: int) -> Solved:
+        """Return the effects of each column, given its sums by level, which are overwritten.
+
+        `rows` counts the rows whose rounding errors may have piled up in those sums.
+        """
+        in_range = (norms == 0) | ((norms > 1e-100) & (norms < 1e100))
+        if not in_range.all():
+            unit = np.ldexp(1.0, np.frexp(norms)[1] - 1)
+            found = self.solve([each / unit for each in sums], norms / unit, tolerance, rows)
+            return Solved([each * unit for each in found.effects], found.errors * unit)
+        means, width = sums[self.first], len(norms)
+        taken = self._summed(
+            lambda groups, out: products.take_means(
+                *self._of(groups), self._places, means[groups], out
+            ),
+            (len(self.weights) + 1, width),
+        )
+        if not self.levels:
+            return Solved([means], np.zeros(width))
+        R = np.concatenate([sums[effect] for effect in self.levels]) + taken[:-1]
+        rounding = 2.0**-52 * max(rows * self.weights.max() / self.weights.sum(), 64)
+        state = Iteration(np.zeros_like(R), R, norms**2 - taken[-1], norms**2, tolerance, rounding)
+        errors = self._iterate(state)
+        self._map(
+            lambda groups: products.correct_means(
+                *self._of(groups), self._places, means[groups], state.V
+            )
+        )
+        effects = {self.first: means} | {each: state.V[own] for each, own in self.levels.items()}
+        return Solved([effects[each] for each in range(len(sums))], errors)
+
+    def _iterate(self, state: Iteration) -> Floats:
+        errors = None
+        if not self._factors and not self._has_few_movers:
+            errors = state.run(self._product, self._precondition, MOST_STEPS, not self._large)
+        if errors is None:
+            self._factors = self._factors or [self._factor(effect) for effect in self._large]
+            errors = state.run(self._product, self._precondition, MOST_STEPS, True)
+        if errors is None:
+            raise BetahatError(
+                f"The absorbed effects did not converge in {MOST_STEPS:,} steps, since they barely "
+                "differ from each other or the weights are too uneven. Absorb fewer effects."
+            )
+        return errors
+
+    def _product(self, V: Floats) -> Floats:
+        cut = self._first_small
+        if self._edges is not None:
+            out = np.zeros_like(V)
+            products.laplacian_times(*self._edges, V, out)
+        elif self._large:
+            large = self._places[: len(self._large)]
+            out = self._summed(
+                lambda groups, out: products.through_groups(*self._of(groups), large, V, out),
+                V.shape,
+            )
+            out[:cut] += self.weights[:cut, None] * V[:cut]
+        else:
+            out = np.zeros_like(V)
+        if cut < len(V):
+            out[:cut] += self._small_columns[:cut] @ V[cut:]
+            out[cut:] = self._small_columns.T @ V
+        return out
+
+    def _precondition(self, R: Floats) -> Floats:
+        cut, out = self._first_small, np.empty_like(R)
+        if self._factors:
+            for effect, factor in zip(self._large, self._factors, strict=True):
+                out[self.levels[effect]] = factor.solve(R[self.levels[effect]])
+        else:
+            np.multiply(R[:cut], self._inverse_diagonal[:, None], out=out[:cut])
+        if cut < len(R):
+            out[cut:] = self._small_inverse @ R[cut:]
+        return out
+
+    @cached_property
+    def _small_columns(self) -> Floats:
+        small, count = self._places[len(self._large) :], len(self.weights) - self._first_small
+        return self._summed(
+            lambda groups, out: products.small_columns(*self._of(groups), self._places, small, out),
+            (len(self.weights), padded_width(count)),
+        )[:, :count]
+
+    @cached_property
+    def _small_inverse(self) -> Floats:
+        cut = self._first_small
+        root = inverse_root(self._small_columns[cut:], self.weights[cut:])
+        return root @ root.T
+
+    @cached_property
+    def _diagonal(self) -> Floats:
+        """Of the large effects' part of S."""
+        longest, unlisted = np.diff(self.cells.starts).max(), np.empty(0, np.int64)
+
+        def add(groups: slice, out: Floats) -> None:
+            scratch = np.empty(longest, np.int64), np.empty(longest)
+            for effect in self._large:
+                own = out[self.levels[effect]]
+                products.movers(*self._of(groups), effect, own, unlisted, *scratch)
+
+        return self._summed(add, (self._first_small,)) if self._large else np.empty(0)
+
+    @cached_property
+    def _inverse_diagonal(self) -> Floats:
+        return _inverse(self._diagonal)
+
+    @property
+    def _has_few_movers(self) -> bool:
+        own = [self.levels[effect] for effect in self._large]
+        return any(self._diagonal[at].sum() < _FEW_MOVERS * self.weights[at].sum() for at in own)
+
+    def _factor(self, effect: int) -> LaplacianFactor:
+        """Factor the graph of the effect's levels, or if that is too dense, with the groups too."""
+        from scipy import sparse
+
+        size = self.levels[effect].stop - self.levels[effect].start
+        parts = self._map(lambda groups: self._movers(groups, effect, size))
+        pairs = sum(float(np.sum(np.diff(part.indptr).astype(float) ** 2)) for part in parts)
+        if pairs > _PAIRS_A_CELL * len(self.cells.codes):
+            B = sparse.vstack(parts).tocoo()
+            return approximate_cholesky(B.col, size + B.row, B.data, size + B.shape[0])
+
+        def links(pair: tuple[Any, slice]) -> Any:
+            B, groups = pair
+            B.data *= np.repeat(np.sqrt(self.inverse[groups]), np.diff(B.indptr))
+            return B.T @ B
+
+        graph = sum(map_in_order(links, zip(parts, self._spans, strict=True)))
+        upper = sparse.triu(graph, 1, "coo")
+        edges = _Edges(upper.row.astype(np.int64), upper.col.astype(np.int64), upper.data)
+        if len(self._large) == 1 and len(edges.weights) < len(self.cells.codes):
+            self._edges = edges
+        return approximate_cholesky(*edges, size)
+
+    def _movers(self, groups: slice, effect: int, size: int) -> Any:
+        from scipy.sparse import csr_array
+
+        room = self.cells.starts[groups.stop] - self.cells.starts[groups.start]
+        ends = np.zeros(groups.stop - groups.start + 1, np.int64)
+        levels, weights = np.empty(room, np.int64), np.empty(room)
+        products.movers(*self._of(groups), effect, np.zeros(size), ends[1:], levels, weights)
+        return csr_array((weights[: ends[-1]], levels[: ends[-1]], ends), (len(ends) - 1, size))
+
+    def _of(self, groups: slice) -> tuple[Any, Floats, Ints, Floats]:
+        """Return the first four arguments of each of the `products`."""
+        codes, weights, starts = self.cells
+        return codes, weights, starts[groups.start : groups.stop + 1], self.inverse[groups]
+
+    def _map(self, work: Callable[[slice], Result]) -> list[Result]:
+        return list(map_in_order(work, self._spans))
+
+    def _summed(self, add: Callable[[slice, Floats], None], shape: tuple[int, ...]) -> Floats:
+        def of_span(groups: slice) -> Floats:
+            out = np.zeros(shape)
+            add(groups, out)
+            return out
+
+        return functools.reduce(operator.iadd, map_in_order(of_span, self._spans))
+
+
+def inverse_root(S: Floats, weights: Floats) -> Floats:
+    """Return T, of full column rank, such that T·Tᵀ is a generalised inverse of a block of S."""
+    scale = np.sqrt(_inverse(weights))
+    values, vectors = np.linalg.eigh(S * scale * scale[:, None])
+    kept = values > _NULL
+    root: Floats = scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+    return root
+
+
+def _inverse(values: Floats) -> Floats:
+    return np.divide(1.0, values, out=np.zeros(len(values)), where=values > 0)
+
+
+def _spans(starts: Ints, size: int) -> list[slice]:
+    """Cut the groups by the data alone, so that threads never change a sum."""
+    cells = int(starts[-1])
+    count = 2 * int(np.clip(cells // max(2 * _CELLS_A_SPAN, 100 * size), 1, 8))
+    if cells < _THREADED_CELLS:
+        return [slice(0, len(starts) - 1)]
+    cuts = np.searchsorted(starts, np.arange(count) * cells // count).tolist()
+    ends = sorted({*cuts, len(starts) - 1})
+    return [slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False)]

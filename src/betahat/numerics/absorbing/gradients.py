@@ -1,0 +1,93 @@
+"""Preconditioned conjugate gradients, for all the columns of a right side at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.array_types import Bools, Floats
+from betahat.numerics.absorbing.quads import QUAD, add_to, load, plus, store, times
+from betahat.numerics.kernel import Matrix, MatrixIn, kernel
+
+_STALLED = 0.3  # of the squared error, that is left after a step
+_TRIAL_STEPS = 3
+_FLAT = 1e-13  # a direction of less curvature than this lies outside the range
+_FINEST = 1e-15
+_LEAST_LEFT = 1e-10  # below this share of a column's sum of squares, `left` is rounding error
+
+
+@dataclass
+class Iteration:
+    """The state of solving S·V = R, where S is semidefinite and R lies in its range."""
+
+    V: Floats
+    R: Floats  # the residual
+    left: Floats  # of each column's sum of squares, once the effects so far are taken out
+    squares: Floats  # each column's whole sum of squares
+    tolerance: float  # on the norm of the error, over that of what is left
+    rounding: float  # the worst relative error of a sum by level
+
+    def run(
+        self,
+        product: Callable[[Floats], Floats],
+        precondition: Callable[[Floats], Floats],
+        most_steps: int,
+        patient: bool,
+    ) -> Floats | None:
+        """Return the estimated norm of each column's error, or None if it has not converged.
+
+        Rounding leaves a part of R outside the range, on which further steps would diverge. So a
+        column also stops when its error is of that size and has ceased to fall.
+        """
+        direction = precondition(self.R)
+        error = before = column_dots(self.R, direction)
+        active = error > self._enough
+        for steps in range(1, most_steps + 1):
+            if not active.any():
+                return np.sqrt(np.maximum(error, 0.0))
+            image = product(direction)
+            curvature = column_dots(direction, image)
+            active &= curvature > _FLAT * error
+            length = _ratio(error, curvature, active)
+            _add_scaled(self.V, direction, length[None])
+            _add_scaled(self.R, image, -length[None])
+            self.left = self.left - length * error
+            improved = precondition(self.R)
+            before, error = error, column_dots(self.R, improved)
+            real = error > self.rounding**2 * self.squares
+            active &= (error > self._enough) & (real | (error < before))
+            stalled = active & real & (error > _STALLED * before)
+            if not patient and steps >= _TRIAL_STEPS and stalled.any():
+                return None
+            _add_scaled(improved, direction, _ratio(error, before, active)[None])
+            direction = improved
+        return None
+
+    @property
+    def _enough(self) -> Floats:
+        wanted = self.tolerance**2 * np.maximum(self.left, _LEAST_LEFT * self.squares)
+        return np.maximum(wanted, _FINEST**2 * self.squares)
+
+
+def _ratio(top: Floats, bottom: Floats, wanted: Bools) -> Floats:
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=wanted)
+
+
+def column_dots(A: Floats, B: Floats) -> Floats:
+    dots = np.zeros((1, A.shape[1]))
+    _add_dots(A, B, dots)
+    return dots[0]
+
+
+@kernel()
+def _add_dots(A: MatrixIn, B: MatrixIn, dots: Matrix) -> None:
+    for i in range(len(A)):
+        for j in range(0, A.shape[1], QUAD):
+            add_to(dots, 0, j, times(load(A, i, j), load(B, i, j)))
+
+
+@kernel()
+def _add_scaled(A: Matrix, B: MatrixIn, factors: MatrixIn) -> None:
+    for i in range(len(A)):
+        for j in range(0, A.shape[1], QUAD):
+            store(A, i, j, plus(load(A, i, j), times(load(B, i, j), load(factors, 0, j))))

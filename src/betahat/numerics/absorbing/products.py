@@ -1,0 +1,201 @@
+"""Products with the dummies of cells that are grouped by the first effect.
+
+Every kernel takes the fields of `GroupedCells`, with `starts` cut to the groups that it is to
+visit. The other effects' levels stand one above another, and each row of `places` gives an effect's
+column of the codes and the position of its first level. `inverse` is 1 over each group's weight.
+"""
+
+import numpy as np
+
+from betahat.numerics.absorbing.numbering import CodesIn
+from betahat.numerics.absorbing.quads import (
+    QUAD,
+    Quad,
+    add_to,
+    load,
+    minus,
+    plus,
+    repeated,
+    store,
+    times,
+)
+from betahat.numerics.kernel import Indices, IndicesIn, Matrix, MatrixIn, Vector, VectorIn, kernel, step
+
+
+@step()
+def _gathered(
+    codes: CodesIn, w: VectorIn, start: int, stop: int, places: CodesIn, V: MatrixIn, j: int
+) -> Quad:
+    """Return the weighted sum, over a group's cells, of their levels' values."""
+    total = repeated(0.0)
+    for k in range(len(places)):
+        column, offset = places[k, 0], np.int64(places[k, 1])
+        for i in range(np.uint64(start), np.uint64(stop)):
+            value = load(V, offset + codes[i, column], j)
+            total = plus(total, times(value, repeated(w[i])) if len(w) else value)
+    return total
+
+
+@step()
+def _scatter(
+    codes: CodesIn,
+    w: VectorIn,
+    start: int,
+    stop: int,
+    places: CodesIn,
+    out: Matrix,
+    j: int,
+    value: Quad,
+) -> None:
+    """Add the value, times each of a group's cells' weights, to that cell's levels."""
+    for k in range(len(places)):
+        column, offset = places[k, 0], np.int64(places[k, 1])
+        for i in range(np.uint64(start), np.uint64(stop)):
+            weighted = times(value, repeated(w[i])) if len(w) else value
+            add_to(out, offset + codes[i, column], j, weighted)
+
+
+@kernel()
+def take_means(
+    codes: CodesIn,
+    w: VectorIn,
+    starts: IndicesIn,
+    inverse: VectorIn,
+    places: CodesIn,
+    sums: Matrix,
+    out: Matrix,
+) -> None:
+    """Turn the groups' sums into means, and take those from the other levels' sums in `out`.
+
+    The last row of `out` gets the sums of squares that the means explain.
+    """
+    for g in range(len(inverse)):
+        for j in range(0, sums.shape[1], QUAD):
+            total = load(sums, g, j)
+            mean = times(total, repeated(inverse[g]))
+            store(sums, g, j, mean)
+            add_to(out, len(out) - 1, j, times(mean, total))
+            _scatter(codes, w, starts[g], starts[g + 1], places, out, j, minus(repeated(0.0), mean))
+
+
+@kernel()
+def correct_means(
+    codes: CodesIn,
+    w: VectorIn,
+    starts: IndicesIn,
+    inverse: VectorIn,
+    places: CodesIn,
+    means: Matrix,
+    V: MatrixIn,
+) -> None:
+    """Take from each group's means those of the other effects V."""
+    for g in range(len(inverse)):
+        for j in range(0, V.shape[1], QUAD):
+            total = _gathered(codes, w, starts[g], starts[g + 1], places, V, j)
+            add_to(means, g, j, times(total, repeated(-inverse[g])))
+
+
+@kernel()
+def through_groups(
+    codes: CodesIn,
+    w: VectorIn,
+    starts: IndicesIn,
+    inverse: VectorIn,
+    places: CodesIn,
+    V: MatrixIn,
+    out: Matrix,
+) -> None:
+    """Add S·V to `out`, all but the term of each level's own weight."""
+    for g in range(len(inverse)):
+        for j in range(0, V.shape[1], QUAD):
+            total = _gathered(codes, w, starts[g], starts[g + 1], places, V, j)
+            mean = times(total, repeated(-inverse[g]))
+            _scatter(codes, w, starts[g], starts[g + 1], places, out, j, mean)
+    for k in range(len(places)):
+        for other in range(k):
+            for i in range(np.uint64(starts[0]), np.uint64(starts[-1])):
+                a = np.int64(places[k, 1] + codes[i, places[k, 0]])
+                b = np.int64(places[other, 1] + codes[i, places[other, 0]])
+                weight = repeated(w[i] if len(w) else 1.0)
+                for j in range(0, V.shape[1], QUAD):
+                    add_to(out, a, j, times(weight, load(V, b, j)))
+                    add_to(out, b, j, times(weight, load(V, a, j)))
+
+
+@kernel()
+def small_columns(
+    codes: CodesIn,
+    w: VectorIn,
+    starts: IndicesIn,
+    inverse: VectorIn,
+    places: CodesIn,
+    small: CodesIn,
+    out: Matrix,
+) -> None:
+    """Add to `out` the columns of S that belong to the effects in `small`, which come last."""
+    first, shares = np.int64(small[0, 1]), np.zeros((1, out.shape[1]))
+    for k in range(len(small)):
+        column, offset = small[k, 0], np.uint64(small[k, 1] - first)
+        for other in range(len(places)):
+            rows, first_row = codes[:, places[other, 0]], places[other, 1]
+            for i in range(np.uint64(starts[0]), np.uint64(starts[-1])):
+                out[first_row + rows[i], offset + codes[i, column]] += w[i] if len(w) else 1.0
+    for g in range(len(inverse)):
+        for k in range(len(small)):
+            column, offset = small[k, 0], np.uint64(small[k, 1] - first)
+            for i in range(np.uint64(starts[g]), np.uint64(starts[g + 1])):
+                shares[0, offset + codes[i, column]] += w[i] if len(w) else 1.0
+        for j in range(0, out.shape[1], QUAD):
+            mean = times(load(shares, 0, j), repeated(-inverse[g]))
+            _scatter(codes, w, starts[g], starts[g + 1], places, out, j, mean)
+            store(shares, 0, j, repeated(0.0))
+
+
+@kernel()
+def movers(
+    codes: CodesIn,
+    w: VectorIn,
+    starts: IndicesIn,
+    inverse: VectorIn,
+    column: int,
+    diagonal: Vector,
+    ends: Indices,
+    levels: Indices,
+    weights: Vector,
+) -> None:
+    """Add to one effect's diagonal of S, to which only groups with several of its levels add.
+
+    Unless `ends` is empty, also list those groups' levels and weights, as the rows of a CSR matrix.
+    """
+    place, last = np.full(len(diagonal), -1, np.int64), 0
+    for g in range(len(inverse)):
+        first = last if len(ends) else 0
+        last = first
+        for i in range(np.uint64(starts[g]), np.uint64(starts[g + 1])):
+            level, weight = codes[i, np.uint64(column)], w[i] if len(w) else 1.0
+            if place[level] < 0:
+                place[level], levels[last], weights[last] = last, level, weight
+                last += 1
+            else:
+                weights[place[level]] += weight
+        for entry in range(np.uint64(first), np.uint64(last)):
+            place[levels[entry]] = -1
+            if last - first > 1:
+                diagonal[levels[entry]] += weights[entry] * (1 - weights[entry] * inverse[g])
+        if last - first == 1:
+            last = first
+        if len(ends):
+            ends[g] = last
+
+
+@kernel()
+def laplacian_times(
+    a: IndicesIn, b: IndicesIn, weights: VectorIn, V: MatrixIn, out: Matrix
+) -> None:
+    """Add the product with the Laplacian of the graph whose edges join `a` to `b`."""
+    for edge in range(len(weights)):
+        for j in range(0, V.shape[1], QUAD):
+            gap = minus(load(V, a[edge], j), load(V, b[edge], j))
+            flow = times(gap, repeated(weights[edge]))
+            add_to(out, a[edge], j, flow)
+            store(out, b[edge], j, minus(load(out, b[edge], j), flow))

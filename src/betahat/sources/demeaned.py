@@ -1,0 +1,161 @@
+"""Another source's rows, less their absorbed effects, and without the singletons."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.array_types import Bools, Floats, Ints
+from betahat.numerics.absorbing.numbering import ABSENT, Codes, Numbering
+from betahat.numerics.absorbing.rows import subtract
+from betahat.sources.block import Block, Merge, Result, Source, Tally, Traits, Wrapper
+from betahat.sources.keys import Keys
+from betahat.sources.level_totals import Roles, effect_keys, stacked_rows, with_columns
+from betahat.sources.watching import changed
+
+
+@dataclass(frozen=True)
+class StoredCodes:
+    """The levels of rows in memory, as the first pass found them."""
+
+    codes: Codes  # for each input row
+    clusters: Mapping[str, int] = field(default_factory=dict)  # the column of each role's codes
+
+    def of(self, block: Block, span: slice = slice(None)) -> Codes:
+        """Return the codes of some rows of X. A singleton's first is ABSENT."""
+        own = self.codes[block.start : block.start + block.tally.rows]
+        return own[span] if block.kept is None else own.take(block.kept[span], axis=0)
+
+
+@dataclass(frozen=True)
+class LookedUpCodes:
+    """The levels of a stream's rows, which are found again in each pass."""
+
+    effects: Sequence[Roles]
+    numberings: Sequence[Numbering]
+    dropped: Sequence[Bools]  # for each effect, the levels that had only singletons
+    clusters: Mapping[str, int] = field(default_factory=dict)
+
+    def of(self, block: Block, span: slice = slice(None)) -> Codes:
+        keys = [effect_keys(block, roles)[span] for roles in self.effects]
+        codes = np.empty((len(keys[0]), len(keys)), np.uint32)
+        for effect, numbering in enumerate(self.numberings):
+            numbering.find(keys[effect], codes, effect)
+        if codes.max(initial=0) == ABSENT:
+            raise changed()
+        lone = [own[codes[:, effect]] for effect, own in enumerate(self.dropped) if own.any()]
+        if lone:
+            codes[np.logical_or.reduce(lone), 0] = ABSENT
+        return codes
+
+
+@dataclass(frozen=True)
+class Demeaning:
+    """What is done to each block."""
+
+    levels: StoredCodes | LookedUpCodes
+    has_singletons: bool
+    layers: Sequence[Sequence[Floats]] = ()  # as `absorbing.rows.subtract` takes them
+    # What is left of a column that the effects and earlier columns determine is rounding error,
+    # which would pass for data. So it is replaced by this combination of those columns.
+    determined: Mapping[int, Floats] = field(default_factory=dict)
+
+    def rows(self, block: Block) -> tuple[Block, Floats, Codes]:
+        """Return the block without its singletons, then its Z less the effects, and its codes."""
+        codes, kept = self.levels.of(block), None
+        if self.has_singletons and codes[:, 0].max(initial=0) == ABSENT:
+            kept = np.flatnonzero(codes[:, 0] != ABSENT)
+            codes = codes.take(kept, axis=0)
+        Z, p = stacked_rows(block, kept), block.X.shape[1]
+        subtract(Z, codes, self.layers)
+        for j, combination in self.determined.items():
+            Z[:, j] = Z @ combination if combination.any() else 0.0
+        demeaned = replace(block, X=Z[:, :p], y=Z[:, p], given_y=block.y)
+        return demeaned if kept is None else _without_singletons(demeaned, kept), Z, codes
+
+    def __call__(self, block: Block) -> Block:
+        demeaned = self.rows(block)[0]
+        if block.inputs is not None:  # rows are predicted from what they were given as
+            inputs = block.inputs._replace(predictable=block.inputs.predictable or block)
+            demeaned = replace(demeaned, inputs=inputs)
+        if isinstance(self.levels, StoredCodes) and self.levels.clusters:
+            demeaned = replace(demeaned, keys=ChainMap(_ClusterKeys(self.levels, block), block.keys))
+        return demeaned
+
+    def take(self, columns: Ints) -> "Demeaning":
+        """Return the same for some of the columns of [X y]."""
+        layers = [[with_columns(each, columns) for each in layer] for layer in self.layers]
+        determined = {}
+        for j, before in enumerate(columns.tolist()):
+            if (combination := self.determined.get(before)) is not None:
+                narrowed = with_columns(combination, columns)
+                if np.count_nonzero(narrowed) == np.count_nonzero(combination):
+                    determined[j] = narrowed
+        return replace(self, layers=layers, determined=determined)
+
+
+def _without_singletons(block: Block, kept: Ints) -> Block:
+    """Narrow all but X and y, which have been already."""
+    assert block.given_y is not None
+    return replace(
+        block,
+        w=None if block.w is None else block.w[kept],
+        given_y=block.given_y[kept],
+        kept=kept if block.kept is None else block.kept[kept],
+        tally=replace(block.tally, singletons=len(block.given_y) - len(kept)),
+    )
+
+
+class _ClusterKeys(Mapping[str, Keys]):
+    """The clusters' codes serve as their keys, which spares hashing text again."""
+
+    def __init__(self, levels: StoredCodes, block: Block) -> None:
+        self._columns, self._found = levels.clusters, {}
+        self._codes = levels.codes[block.start : block.start + block.tally.rows]
+
+    def __getitem__(self, role: str) -> Keys:
+        if role not in self._found:
+            ids = self._codes[:, self._columns[role]].astype(np.int64)
+            self._found[role] = Keys(ids, ids)
+        return self._found[role]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+
+@dataclass(frozen=True)
+class Demeaned(Wrapper):
+    """Its blocks are dense, and have the response as it was given in `given_y`."""
+
+    demeaning: Demeaning
+
+    @property
+    def traits(self) -> Traits:
+        return self.inner.traits._replace(entries=None, layout=None)
+
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result]) -> Result:
+        demeaning = self.demeaning
+        return self.inner.reduce(lambda block: function(demeaning(block)), merge)
+
+    def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
+        demeaning = self.demeaning
+        return self.inner.stream(lambda block: function(demeaning(block)))
+
+    def whole(self) -> Block:
+        return self.demeaning(self.inner.whole())
+
+    def coded(self, coding: Any, surveyed: Tally | None = None) -> Source:
+        columns = coding.positions_in(self.coding)
+        demeaning = self.demeaning if columns is None else self.demeaning.take(columns)
+        return Demeaned(self.inner.coded(coding), demeaning)
+
+    def grouped(self, role: str, labels: Any) -> Source:
+        levels = self.demeaning.levels
+        others = {each: column for each, column in levels.clusters.items() if each != role}
+        demeaning = replace(self.demeaning, levels=replace(levels, clusters=others))
+        return Demeaned(self.inner.grouped(role, labels), demeaning)

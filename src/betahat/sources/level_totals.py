@@ -1,0 +1,221 @@
+"""The first pass of a fit with absorbed effects: its levels, its cells, and sums by level.
+
+All three merge, so a file or a cluster is read once for them, however many steps the solver takes.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from betahat.array_types import Floats, Ints
+from betahat.matrices import Mixed
+from betahat.numerics.absorbing.cells import Cells, pooled
+from betahat.numerics.absorbing.numbering import ABSENT, Codes, Numbering
+from betahat.numerics.absorbing.quads import padded_width
+from betahat.numerics.absorbing.rows import UNWEIGHTED, add_by_level, column_norms, stacked
+from betahat.numerics.moments import Moments
+from betahat.numerics.products import moments_of
+from betahat.sources.block import Block, Source
+from betahat.sources.keys import crossed
+from betahat.sources.tables import joined
+from betahat.sources.watching import Survey, survey
+
+Roles = tuple[str, ...]  # of the labels that one effect crosses
+_UNPOOLED_CELLS = 2**18
+
+
+def effect_keys(block: Block, roles: Roles) -> Ints:
+    """Return a key for each of the block's usable rows."""
+    return functools.reduce(crossed, (block.usable(block.keys[role].ids) for role in roles))
+
+
+def stacked_rows(block: Block, rows: Ints | None = None) -> Floats:
+    """Return [X, y, 1] in the layout of `absorbing.rows`."""
+    X = block.X.to_sparse().toarray() if isinstance(block.X, Mixed) else block.X
+    return stacked(X, block.y[:, None], rows)
+
+
+class Sizes(NamedTuple):
+    """How large the columns are, before anything is subtracted."""
+
+    norms: Floats  # of each column of Z
+    response: Moments
+
+    @classmethod
+    def of(cls, block: Block, Z: Floats) -> "Sizes":
+        norms = column_norms(Z, block.w)
+        if not np.isfinite(norms).all():
+            block.refuse_non_finite()
+        return cls(norms, moments_of(Z[:, :0], block.y, block.w))
+
+    def plus(self, other: "Sizes") -> "Sizes":
+        return Sizes(np.hypot(self.norms, other.norms), self.response + other.response)
+
+
+class Levels:
+    """The levels of one effect, numbered as they appear, and the labels that make each."""
+
+    def __init__(self, room: int) -> None:
+        self.numbering = Numbering(room)
+        self._pieces: list[list[pl.Series]] = []
+
+    def add(self, keys: Ints, labels: Sequence[pl.Series], at: Ints | None, *into: Any) -> None:
+        """Number the keys `into` a column of codes. Key i has the labels in row `at[i]`."""
+        new = self.numbering.add(keys, *into)
+        if labels and (len(new) or not self._pieces):
+            self._pieces.append([_copied(each, new if at is None else at[new]) for each in labels])
+
+    @property
+    def labels(self) -> list[pl.Series]:
+        """For each column that the effect crosses, its value in each level."""
+        if len(self._pieces) > 1:
+            self._pieces = [joined(map(pl.DataFrame, self._pieces)).get_columns()]
+        return self._pieces[0] if self._pieces else []
+
+
+def _copied(labels: pl.Series, rows: Ints) -> pl.Series:
+    """Gathered text would keep the whole batch's text in memory."""
+    some = labels.gather(rows)
+    return some + "" if some.dtype == pl.String else some
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A block, made ready on a worker thread for the one thread that numbers the levels."""
+
+    block: Block
+    Z: Floats
+    sizes: Sizes
+    keys: list[Ints]
+    same_as: list[int]  # for each set of roles, the first that has the very same labels
+
+    def take(self, columns: Ints) -> "_Rows":
+        sizes = self.sizes._replace(norms=with_columns(self.sizes.norms, columns))
+        return replace(self, Z=with_columns(self.Z, columns), sizes=sizes)
+
+
+class LevelTotals:
+    """The effects come first among the `roles`, and then any clusters that are not effects too.
+
+    In memory the cells are the input's rows, in order. A stream's are its distinct ones.
+    """
+
+    def __init__(self, roles: Sequence[Roles], effects: int, rows: _Rows, height: int | None) -> None:
+        self.effects, self.sizes, self._roles = effects, rows.sizes, roles
+        self._distinct = sorted(set(rows.same_as))
+        self.column_of = [self._distinct.index(first) for first in rows.same_as]
+        self.levels = [Levels(min(rows.block.n + 1, 1024)) for _ in self._distinct]
+        self.sums = [np.zeros((0, rows.Z.shape[1])) for _ in range(effects)]
+        self._in_memory, self._parts = height is not None, []
+        if height is not None:
+            codes = np.empty((height, len(self.levels)), np.uint32)
+            self._parts.append(Cells(codes, UNWEIGHTED if rows.block.w is None else np.empty(height)))
+        self._add_rows(rows)
+
+    @property
+    def counts(self) -> list[int]:
+        """Of each effect's levels."""
+        return [levels.numbering.count for levels in self.levels[: self.effects]]
+
+    def finish(self) -> Cells:
+        """Return the cells, and cut the sums to their levels."""
+        for sums, count in zip(self.sums, self.counts, strict=True):
+            sums.resize((count, sums.shape[1]), refcheck=False)
+        parts, self._parts = self._parts, []
+        return parts[0] if self._in_memory else pooled(parts)
+
+    def take(self, columns: Ints) -> "LevelTotals":
+        self.sums = [with_columns(sums, columns) for sums in self.sums]
+        self.sizes = self.sizes._replace(norms=with_columns(self.sizes.norms, columns))
+        return self
+
+    def add(self, other: "_Rows | LevelTotals") -> "LevelTotals":
+        """Add in place, since a copy for each block would cost the levels times the blocks."""
+        self.sizes = self.sizes.plus(other.sizes)
+        if isinstance(other, _Rows):
+            self._add_rows(other)
+        else:
+            self._add_totals(other)
+        return self
+
+    def _add_rows(self, rows: _Rows) -> None:
+        block = rows.block
+        codes = np.empty((block.n, len(self.levels)), np.uint32)
+        span = slice(block.start, block.start + block.tally.rows)
+        if self._in_memory and block.kept is None:
+            codes = self._parts[0].codes[span]
+        for column, first in enumerate(self._distinct):
+            named = self._roles[first] if first < self.effects else ()
+            labels = [block.keys[role].values for role in named]
+            self.levels[column].add(rows.keys[first], labels, block.kept, codes, column)
+        self._make_room()
+        add_by_level(rows.Z, block.w, codes, self.sums)
+        if not self._in_memory:
+            self._parts.append(Cells(codes, UNWEIGHTED if block.w is None else block.w))
+            return
+        if block.kept is not None:
+            self._parts[0].codes[span] = ABSENT
+            self._parts[0].codes[span][block.kept] = codes
+        if block.w is not None:
+            self._parts[0].weights[span] = block.aligned(block.w, 0.0)
+
+    def _add_totals(self, other: "LevelTotals") -> None:
+        renumbered = []
+        for mine, theirs in zip(self.levels, other.levels, strict=True):
+            codes = np.empty((theirs.numbering.count, 1), np.uint32)
+            mine.add(theirs.numbering.keys, theirs.labels, None, codes, 0)
+            renumbered.append(codes)
+        self._make_room()
+        for mine, theirs, codes in zip(self.sums, other.sums, renumbered, strict=False):
+            add_by_level(theirs[: len(codes)], None, codes, [mine])
+        self._parts += (part._replace(codes=_recoded(part.codes, renumbered)) for part in other._parts)
+        later = sum(len(part.codes) for part in self._parts[1:])
+        if later > max(len(self._parts[0].codes), _UNPOOLED_CELLS):
+            self._parts = [pooled(self._parts)]
+
+    def _make_room(self) -> None:
+        for effect, count in enumerate(self.counts):
+            have, width = self.sums[effect].shape
+            if count > have:
+                if not self.sums[effect].flags.owndata:  # as when it comes from another process
+                    self.sums[effect] = self.sums[effect].copy()
+                self.sums[effect].resize((max(count, have + have // 4), width), refcheck=False)
+
+
+def _recoded(codes: Codes, renumbered: Sequence[Codes]) -> Codes:
+    return np.hstack([new[old] for new, old in zip(renumbered, codes.T, strict=True)])
+
+
+def with_columns(Z: Floats, columns: Ints) -> Floats:
+    """Return these columns of [X y], or zeros for −1, and then the column that follows y."""
+    taken = np.zeros((*Z.shape[:-1], padded_width(len(columns) + 1)))
+    wanted = np.append(columns, columns[-1] + 1)
+    taken[..., np.flatnonzero(wanted >= 0)] = Z[..., wanted[wanted >= 0]]
+    return taken
+
+
+def total_by_level(
+    source: Source, effects: Sequence[Roles], clusters: Sequence[str]
+) -> tuple[LevelTotals, Survey]:
+    roles, count = [*effects, *((role,) for role in clusters)], len(effects)
+    height = source.traits.rows_in_memory
+
+    def visit(block: Block) -> _Rows | LevelTotals:
+        labels = [[id(block.keys[role]) for role in own] for own in roles]
+        same_as = [i if i < count else labels.index(own) for i, own in enumerate(labels)]
+        Z, keys = stacked_rows(block), [effect_keys(block, own) for own in roles]
+        rows = _Rows(block, Z, Sizes.of(block, Z), keys, same_as)
+        # A stream's rows may be in another process, so only their totals come back.
+        return totals(rows) if height is None else rows
+
+    def totals(found: _Rows | LevelTotals) -> LevelTotals:
+        return LevelTotals(roles, count, found, height) if isinstance(found, _Rows) else found
+
+    result, found = survey(
+        source, visit, lambda a, b: totals(a).add(b), lambda each, columns: each.take(columns)
+    )
+    return totals(result), found
