@@ -110,6 +110,38 @@ class Fit(Reported):
         """1 − RSS/TSS, uncentred without an intercept; NaN for a constant response."""
         return self.record.r2
 
+    @property
+    def r2_within(self) -> float | None:
+        """The R² of what the absorbed effects leave of the response; None if there are none."""
+        return self.record.r2_within
+
+    @property
+    def singletons(self) -> int:
+        """The number of rows left out for being alone in a level of an absorbed effect."""
+        return self.record.rows.tally.singletons
+
+    def absorbed(self) -> pl.DataFrame:
+        """Return the estimates of the absorbed effects, those after the | of the formula.
+
+        Only sums of one level of each effect are determined. So the first effect holds the
+        constant, and each other's first level is 0, in each group of levels that rows connect.
+
+        Returns:
+            The columns `effect`, `level` (as text) and `estimate`.
+
+        Raises:
+            BetahatError: If the fit absorbs no effects.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols("price ~ area | district", "homes.csv").absorbed().shape
+            (3, 3)
+        """
+        absorption = self.record.rows.absorption
+        if absorption is None:
+            raise BetahatError("This fit absorbs no effects. Name them after a bar: y ~ x | firm.")
+        return as_frame(absorption.table(self.record.effect_estimates))
+
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """Return the coefficients, with a row for each term and the intercept first.
 

@@ -75,7 +75,7 @@ def ols(
     if isinstance(inputs.X, Moments):
         record = fit_sample(sample_of(inputs, "contrasts"), errors)
     else:
-        source = inputs.open(errors.groups)
+        source = inputs.open(errors.groups, ["absorbed"])
         record = fit_source(source, errors)
     for doubt in record.warnings:
         warn(doubt)

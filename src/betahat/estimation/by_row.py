@@ -29,7 +29,7 @@ def design(fit: FitRecord, new: Any) -> Table:
     """Return a column for each term: of the rows that were fitted, or of every new row."""
     source = _rows_in_order(fit, "design()") if new is None else open_new(fit.rows.coding, new)
     parts, rows = [], 0
-    for block in source.stream(Block.on_host):
+    for block in source.stream(lambda each: each.as_given().on_host()):
         rows += block.n
         size = max(rows, source.traits.rows_in_memory or 0) * len(fit.terms)
         arguments.check_size(size, "the number of rows, by passing some of them to design()")

@@ -9,6 +9,7 @@ import numpy as np
 from betahat.array_types import Bools, Floats, Ints
 from betahat.estimation.rows import TrainingRows
 from betahat.inference.wald import Table
+from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
 
 INTERCEPT = "Intercept"
@@ -32,7 +33,8 @@ class FitRecord(ABC):
 
     @property
     @abstractmethod
-    def r2(self) -> float: ...
+    def r2_of_columns(self) -> float:
+        """1 − RSS/TSS of the response that the source gives, which is less any absorbed effects."""
 
     @property
     @abstractmethod
@@ -61,7 +63,23 @@ class FitRecord(ABC):
     @property
     def absorbed_effects(self) -> list[str]:
         """The effects that were subtracted rather than given columns, as the formula has them."""
-        return []
+        return [":".join(columns) for columns in self.rows.coding.absorbed]
+
+    @cached_property
+    def effect_estimates(self) -> list[Floats]:
+        """For each absorbed effect, a value for each level."""
+        absorption = self.rows.absorption
+        return [] if absorption is None else absorption.estimates(self.rows.coding, self.beta[1:])
+
+    @property
+    def r2(self) -> float:
+        """1 − RSS/TSS, where any absorbed effects count as part of the fit."""
+        absorption = self.rows.absorption
+        return self.r2_of_columns if absorption is None else absorption.r2(self.r2_of_columns)
+
+    @property
+    def r2_within(self) -> float | None:
+        return None if self.rows.absorption is None else self.r2_of_columns
 
     @property
     def names(self) -> list[str]:
@@ -96,6 +114,10 @@ class FitRecord(ABC):
         with np.errstate(all="ignore"):  # a row to predict may be missing
             values: Floats = block.X @ self.beta[1:]
         values += self.beta[0]
+        if block.given is not None:
+            values += block.as_given().y - block.y
+        elif self.rows.absorption is not None:
+            values += self.rows.absorption.predicted(self.effect_estimates, block)
         return values
 
 

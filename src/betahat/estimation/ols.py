@@ -46,7 +46,7 @@ def record_of(
 ) -> OlsRecord:
     if solution.overflows:
         raise coefficient_overflow()
-    regression = Regression(solution)
+    regression = Regression(solution, rows.absorbed_for_inference)
     return OlsRecord(rows, regression, errors.estimate(rows, regression), _doubts(rows, solution))
 
 

@@ -15,7 +15,7 @@ from betahat.inference import anova, diagnostics, wald
 from betahat.inference.covariance import Covariance
 from betahat.inference.diagnostics import Influence, Outcome
 from betahat.inference.identification import is_identified
-from betahat.inference.regression import Regression
+from betahat.inference.regression import LEVERAGE_KNOWN, Regression
 from betahat.inference.whitening import Whitening, tiles, whitening_for
 from betahat.matrices import Mixed, leading_columns
 from betahat.numerics.least_squares import LeastSquares
@@ -73,17 +73,17 @@ class OlsRecord(FitRecord):
         return self.regression.sigma
 
     @property
-    def r2(self) -> float:
+    def r2_of_columns(self) -> float:
         return self.solution.r2
 
     @property
     def adj_r2(self) -> float:
-        total_df = self.n - self.rows.coding.intercept
+        total_df = self.n - (self.rows.coding.intercept or bool(self.absorbed_effects))
         return 1 - (1 - self.r2) * total_df / self.df_resid if self.df_resid else math.nan
 
     @property
     def column_sds(self) -> Floats | None:
-        if not self.solution.intercept:  # the moments are then about zero
+        if not (self.solution.intercept or self.absorbed_effects):  # the means are then lost
             return None
         return self.padded(np.append(0, self.solution.moments.sd[:-1]))[1:]
 
@@ -132,11 +132,11 @@ class OlsRecord(FitRecord):
 
     @property
     def aic(self) -> float:
-        return 2 * (self.rank + 1) - 2 * self.log_likelihood
+        return 2 * self._parameters - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
-        return math.log(self.n) * (self.rank + 1) - 2 * self.log_likelihood
+        return math.log(self.n) * self._parameters - 2 * self.log_likelihood
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -193,16 +193,21 @@ class OlsRecord(FitRecord):
         return statistics
 
     def margins(self, source: Source, kind: str, level: float) -> Callable[[Block], Floats]:
+        absorption, layout = self.rows.absorption, source.traits.layout
+        if absorption is not None:
+            self._check_effects_have_variances()
+            layout = None
         # New rows hold the regressors themselves, and no instruments.
-        whitening = whitening_for(replace(self.regression, first_stage=None), source.traits.layout)
+        whitening = whitening_for(replace(self.regression, first_stage=None), layout)
         variances = self.covariance.row_variances(whitening)
         fewest_df = np.fmin.reduce(self.term_df, axis=None)
         scale = wald.critical_value(fewest_df, level) * self.sigma
 
         def margins(block: Block) -> Floats:
             with np.errstate(all="ignore"):  # a row may be missing
+                block, of_effects = absorption.demeaned(block) if absorption else (block, 0.0)
                 unweighted = tiles(replace(block, w=None), whitening)
-                variance = np.concatenate([variances(tile.Z) for tile in unweighted])
+                variance = np.concatenate([variances(tile.Z) for tile in unweighted]) + of_effects
                 if kind == "prediction":
                     variance += 1.0 if block.w is None else 1 / block.w
                 return np.asarray(scale * np.sqrt(np.maximum(variance, 0.0)))
@@ -213,6 +218,8 @@ class OlsRecord(FitRecord):
         solution = self.solution
         if solution.kept[:-1].all():
             return np.arange(0)
+        if self.rows.absorption is not None:
+            return np.flatnonzero(self.rows.absorption.breaks(block, solution.relations[1:].T))
         relations, X = solution.relations, leading_columns(block.X, len(solution.kept) - 1)
         training = solution.column_norms @ np.abs(relations)
         training /= math.sqrt(solution.moments.weight / self.n)
@@ -221,6 +228,22 @@ class OlsRecord(FitRecord):
         sizes = abs(X[suspects].to_sparse() if isinstance(X, Mixed) else X[suspects])
         beyond = excess[suspects] > _RELATION_SLACK * (sizes @ abs(relations[1:]))
         return np.compress(beyond.any(axis=1), suspects)
+
+    @property
+    def _parameters(self) -> int:
+        """The coefficients, any absorbed effects, and σ."""
+        return self.n - self.df_resid + 1
+
+    def _check_effects_have_variances(self) -> None:
+        if self.covariance.kind != "classical":
+            raise BetahatError(
+                "An interval needs the variance of the absorbed effects, which robust and "
+                "clustered errors do not estimate. Fit with classical errors."
+            )
+        if self.regression.absorbed.leverage is None:
+            raise BetahatError(
+                f"An interval needs the absorbed effects' variance. {LEVERAGE_KNOWN}"
+            )
 
     def _source_with_residuals(self, what: str) -> Source:
         if not self.regression.residual_norm:

@@ -103,7 +103,7 @@ class PenalisedRecord(FitRecord):
         return self.unpenalised.aliased
 
     @property
-    def r2(self) -> float:
+    def r2_of_columns(self) -> float:
         return float(self.solution.r2[0])
 
     @property

@@ -1,5 +1,6 @@
 """A fit's values row by row: predictions and intervals for new rows, and its own residuals."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -80,11 +81,11 @@ def file_with_predictions(
     if isinstance(coding, PlainCoding):
         columns = plain_columns(coding, file.names)
     else:
-        columns = list(coding.inputs)
+        columns = list(dict.fromkeys([*coding.inputs, *itertools.chain(*coding.absorbed)]))
     if isinstance(weights, str) and weights not in columns:
         columns.append(weights)
     check_columns(columns, file.names)
-    labels = coding.label_columns
+    labels = {*coding.label_columns, *set(itertools.chain(*coding.absorbed)) - set(coding.inputs)}
     batches = file.verbatim_batches(columns or file.names[:1], labels if columns else file.names)
     for used, written in tracked(batches, "rows", None, lambda pair: len(pair[0])):
         if kind is None:
@@ -101,20 +102,25 @@ def _predictions(
 ) -> Floats:
     """Return (n, 1) predictions, or (n, 2) with the intervals' half-widths."""
 
-    def visit(block: Block) -> tuple[Floats, list[int]]:
+    def visit(block: Block) -> tuple[Floats, list[int], list[int]]:
         block = block.on_host()
-        values = fit.fitted(block)
+        values, without_effects = fit.fitted(block), []
         if not math.isfinite(values.sum()):
             block.refuse_non_finite(allow_missing=True)
+            if fit.rows.absorption is not None:
+                fit.rows.absorption.refuse_unseen(block)
+                without_effects = block.row_numbers()[np.isnan(values)].tolist()
         undetermined = fit.undetermined(block)
         found = values[:, None]
         if margins is not None:
             found = np.column_stack((values, margins(block)))
             found[undetermined, 1] = np.nan
         rows = block.row_numbers()[undetermined].tolist() if len(undetermined) else []
-        return block.aligned(found), rows
+        return block.aligned(found), rows, without_effects
 
-    parts, rows = zip(*source.stream(visit), strict=True)
+    parts, rows, without_effects = zip(*source.stream(visit), strict=True)
+    if any(without_effects):
+        _warn_of_unknown_effects([row + 1 for each in without_effects for row in each])
     if any(rows):
         _warn_of_undetermined(fit, [row + 1 for each in rows for row in each])
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -127,6 +133,14 @@ def _warn_of_undetermined(fit: FitRecord, rows: list[int]) -> None:
         f"{listing(rows[:5])}{more}): they break the relation that aliases "
         f"{listing(fit.aliased_names, 3)} in the training data. They are predicted as if the "
         "aliased coefficients were 0."
+    )
+
+
+def _warn_of_unknown_effects(rows: list[int]) -> None:
+    warn(
+        f"There is no prediction for {len(rows):,} of the rows (row {listing(rows, 5)}). Each has a "
+        "level whose training rows were all dropped as singletons, or two levels of the absorbed "
+        "effects that no training rows connect."
     )
 
 

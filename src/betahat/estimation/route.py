@@ -16,6 +16,8 @@ _ROWS_A_LEVEL = 20  # with this many, a factor's moments are cheaper than its sp
 def least_squares_route(source: Source) -> Route:
     """Go wide when most columns must be aliased, so that their products are never needed."""
     n, p = source.traits.rows_in_memory, source.coding.width
+    if source.coding.absorbed:
+        return "tall"
     return "tall" if n is None or p <= max(2 * n, _FEW_COLUMNS) else "wide"
 
 
@@ -25,7 +27,7 @@ def penalised_route(source: Source, closed_form: bool, may_iterate: bool = False
     Ridge `may_iterate` on sparse columns where least squares is not wanted of the same sample.
     """
     n, p, entries = source.traits.rows_in_memory, source.coding.width, source.traits.entries
-    if not n or not p:
+    if not n or not p or source.coding.absorbed:
         return "tall"
     by_columns: Route = "wide" if entries is None else "sparse"
     if closed_form:

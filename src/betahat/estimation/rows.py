@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from betahat.errors import BetahatError, listing
 from betahat.estimation.route import Route
 from betahat.formula.design import Coding
+from betahat.inference.regression import AbsorbedEffects
 from betahat.sources.block import Source, Tally
+
+if TYPE_CHECKING:  # it loads Polars
+    from betahat.estimation.absorption import Absorption
 
 
 @dataclass(frozen=True)
@@ -20,13 +24,18 @@ class TrainingRows:
     weighted: bool
     source: Source | None = None
     route: Route | None = None  # None once the rows have been let go
+    absorption: "Absorption | None" = None
 
     def __reduce__(self) -> Any:
-        return TrainingRows, (self.coding, self.tally, self.weighted)
+        return TrainingRows, (self.coding, self.tally, self.weighted, None, None, self.absorption)
 
     @property
     def n(self) -> int:
         return self.tally.usable
+
+    @property
+    def absorbed_for_inference(self) -> AbsorbedEffects:
+        return AbsorbedEffects() if self.absorption is None else self.absorption.counted
 
     @property
     def paths(self) -> Sequence[Path]:

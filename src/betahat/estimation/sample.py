@@ -155,6 +155,37 @@ class Sample:
 def take_moments(source: Source, folds: Folds | None = None, exact: bool = False) -> Sample:
     """Return the moments of every level of each factor; `Sample.for_fit` narrows them."""
     check_moment_size(source.coding, source.coding.width, folds)
+    if source.coding.absorbed:
+        return _take_demeaned_moments(source, exact)
+    moments, found = _survey_moments(source, folds, exact)
+    source = source.coded(found.coding, found.tally)
+    check_some_usable(found.tally)
+    data, splits = _split_moments(moments, folds)
+    if len(source.coding.response_names) == 1:  # each of several is watched once it is handed out
+        source = watched(source, found, data)
+    rows = TrainingRows(found.coding, found.tally, source.traits.weighted, source, "tall")
+    return Sample(rows, data, splits, folds)
+
+
+def _take_demeaned_moments(source: Source, exact: bool) -> Sample:
+    from betahat.estimation.absorber import Absorber
+
+    absorber, remaining = Absorber(source), None
+    while remaining is None:
+        moments, found = _survey_moments(absorber.source, None, exact or absorber.is_refined)
+        remaining = absorber.settle(moments)
+    if (remaining < 0).any():
+        moments = moments.take(remaining)
+    if remaining[-1] < 0:  # the response is now 0, and no longer shows the rows' order
+        found = found._replace(order=None)
+    later, absorption = watched(absorber.source, found, moments), absorber.absorption(moments)
+    weighted = source.traits.weighted
+    return Sample(
+        TrainingRows(found.coding, found.tally, weighted, later, "tall", absorption), moments
+    )
+
+
+def _survey_moments(source: Source, folds: Folds | None, exact: bool) -> tuple[Any, Survey]:
     responses = len(source.coding.response_names)
 
     def take(moments: Any, columns: Ints) -> Any:
@@ -163,14 +194,7 @@ def take_moments(source: Source, folds: Folds | None = None, exact: bool = False
 
     if source.traits.rows_in_memory is None and source.coding.width <= _EXACT_STREAM_COLUMNS:
         exact = True
-    moments, found = survey(source, _MomentsPass(exact, folds), operator.add, take)
-    source = source.coded(found.coding, found.tally)
-    check_some_usable(found.tally)
-    data, splits = _split_moments(moments, folds)
-    if responses == 1:  # each of several is watched once it is handed out
-        source = watched(source, found, data)
-    rows = TrainingRows(found.coding, found.tally, source.traits.weighted, source, "tall")
-    return Sample(rows, data, splits, folds)
+    return survey(source, _MomentsPass(exact, folds), operator.add, take)
 
 
 def take_columns(source: Source, route: Route, folds: Folds | None = None) -> Sample:

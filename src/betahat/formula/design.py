@@ -58,6 +58,10 @@ class Coding(Protocol):
     def transformed_response(self) -> bool: ...
 
     @property
+    def absorbed(self) -> tuple[tuple[str, ...], ...]:
+        """For each absorbed effect, the columns of the data that it crosses."""
+
+    @property
     def style(self) -> str:
         """Which levels have columns: "contrasts" has full rank; "levels" keeps every level of a
         factor with three or more, for penalised fits; "all" has every column of either.
@@ -121,7 +125,7 @@ class PlainCoding:
     formula = None
     transformed_response = fills_lower_terms = False
     style = "all"
-    events = label_columns = remarks = ()
+    absorbed = events = label_columns = remarks = ()
     levels = baselines = units = MappingProxyType[str, Any]({})
 
     @cached_property

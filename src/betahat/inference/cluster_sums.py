@@ -57,14 +57,6 @@ class ClusterSums:
         return ClusterSums.of(keys, *(piece.sums for piece in self.pieces)).pieces[0]
 
 
-def crossed(first: Ints, second: Ints) -> Ints:
-    """Return a 64-bit hash of each pair of keys."""
-    mixed = first.view(np.uint64)
-    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(factor)
-    return mixed.view(np.int64) ^ (mixed >> np.uint64(29)).view(np.int64) ^ second
-
-
 def check_cluster_count(count: int) -> None:
     if count < 2:
         raise BetahatError("All the rows are in one cluster, but at least 2 are needed.")

@@ -12,6 +12,11 @@ from betahat.array_types import Floats, Ints
 from betahat.numerics.least_squares import LeastSquares
 from betahat.sources.block import Block
 
+LEVERAGE_KNOWN = (
+    "That is known, in a fit that has not been saved, for one effect, and for several of data in "
+    "memory if all but the largest have at most 4,000 levels together."
+)
+
 
 @dataclass(frozen=True)
 class AbsorbedEffects:
@@ -51,7 +56,7 @@ class Regression:
 
     @property
     def df_resid(self) -> int:
-        return self.n - self.solution.rank - self.absorbed.df
+        return max(self.n - self.solution.rank - self.absorbed.df, 0)
 
     @property
     def cluster_correction(self) -> float:

@@ -17,7 +17,6 @@ from betahat.inference.cluster_sums import (
     TIME_ROLE,
     ClusterSums,
     check_cluster_count,
-    crossed,
 )
 from betahat.inference.covariance import FULL_LEVERAGE, Covariance, rounding_noise
 from betahat.inference.few_clusters import cr2, cr3
@@ -27,6 +26,7 @@ from betahat.inference.serial import Filtered
 from betahat.inference.whitening import Tile, Totals, Whitening, sum_tiles
 from betahat.numerics.grouping import number_keys
 from betahat.sources.block import Block, Source
+from betahat.sources.keys import crossed
 from betahat.sources.watching import in_order
 
 

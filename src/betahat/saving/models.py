@@ -40,6 +40,8 @@ def write_model(model: Model) -> Fields:
             **write_rows(model.rows),
             "moments": _write_moments(model.moments),
         }
+    if model.absorbed_effects:
+        raise BetahatError("A fit with absorbed effects cannot be saved.")
     estimates = dict(zip(model.terms, model.estimates.tolist(), strict=True))
     common = {"estimates": estimates, **write_rows(model.rows)}
     if isinstance(model, OlsRecord):

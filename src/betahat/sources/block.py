@@ -31,10 +31,11 @@ class Tally:
     incomplete: int = 0
     weightless: int = 0
     missing: Mapping[str, int] = field(default_factory=dict)  # by column; a row may miss several
+    singletons: int = 0  # rows that are alone in a level of an absorbed effect
 
     @property
     def usable(self) -> int:
-        return self.rows - self.incomplete - self.weightless
+        return self.rows - self.incomplete - self.weightless - self.singletons
 
     def __add__(self, other: "Tally") -> "Tally":
         missing = dict(self.missing)
@@ -45,6 +46,7 @@ class Tally:
             self.incomplete + other.incomplete,
             self.weightless + other.weightless,
             missing,
+            self.singletons + other.singletons,
         )
 
 
@@ -73,6 +75,7 @@ class Block:
     # For each response, the input rows that each column lacks; empty if no row lacks anything. The
     # rows that lack only one of several responses are kept, with NaN for it.
     gaps: Sequence[Mapping[str, Bools]] = ()
+    given: "Block | None" = None  # the block that this was, before effects were subtracted
 
     @property
     def n(self) -> int:
@@ -93,6 +96,16 @@ class Block:
         widened = np.full((self.tally.rows, *values.shape[1:]), filler)
         widened[self.kept] = values
         return widened
+
+    def as_given(self) -> "Block":
+        """Return the same rows with X and y as they were, before any effects were subtracted."""
+        if self.given is None:
+            return self
+        X, y = self.given.X, self.given.y
+        if self.n < self.given.n:
+            rows = np.searchsorted(self.given.row_numbers(), self.row_numbers())
+            X, y = take_rows(X, rows), y[rows]
+        return replace(self, X=X, y=y, given=None)
 
     def on_host(self) -> "Block":
         """Return the block as NumPy float64, which the passes after the first one work in."""

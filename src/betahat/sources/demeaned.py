@@ -1,8 +1,8 @@
 """Another source's rows, less their absorbed effects, and without the singletons."""
 
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.absorbing.numbering import ABSENT, Codes, Numbering
 from betahat.numerics.absorbing.rows import subtract
 from betahat.sources.block import Block, Merge, Result, Source, Tally, Traits, Wrapper
-from betahat.sources.keys import Keys
+from betahat.sources.keys import Keys, LazyKeys
 from betahat.sources.level_totals import Roles, effect_keys, stacked_rows, with_columns
 from betahat.sources.watching import changed
 
@@ -27,6 +27,18 @@ class StoredCodes:
         """Return the codes of some rows of X. A singleton's first is ABSENT."""
         own = self.codes[block.start : block.start + block.tally.rows]
         return own[span] if block.kept is None else own.take(block.kept[span], axis=0)
+
+    def keys_of(self, block: Block) -> Mapping[str, Keys]:
+        """Let the clusters' codes serve as their keys, which spares hashing text again."""
+
+        def find(role: str) -> Keys:
+            if role not in self.clusters:
+                return block.keys[role]
+            rows = slice(block.start, block.start + block.tally.rows)
+            ids = self.codes[rows, self.clusters[role]].astype(np.int64)
+            return Keys(ids, ids)
+
+        return LazyKeys({role: partial(find, role) for role in block.keys})
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,7 @@ class Demeaning:
     levels: StoredCodes | LookedUpCodes
     has_singletons: bool
     layers: Sequence[Sequence[Floats]] = ()  # as `absorbing.rows.subtract` takes them
+    exactly: bool = False
     # What is left of a column that the effects and earlier columns determine is rounding error,
     # which would pass for data. So it is replaced by this combination of those columns.
     determined: Mapping[int, Floats] = field(default_factory=dict)
@@ -69,10 +82,10 @@ class Demeaning:
             kept = np.flatnonzero(codes[:, 0] != ABSENT)
             codes = codes.take(kept, axis=0)
         Z, p = stacked_rows(block, kept), block.X.shape[1]
-        subtract(Z, codes, self.layers)
+        subtract(Z, codes, self.layers, self.exactly)
         for j, combination in self.determined.items():
             Z[:, j] = Z @ combination if combination.any() else 0.0
-        demeaned = replace(block, X=Z[:, :p], y=Z[:, p], given_y=block.y)
+        demeaned = replace(block, X=Z[:, :p], y=Z[:, p], given=block)
         return demeaned if kept is None else _without_singletons(demeaned, kept), Z, codes
 
     def __call__(self, block: Block) -> Block:
@@ -81,7 +94,7 @@ class Demeaning:
             inputs = block.inputs._replace(predictable=block.inputs.predictable or block)
             demeaned = replace(demeaned, inputs=inputs)
         if isinstance(self.levels, StoredCodes) and self.levels.clusters:
-            demeaned = replace(demeaned, keys=ChainMap(_ClusterKeys(self.levels, block), block.keys))
+            demeaned = replace(demeaned, keys=self.levels.keys_of(block))
         return demeaned
 
     def take(self, columns: Ints) -> "Demeaning":
@@ -98,39 +111,18 @@ class Demeaning:
 
 def _without_singletons(block: Block, kept: Ints) -> Block:
     """Narrow all but X and y, which have been already."""
-    assert block.given_y is not None
+    assert block.given is not None
     return replace(
         block,
         w=None if block.w is None else block.w[kept],
-        given_y=block.given_y[kept],
         kept=kept if block.kept is None else block.kept[kept],
-        tally=replace(block.tally, singletons=len(block.given_y) - len(kept)),
+        tally=replace(block.tally, singletons=block.given.n - len(kept)),
     )
-
-
-class _ClusterKeys(Mapping[str, Keys]):
-    """The clusters' codes serve as their keys, which spares hashing text again."""
-
-    def __init__(self, levels: StoredCodes, block: Block) -> None:
-        self._columns, self._found = levels.clusters, {}
-        self._codes = levels.codes[block.start : block.start + block.tally.rows]
-
-    def __getitem__(self, role: str) -> Keys:
-        if role not in self._found:
-            ids = self._codes[:, self._columns[role]].astype(np.int64)
-            self._found[role] = Keys(ids, ids)
-        return self._found[role]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
-
-    def __len__(self) -> int:
-        return len(self._columns)
 
 
 @dataclass(frozen=True)
 class Demeaned(Wrapper):
-    """Its blocks are dense, and have the response as it was given in `given_y`."""
+    """Its blocks are dense. `Block.as_given` undoes the subtraction."""
 
     demeaning: Demeaning
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ from betahat.formula.coding import FormulaCoding
 from betahat.formula.values import BatchValues
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Inputs, Tally
-from betahat.sources.keys import NO_LABEL, Keys
+from betahat.sources.keys import NO_LABEL, Keys, LazyKeys, effect_role
 from betahat.sources.vectors import check_weights, wrong_length
 
 # "complete" is a fit that refuses missing values. "predict" needs no response, and "lenient" gives
@@ -40,9 +41,9 @@ class Encoder:
     def needed(self) -> list[str]:
         """The columns in which a missing value can drop its row."""
         if self.purpose == "lenient":
-            return list(self.coding.inputs)
+            return list(dict.fromkeys([*self.coding.inputs, *self._effects.values()]))
         response = [] if self.purpose == "predict" else self.coding.response_inputs
-        named = _names(self.weights, *self.labels.values())
+        named = _names(self.weights, *self._labels.values())
         return list(dict.fromkeys([*response, *self.coding.inputs, *named]))
 
     @cached_property
@@ -52,7 +53,7 @@ class Encoder:
     @cached_property
     def label_columns(self) -> frozenset[str]:
         """The columns that a file should not try to read as numbers."""
-        groups = set(_names(*self.labels.values(), *self.later_labels.values()))
+        groups = set(_names(*self._labels.values(), *self.later_labels.values()))
         numbers = {*self.coding.inputs, *self.coding.response_inputs}
         return (self.coding.label_columns | (groups - numbers)) - set(_names(self.weights))
 
@@ -62,6 +63,15 @@ class Encoder:
         given = {"weights": self.weights, **self.labels, **self.later_labels}
         return {what: x for what, x in given.items() if isinstance(x, np.ndarray | Keys)}
 
+    @cached_property
+    def _effects(self) -> dict[str, str]:
+        return {effect_role(name): name for effect in self.coding.absorbed for name in effect}
+
+    @cached_property
+    def _labels(self) -> dict[str, str | Keys]:
+        """By role, all the labels without which a row is dropped."""
+        return {**self.labels, **self._effects}
+
     def check_lengths(self, rows: int) -> None:
         for what, values in self.by_position.items():
             if len(values) != rows:
@@ -69,13 +79,14 @@ class Encoder:
 
     def levels(self, frame: pl.DataFrame, start: int) -> tuple[FormulaCoding, Tally]:
         """Return the coding with this batch's levels, without making its matrix."""
-        values, _, _, tally, _ = self._usable_rows(frame, start)
+        values, _, tally, _ = self._usable_rows(frame, start)
         distinct = matrix.find_levels(self.coding, values, strict=True)
         return matrix.with_levels_of(self.coding, values, distinct), tally
 
     def block(self, frame: pl.DataFrame, start: int) -> Block:
         coding, strict = self.coding, self.purpose != "lenient"
-        values, w, keys, tally, gaps = self._usable_rows(frame, start)
+        values, w, tally, gaps = self._usable_rows(frame, start)
+        keys = _lazy_keys({**self._labels, **self.later_labels}, frame, start)
         distinct = matrix.find_levels(coding, values, strict)
         if self.own_levels:
             coding = matrix.with_levels_of(coding, values, distinct)
@@ -93,8 +104,7 @@ class Encoder:
                 )
             y = matrix.responses(coding, values, strict, response_gaps)
         w = w if w is None or values.kept is None else w[values.kept]
-        for role, given in self.later_labels.items():
-            keys[role] = _keys(given, role, frame, start)
+        for role in self.later_labels:
             ids = keys[role].ids if values.kept is None else keys[role].ids[values.kept]
             if (unlabelled := ids == NO_LABEL).any():
                 row = values.row_number(int(unlabelled.argmax()))
@@ -108,19 +118,17 @@ class Encoder:
             coding, X, y, w, start, tally, values.kept, keys, inputs, each if any(each) else ()
         )
 
-    def _usable_rows(
-        self, frame: pl.DataFrame, start: int
-    ) -> tuple[BatchValues, Any, dict[str, Keys], Tally, Gaps]:
+    def _usable_rows(self, frame: pl.DataFrame, start: int) -> tuple[BatchValues, Any, Tally, Gaps]:
         values, rows = BatchValues(frame, start, self.coding.units), frame.height
         needs_response = self.purpose in ("fit", "complete") and len(self.coding.responses) == 1
         gaps = matrix.gaps(self.coding, values, needs_response)
-        for name in _names(self.weights, *self.labels.values()):
+        for name in _names(self.weights, *self._labels.values()):
             if (unfilled := values.missing(name)) is not None:
                 gaps[name] = unfilled
-        keys = {role: _keys(given, role, frame, start) for role, given in self.labels.items()}
         for role, given in self.labels.items():
-            if isinstance(given, Keys) and (gap := keys[role].ids == NO_LABEL).any():
-                gaps[role] = gap
+            if isinstance(given, Keys):
+                if (gap := _stretch(given.ids, role, start, rows) == NO_LABEL).any():
+                    gaps[role] = gap
         w = self._weights(values, start)
         if w is not None and not isinstance(self.weights, str) and (gap := np.isnan(w)).any():
             gaps["weights"] = gap
@@ -139,7 +147,7 @@ class Encoder:
         if dropped is not None:
             values.keep(~dropped)
         missing = {name: int(gap.sum()) for name, gap in gaps.items()}
-        return values, w, keys, Tally(rows, incomplete, rows - values.n - incomplete, missing), gaps
+        return values, w, Tally(rows, incomplete, rows - values.n - incomplete, missing), gaps
 
     def _weights(self, values: BatchValues, start: int) -> Any:
         if isinstance(self.weights, str):
@@ -158,11 +166,17 @@ def _names(*given: object) -> list[str]:
     return [each for each in given if isinstance(each, str)]
 
 
-def _keys(given: str | Keys, role: str, frame: pl.DataFrame, start: int) -> Keys:
-    if isinstance(given, str):
-        return Keys.of(frame.get_column(given), role)
-    keys: Keys = _stretch(given, role, start, frame.height)
-    return keys
+def _lazy_keys(labels: Mapping[str, str | Keys], frame: pl.DataFrame, start: int) -> LazyKeys:
+    """Roles that name one column share its keys."""
+    of_columns = {x: partial(Keys.of, frame.get_column(x), x) for x in _names(*labels.values())}
+    return LazyKeys(
+        {
+            role: of_columns[given]
+            if isinstance(given, str)
+            else partial(_stretch, given, role, start, frame.height)
+            for role, given in labels.items()
+        }
+    )
 
 
 def _stretch(values: Any, what: str, start: int, rows: int) -> Any:

@@ -5,6 +5,7 @@ a date and its midnight. So the blocks of a file or a cluster agree on them with
 that is a hash is shared by two of a million labels once in thirty million fits.
 """
 
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,6 +63,39 @@ class Keys:
         some = self[firsts[self.ids[firsts] != NO_LABEL]]
         values = some.values.to_list() if hasattr(some.values, "to_list") else list(some.values)
         return dict(zip(some.ids.tolist(), map(_plain_label, values), strict=True))
+
+
+def crossed(first: Ints, second: Ints) -> Ints:
+    """Return a 64-bit hash of each pair of keys."""
+    mixed = first.view(np.uint64)
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(factor)
+    return mixed.view(np.int64) ^ (mixed >> np.uint64(29)).view(np.int64) ^ second
+
+
+def effect_role(column: str) -> str:
+    """Return the role under which a block carries the labels of an absorbed column."""
+    return f"effect {column}"
+
+
+class LazyKeys(Mapping[str, Keys]):
+    """Keys by role, each found when it is first asked for, since most passes need none."""
+
+    def __init__(self, finders: Mapping[str, Callable[[], Keys]]) -> None:
+        self._finders = finders
+        self._found: dict[Callable[[], Keys], Keys] = {}  # roles may share one
+
+    def __getitem__(self, role: str) -> Keys:
+        find = self._finders[role]
+        if find not in self._found:
+            self._found[find] = find()
+        return self._found[find]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._finders)
+
+    def __len__(self) -> int:
+        return len(self._finders)
 
 
 def _plain_label(label: Any) -> Any:

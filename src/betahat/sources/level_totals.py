@@ -104,7 +104,9 @@ class LevelTotals:
     In memory the cells are the input's rows, in order. A stream's are its distinct ones.
     """
 
-    def __init__(self, roles: Sequence[Roles], effects: int, rows: _Rows, height: int | None) -> None:
+    def __init__(
+        self, roles: Sequence[Roles], effects: int, rows: _Rows, height: int | None
+    ) -> None:
         self.effects, self.sizes, self._roles = effects, rows.sizes, roles
         self._distinct = sorted(set(rows.same_as))
         self.column_of = [self._distinct.index(first) for first in rows.same_as]
@@ -113,7 +115,9 @@ class LevelTotals:
         self._in_memory, self._parts = height is not None, []
         if height is not None:
             codes = np.empty((height, len(self.levels)), np.uint32)
-            self._parts.append(Cells(codes, UNWEIGHTED if rows.block.w is None else np.empty(height)))
+            self._parts.append(
+                Cells(codes, UNWEIGHTED if rows.block.w is None else np.empty(height))
+            )
         self._add_rows(rows)
 
     @property
@@ -172,7 +176,9 @@ class LevelTotals:
         self._make_room()
         for mine, theirs, codes in zip(self.sums, other.sums, renumbered, strict=False):
             add_by_level(theirs[: len(codes)], None, codes, [mine])
-        self._parts += (part._replace(codes=_recoded(part.codes, renumbered)) for part in other._parts)
+        self._parts += (
+            part._replace(codes=_recoded(part.codes, renumbered)) for part in other._parts
+        )
         later = sum(len(part.codes) for part in self._parts[1:])
         if later > max(len(self._parts[0].codes), _UNPOOLED_CELLS):
             self._parts = [pooled(self._parts)]

@@ -82,6 +82,8 @@ def formula_source(
         table = table.spelled_as([*columns_in(*parts.responses, *others), *named])
     reserved = [*named, *table.index_columns]
     coding = learning.read_formula(formula, table.names, reserved, intercept, accepts)
+    if coding.absorbed:  # the effects hold the constant
+        coding = replace(coding, intercept=False)
     if table.marks:
         coding = replace(coding, marks=table.marks)
     keys = {role: read_labels(labels, role) for role, labels in groups.items()}

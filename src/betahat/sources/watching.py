@@ -218,7 +218,7 @@ class Watched(Wrapper):
     def _compared_with_copy(self) -> bool:
         copy = self.first.survey.copy
         if copy is not None and small_copy(self.inner) != copy:
-            raise _changed()
+            raise changed()
         return copy is not None
 
     def _watching(
@@ -250,9 +250,9 @@ class Watched(Wrapper):
                     f"{self.order_needed_for} depends on the order of the rows", "Sort"
                 )
         elif not same_order:
-            raise _changed()
+            raise changed()
         if not same_values:
-            raise _changed()
+            raise changed()
 
 
 def watched(source: Source, found: Survey, moments: Moments) -> Source:
@@ -302,7 +302,7 @@ def check_unchanged(source: Source) -> None:
     source.reduce(lambda block: None, lambda first, second: None)
 
 
-def _changed() -> BetahatError:
+def changed() -> BetahatError:
     return BetahatError(
         "The data has changed since the fit first read it. Fit again, or fit a copy of data that "
         "will change."

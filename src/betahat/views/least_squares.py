@@ -17,6 +17,7 @@ from betahat.report.document import Document, Lines, Notes
 from betahat.report.numbers import NOTHING, counted, grid, number, p_is, statistic
 from betahat.views.long_tables import readable
 from betahat.views.wording import (
+    absorbed_lines,
     aliasing_notes,
     equation,
     first_few,
@@ -38,7 +39,7 @@ UNIDENTIFIED = (
 def describe_ols(fit: OlsRecord) -> Document:
     rows = fit.rows
     title = "Weighted least squares" if rows.weighted else "Least squares"
-    opening = [f"Minimises {loss_name(rows)} over {counted(fit.n, 'row')}."]
+    opening = [f"Minimises {loss_name(rows)} over {counted(fit.n, 'row')}.", *absorbed_lines(rows)]
     if np.count_nonzero(~fit.aliased) <= _SHORT_EQUATION:
         opening.append(" ".join(equation(fit)))
     table = marked_unidentified(fit.table(0.95), fit.unidentified)

@@ -35,7 +35,7 @@ def titled(title: str, rows: TrainingRows) -> str:
 def equation(fit: FitRecord) -> list[str]:
     """Return the fitted equation in pieces: the response, then each of the first terms."""
     terms = [(f" {name}", b) for name, b in zip(fit.names, fit.beta[1:], strict=True) if b]
-    if fit.rows.coding.intercept or not terms:
+    if fit.rows.coding.intercept or not (terms or fit.absorbed_effects):
         terms.insert(0, ("", fit.beta[0]))
     pieces = [f"{fit.rows.coding.response_name} ="]
     for i, (name, b) in enumerate(terms[:_LONG_EQUATION]):
@@ -43,6 +43,8 @@ def equation(fit: FitRecord) -> list[str]:
         pieces.append(f"{minus if b < 0 else plus}{number(abs(b))}{name}")
     if len(terms) > _LONG_EQUATION:
         pieces.append("+ …")
+    if fit.absorbed_effects:
+        pieces.append("+ absorbed effects" if terms else "absorbed effects")
     return pieces
 
 
@@ -72,8 +74,18 @@ def row_notes(rows: TrainingRows) -> list[str]:
         )
     if tally.weightless:
         notes.append(f"Left out {counted(tally.weightless, 'row')} of weight 0.")
+    if tally.singletons:
+        lone = counted(tally.singletons, "singleton")
+        notes.append(f"Dropped {lone}: a row that is alone in a level says nothing of the slopes.")
     notes += (f"{name} is measured in {unit}." for name, unit in sorted(coding.units.items()))
     return notes + list(coding.remarks)
+
+
+def absorbed_lines(rows: TrainingRows) -> list[str]:
+    if rows.absorption is None:
+        return []
+    effects = [f"{each.name} ({counted(each.count, 'level')})" for each in rows.absorption.levels]
+    return [f"Absorbs the effects of {first_few(effects)}."]
 
 
 def loss_name(rows: TrainingRows) -> str:
@@ -83,6 +95,9 @@ def loss_name(rows: TrainingRows) -> str:
 def r2_phrase(fit: FitRecord) -> str:
     if math.isnan(fit.r2):
         return "R² is undefined, since the response is constant"
+    if fit.r2_within is not None:
+        within = "undefined" if math.isnan(fit.r2_within) else f"{fit.r2_within:.4f}"
+        return f"Within R² {within}. With the effects, R² {fit.r2:.4f}"
     return f"{'R²' if fit.rows.coding.intercept else 'Uncentred R² (no intercept)'} {fit.r2:.4f}"
 
 
@@ -90,4 +105,5 @@ def aliasing_notes(fit: FitRecord) -> list[str]:
     if not fit.aliased_names:
         return []
     names = listing(fit.aliased_names)
-    return [f"Aliased, so not estimated: {names}. Earlier terms determine each exactly."]
+    cause = "The absorbed effects and earlier terms" if fit.absorbed_effects else "Earlier terms"
+    return [f"Aliased, so not estimated: {names}. {cause} determine each exactly."]

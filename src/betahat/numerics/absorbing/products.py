@@ -19,7 +19,16 @@ from betahat.numerics.absorbing.quads import (
     store,
     times,
 )
-from betahat.numerics.kernel import Indices, IndicesIn, Matrix, MatrixIn, Vector, VectorIn, kernel, step
+from betahat.numerics.kernel import (
+    Indices,
+    IndicesIn,
+    Matrix,
+    MatrixIn,
+    Vector,
+    VectorIn,
+    kernel,
+    step,
+)
 
 
 @step()

@@ -57,19 +57,19 @@ def add_by_level(Z: Floats, w: Floats | None, codes: CodesIn, sums: Sequence[Flo
         _add_by_level(Z, UNWEIGHTED if w is None else w, codes, effect, own)
 
 
-def subtract(Z: Floats, codes: CodesIn, layers: Sequence[Sequence[Floats]]) -> None:
+def subtract(Z: Floats, codes: CodesIn, layers: Sequence[Sequence[Floats]], exactly: bool) -> None:
     """Subtract each effect's coefficients, which are the sum of the layers.
 
-    A second layer is there because the first nearly cancels Z, so then no rounding error is lost.
+    Where they nearly cancel Z, do it `exactly`, with one rounding at the end.
     """
-    if len(layers) == 1:
-        for effect, own in enumerate(layers[0]):
-            _subtract(Z, codes, effect, own)
-    elif layers:
-        errors = np.zeros_like(Z)
-        for layer in layers:
-            for effect, own in enumerate(layer):
+    errors = np.zeros_like(Z) if exactly else None
+    for layer in layers:
+        for effect, own in enumerate(layer):
+            if errors is None:
+                _subtract(Z, codes, effect, own)
+            else:
                 _subtract_exactly(Z, errors, codes, effect, own)
+    if errors is not None:
         Z += errors
 
 

@@ -120,7 +120,9 @@ class Leverage:
     levels: StoredCodes | LookedUpCodes
 
     @classmethod
-    def of(cls, equations: EffectEquations, levels: StoredCodes | LookedUpCodes) -> "Leverage | None":
+    def of(
+        cls, equations: EffectEquations, levels: StoredCodes | LookedUpCodes
+    ) -> "Leverage | None":
         """A stream's blocks may be on a cluster, to which all its cells would have to travel."""
         if not equations.levels:
             return cls(functools.partial(_of_first_effect, equations.inverse), levels)
@@ -149,7 +151,7 @@ class Absorption:
     levels: Sequence[EffectLevels]
     links: Links
     counted: AbsorbedEffects
-    total_norm: float  # √TSS of the response as it was given
+    within_share: float  # of the response's sum of squares about its mean, that the effects leave
     coding: Coding  # of the columns in the next two fields
     coefficients: Sequence[Floats]  # for each effect, a row for each level
     sizes: Floats  # the root mean square of each column as it was given
@@ -176,11 +178,29 @@ class Absorption:
         """Return each effect's estimates, which are those of y − X·slopes."""
         return [each[:, 0] for each in self.of_combinations(coding, np.append(-slopes, 1.0)[None])]
 
+    def r2(self, r2_within: float) -> float:
+        """Return the R² of a fit and the effects together."""
+        return 1 - (1 - r2_within) * self.within_share if self.within_share else 1.0
+
+    def predicted(self, estimates: Sequence[Floats], block: Block) -> Floats:
+        """Return the sum of each new row's effects, or NaN if the fit does not determine it."""
+        codes = self.codes_of(block)
+        total = at_levels(estimates, codes)
+        known = np.flatnonzero(~np.isnan(total))
+        for link in self.links.values():
+            if link.groups:  # a constant can move from one effect to the other in each group
+                one, other = (
+                    groups[codes[known, effect]] for effect, groups in link.groups.items()
+                )
+                total[known[one != other]] = np.nan
+        return total
+
     def codes_of(self, block: Block) -> Codes:
         """Return the levels of rows to predict."""
         return np.column_stack([each.codes_of(block) for each in self.levels]).astype(np.uint32)
 
-    def refuse_unseen(self, block: Block, codes: Codes) -> None:
+    def refuse_unseen(self, block: Block) -> None:
+        codes = self.codes_of(block)
         if (codes == ABSENT).any():
             row, effect = np.argwhere(codes == ABSENT)[0].tolist()
             levels, at = self.levels[effect], int(block.row_numbers()[row])
@@ -191,32 +211,22 @@ class Absorption:
                 "row, or refit with that level present."
             )
 
-    def unlinked(self, codes: Codes) -> Bools:
-        """Mark the rows with two levels that no training rows connect, however indirectly."""
-        apart, known = np.zeros(len(codes), np.bool_), np.flatnonzero(self.are_fitted(codes))
-        for link in self.links.values():
-            if link.groups:
-                one, other = (groups[codes[known, effect]] for effect, groups in link.groups.items())
-                apart[known] |= one != other
-        return apart
-
-    def are_fitted(self, codes: Codes) -> Bools:
-        """Mark the rows all of whose levels have estimates."""
-        return np.isfinite(at_levels([np.where(x.used, 0.0, np.nan) for x in self.levels], codes))
-
-    def breaks(self, block: Block, codes: Codes, relations: Floats) -> Bools:
+    def breaks(self, block: Block, relations: Floats) -> Bools:
         """Mark the rows for which X·v, less its effects, is not 0 for each row v of `relations`."""
-        V = np.column_stack((relations, np.zeros(len(relations))))
+        V, codes = np.column_stack((relations, np.zeros(len(relations)))), self.codes_of(block)
         miss = block.X @ relations.T - at_levels(self.of_combinations(block.coding, V), codes)
         usual = np.abs(self._widened(block.coding, V)) @ self.sizes
         return np.asarray((np.abs(miss) > _RELATION_SLACK * usual).any(axis=1))
 
-    def demeaned(self, block: Block, codes: Codes) -> Block:
-        """Return rows to predict, with each column less its effects."""
+    def demeaned(self, block: Block) -> tuple[Block, Floats]:
+        """Return new rows with each column less its effects, and those effects' variance over σ²."""
+        assert isinstance(self.counted.leverage, Leverage)
+        codes = self.codes_of(block)
+        variances = self.counted.leverage.variances(np.where(codes == ABSENT, 0, codes))
         columns = block.coding.positions_in(self.coding)
         columns = np.arange(self.coding.width) if columns is None else columns[:-1]
         X = block.X.to_sparse().toarray() if isinstance(block.X, Mixed) else block.X
-        return replace(block, X=X - at_levels(self.coefficients, codes)[:, columns])
+        return replace(block, X=X - at_levels(self.coefficients, codes)[:, columns]), variances
 
     def table(self, estimates: Sequence[Floats]) -> Table:
         """Set each later effect's first level to 0 in each group that it forms with an earlier."""
@@ -235,7 +245,9 @@ class Absorption:
         parts = [
             pl.select(
                 effect=pl.lit(levels.name),
-                level=pl.concat_str([each.gather(levels.order) for each in levels.names], separator=":"),
+                level=pl.concat_str(
+                    [each.gather(levels.order) for each in levels.names], separator=":"
+                ),
                 estimate=pl.Series(values[levels.order]),
             )
             for levels, values in zip(self.levels, estimates, strict=True)

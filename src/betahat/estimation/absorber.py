@@ -1,4 +1,4 @@
-"""Find the absorbed effects of every column, and refine them until no result depends on their error.
+"""Find the absorbed effects of every column, and refine them until their error is no matter.
 
 The error of the effects is orthogonal to the columns that remain, so that of the moments is its
 square. But where little of a column remains, the error could pass for what does. So a column is
@@ -17,7 +17,7 @@ import numpy as np
 
 from betahat.array_types import Bools, Floats, Ints
 from betahat.errors import BetahatError
-from betahat.estimation.effects import Absorption, EffectLevels, Leverage
+from betahat.estimation.absorption import Absorption, EffectLevels, Leverage
 from betahat.estimation.rows import check_some_usable
 from betahat.formula import habits
 from betahat.inference.cluster_sums import CLUSTER_ROLES, ClusterSums
@@ -44,7 +44,7 @@ _MOST_REFINEMENTS = 3
 class Absorber:
     """Makes the first pass and solves. Then `settle` each set of moments of its `source`."""
 
-    def __init__(self, given: Source) -> None:
+    def __init__(self, given: Source, seeks_relations: bool = True) -> None:
         effects = [tuple(map(effect_role, columns)) for columns in given.coding.absorbed]
         clusters = [role for role in CLUSTER_ROLES if role in given.traits.roles]
         totals, found = total_by_level(given, effects, clusters)
@@ -58,7 +58,9 @@ class Absorber:
         used = structure.used_levels(cells, counts) if singletons else [None] * len(counts)
         self._levels = [
             EffectLevels(columns, levels.labels, kept)
-            for columns, levels, kept in zip(found.coding.absorbed, totals.levels, used, strict=False)
+            for columns, levels, kept in zip(
+                found.coding.absorbed, totals.levels, used, strict=False
+            )
         ]
         _refuse_continuous(self._levels, self._tally.usable, singletons)
 
@@ -84,7 +86,7 @@ class Absorber:
         solved = self._equations.solve(sums, self._sizes.norms, self._tolerance, self._tally.usable)
         self._demeaning = replace(self._demeaning, layers=[solved.effects])
         self._errors = solved.errors + 2.0**-52 * self._sizes.norms
-        self._has_relations = False
+        self._seeks_relations = seeks_relations
 
     @property
     def source(self) -> Source:
@@ -92,13 +94,12 @@ class Absorber:
 
     @property
     def is_refined(self) -> bool:
-        return len(self._demeaning.layers) > 1
+        return self._demeaning.exactly
 
-    def settle(self, moments: Moments, columns: Ints | None) -> Ints | None:
+    def settle(self, moments: Moments) -> Ints | None:
         """Return the moments' columns, with −1 for those that the effects determine.
 
-        Or return None, having improved `source`, whose moments must then be taken again. Relations
-        are sought among `columns`, which end with the response; None seeks none.
+        Or return None, having improved `source`, whose moments must then be taken again.
         """
         m, root_weight = moments.width, math.sqrt(moments.weight)
         norms, errors = self._sizes.norms[:m], self._errors[:m]
@@ -111,9 +112,12 @@ class Absorber:
         accurate = finished or bool((gone | (errors <= _SLACK * self._tolerance * left)).all())
         remaining = np.where(gone, -1, np.arange(m))
         relations = {}
-        if accurate and columns is not None and not self._has_relations:
+        if accurate and self._seeks_relations:
+            columns = self._contrasts()
             ranked = _Ranked(moments.take(remaining[columns]), np.where(gone, 0, norms)[columns])
-            accurate = ranked.is_sure(0 * errors[columns] if finished else errors[columns], self._tolerance)
+            accurate = ranked.is_sure(
+                0 * errors[columns] if finished else errors[columns], self._tolerance
+            )
             relations = ranked.relations(columns, len(self._sizes.norms)) if accurate else {}
         if not accurate:
             self._refine()
@@ -121,13 +125,15 @@ class Absorber:
         zeros = {j: np.zeros(len(self._sizes.norms)) for j in np.flatnonzero(gone).tolist()}
         determined = {**self._demeaning.determined, **zeros, **relations}
         self._demeaning = replace(self._demeaning, determined=determined)
-        self._has_relations |= bool(relations)
+        self._seeks_relations &= not relations
         return None if relations else remaining
 
-    def absorption(self) -> Absorption:
+    def absorption(self, moments: Moments) -> Absorption:
         levels, layers = self._levels, self._demeaning.layers
         used = [each.count for each in levels]
-        links = structure.linkages(self._equations.cells.codes, [each.size for each in levels], used)
+        links = structure.linkages(
+            self._equations.cells.codes, [each.size for each in levels], used
+        )
         counted = AbsorbedEffects(
             structure.dummies_rank(range(len(levels)), used, links),
             structure.dummies_rank(self._crossing, used, links),
@@ -135,9 +141,17 @@ class Absorber:
         )
         coefficients = [sum(others, first) for first, *others in zip(*layers, strict=True)]
         response = self._sizes.response
-        total_norm = math.sqrt(response.weight) * float(response.sd[0])
+        share = (moments.sd[-1] / response.sd[0]) ** 2 if response.sd[0] else math.nan
         sizes = self._sizes.norms[: self._given.coding.width + 1] / math.sqrt(response.weight)
-        return Absorption(levels, links, counted, total_norm, self._given.coding, coefficients, sizes)
+        return Absorption(
+            levels, links, counted, float(share), self._given.coding, coefficients, sizes
+        )
+
+    def _contrasts(self) -> Ints:
+        """Return the columns that least squares uses, since all of a factor's have a relation."""
+        coding = self._given.coding
+        columns = coding.for_fit("contrasts", False).positions_in(coding)
+        return np.arange(coding.width + 1) if columns is None else columns
 
     def _refine(self) -> None:
         layers = self._demeaning.layers
@@ -146,6 +160,7 @@ class Absorber:
                 "The absorbed effects did not converge, since they barely differ from each other "
                 "or the weights are too uneven. Absorb fewer effects."
             )
+        self._demeaning = replace(self._demeaning, exactly=True)
         sums, sizes = self._sum_again()
         solved = self._equations.solve(sums, sizes.norms, _REFINED_TOLERANCE, 0)
         self._demeaning = replace(self._demeaning, layers=[*layers, solved.effects])
@@ -217,7 +232,9 @@ class _Ranked:
             steps = self._steps[j, :j]
             matters = np.abs(steps) * left[:j] > ALIASED * self._norms[j]
             combination = np.zeros(width)
-            combination[columns[:j]] = np.where(matters, -steps * self._scale[:j] / self._scale[j], 0)
+            combination[columns[:j]] = np.where(
+                matters, -steps * self._scale[:j] / self._scale[j], 0
+            )
             found[int(columns[j])] = combination
         return found
 
