@@ -138,8 +138,8 @@ def _warn_of_undetermined(fit: FitRecord, rows: list[int]) -> None:
 
 def _warn_of_unknown_effects(rows: list[int]) -> None:
     warn(
-        f"There is no prediction for {len(rows):,} of the rows (row {listing(rows, 5)}). Each has a "
-        "level whose training rows were all dropped as singletons, or two levels of the absorbed "
+        f"There is no prediction for {len(rows):,} of the rows (row {listing(rows, 5)}). Each has "
+        "a level whose training rows were all dropped as singletons, or two levels of the absorbed "
         "effects that no training rows connect."
     )
 

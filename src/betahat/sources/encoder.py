@@ -126,9 +126,9 @@ class Encoder:
             if (unfilled := values.missing(name)) is not None:
                 gaps[name] = unfilled
         for role, given in self.labels.items():
-            if isinstance(given, Keys):
-                if (gap := _stretch(given.ids, role, start, rows) == NO_LABEL).any():
-                    gaps[role] = gap
+            ids = _stretch(given.ids, role, start, rows) if isinstance(given, Keys) else None
+            if ids is not None and (gap := ids == NO_LABEL).any():
+                gaps[role] = gap
         w = self._weights(values, start)
         if w is not None and not isinstance(self.weights, str) and (gap := np.isnan(w)).any():
             gaps["weights"] = gap
