@@ -11,6 +11,7 @@ SECTIONS = (
     "inference",
     "splines",
     "few_clusters",
+    "groups",
     "files",
     "startup",
     "estimators",

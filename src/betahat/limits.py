@@ -9,6 +9,7 @@ SPLINE_DEGREE = 10
 FACTOR_LEVELS = 100_000
 DESIGN_COLUMNS = 1_000_000  # columns that a formula expands to
 MOMENT_COLUMNS = 15_000  # one p × p matrix of these takes 1.8 GB
+GROUPS = 1_000_000  # that by= makes
 FOLDS = 100_000
 CLUSTER_MOMENTS = 50_000_000  # numbers that CR2 and CR3 keep, a p × p matrix for each cluster
 REPEATED_VALUES = 500_000_000  # that a bootstrap or a simulation keeps

@@ -5,15 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from betahat import saving
+from betahat.api.fits import Fits
 from betahat.api.inputs import FilePath
 from betahat.api.moments import Moments
 from betahat.api.ols_fit import OlsFit
 from betahat.api.penalised_fit import PenalisedFit
+from betahat.estimation.fits import FitsRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.sample import Sample
 
-_RESULTS: dict[type, type] = {OlsRecord: OlsFit, PenalisedRecord: PenalisedFit, Sample: Moments}
+_RESULTS: dict[type, type] = {
+    OlsRecord: OlsFit,
+    PenalisedRecord: PenalisedFit,
+    Sample: Moments,
+    FitsRecord: Fits,
+}
 
 
 def result_of(record: object) -> Any:
@@ -21,7 +28,7 @@ def result_of(record: object) -> Any:
 
 
 def load(path: FilePath) -> Any:
-    """Read a fit or moments that `save` wrote. The file is data: nothing in it is run.
+    """Read a fit, `Fits` or moments that `save` wrote. The file is data: nothing in it is run.
 
     Args:
         path: A model file from this or any earlier version of betahat.

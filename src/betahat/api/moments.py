@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -120,6 +120,11 @@ def moments(
     inputs = FitInputs.read(X, y, formula, data, weights, True, names=names)
     sample = take_moments(inputs.open({}), exact=True)
     return Moments(Sample(replace(sample.rows, source=None), sample.moments))
+
+
+def refuse_groups(by: Mapping[str, Any]) -> None:
+    if by:
+        raise BetahatError("Moments hold no groups. Give by= with the rows themselves.")
 
 
 def sample_of(inputs: FitInputs, style: str) -> Sample:

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from betahat.api.fits import Fits, MaybeFits
 from betahat.api.inputs import ByRow, DataSource, FitInputs, Formula, Predictors
-from betahat.api.moments import Moments, sample_of
+from betahat.api.moments import Moments, refuse_groups, sample_of
 from betahat.api.ols_fit import OlsFit
 from betahat.api.spellings import explains_options
 from betahat.errors import warn
+from betahat.estimation.groups import fit_many, ols_fitter
 from betahat.estimation.ols import fit_sample, fit_source
 from betahat.estimation.standard_errors import CovarianceOptions
+from betahat.sources.groups import by_roles
 
 
 @explains_options
@@ -24,11 +27,12 @@ def ols(
     weights: ByRow | None = None,
     intercept: bool = True,
     names: Sequence[str] | None = None,
+    by: ByRow | Sequence[ByRow] | None = None,
     vcov: Literal["HC0", "HC1", "HC2", "HC3", "HAC", "CR2", "CR3", "DK"] | None = None,
     cluster: ByRow | Sequence[ByRow] | None = None,
     time: ByRow | None = None,
     lags: int | None = None,
-) -> OlsFit:
+) -> OlsFit | MaybeFits:
     """Fit least squares: minimise Σ wᵢ(yᵢ − b₀ − xᵢ·b)².
 
     One pass over the rows costs np²; a second is made when float64 cannot assure 11 digits. A
@@ -36,8 +40,10 @@ def ols(
 
     Args:
         X: The predictors, as an array, a sparse matrix or a frame; or a formula such as
-            "price ~ area + district"; or `Moments`, alone.
-        y: The response, with a value for each row of X; or, after a formula, its data.
+            "price ~ area + district", or "cbind(y1, y2) ~ x" for several responses; or `Moments`,
+            alone.
+        y: The response, with a value for each row of X, or a column for each of several, in which
+            NaN is a gap; or, after a formula, its data.
         formula: The formula, for those who give it by name.
         data: The data of a formula: a path, a glob, a `File`, a pandas, Polars, Arrow or Dask
             frame, or a dict of columns. Rows with a missing value are dropped and counted.
@@ -45,6 +51,8 @@ def ols(
             of weight 0 is absent.
         intercept: Whether to fit b₀.
         names: A name for each column of X. The default is a frame's own, or x1, x2 and so on.
+        by: To fit each group of rows by itself, a label for each row or the name of a column; or a
+            list of such, for their combinations.
         vcov: None for classical standard errors, "HC0" to "HC3" for unequal variances, or "HAC"
             for Newey-West. With few clusters, "CR2" corrects for their leverage and uses
             Satterthwaite's degrees of freedom, and "CR3" is the jackknife. "DK" is Driscoll-Kraay,
@@ -56,11 +64,11 @@ def ols(
             of the number of periods for "DK".
 
     Returns:
-        An `OlsFit`, which prints as its summary.
+        An `OlsFit`, which prints as its summary. With `by` or several responses, `Fits` of them.
 
     Raises:
         BetahatError: If X or y holds a NaN or an infinity, if no row is left to fit, or if the
-            model has more columns than the limit.
+            model has more columns, or `by` more groups, than the limit.
 
     Example:
         >>> import betahat as bh
@@ -72,10 +80,14 @@ def ols(
     """
     inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
     errors = CovarianceOptions.read(vcov, cluster, lags, time)
+    groups = by_roles(by)
     if isinstance(inputs.X, Moments):
+        refuse_groups(groups)
         record = fit_sample(sample_of(inputs, "contrasts"), errors)
     else:
-        source = inputs.open(errors.groups, ["absorbed"])
+        source = inputs.open({**errors.groups, **groups}, ["responses", "absorbed"])
+        if groups or len(source.coding.response_names) > 1:
+            return Fits(fit_many(source, ols_fitter(errors), groups))
         record = fit_source(source, errors)
     for doubt in record.warnings:
         warn(doubt)

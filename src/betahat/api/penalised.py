@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from betahat import arguments
+from betahat.api.fits import Fits, MaybeFits
 from betahat.api.inputs import (
     Bounds,
     ByColumn,
@@ -19,10 +20,12 @@ from betahat.api.inputs import (
     Formula,
     Predictors,
 )
-from betahat.api.moments import Moments, sample_of
+from betahat.api.moments import Moments, refuse_groups, sample_of
 from betahat.api.penalised_fit import Path, PenalisedFit
 from betahat.api.spellings import explains_options
 from betahat.errors import BetahatError, check_choice
+from betahat.estimation.fits import Estimates
+from betahat.estimation.groups import Fitter, fit_many
 from betahat.estimation.objective import PenaltyOptions, read_lams
 from betahat.estimation.penalised import (
     DEFAULT_FOLDS,
@@ -31,8 +34,12 @@ from betahat.estimation.penalised import (
     fit_tuned,
     warn_if_uncertified,
 )
-from betahat.estimation.penalised_record import PathRecord
+from betahat.estimation.penalised_record import PathRecord, PenalisedRecord
+from betahat.estimation.responses import penalised_each, tuned_each
+from betahat.estimation.rows import TrainingRows
 from betahat.estimation.sample import Sample
+from betahat.sources.block import Source
+from betahat.sources.groups import by_roles
 from betahat.tuning.curve import RULES
 from betahat.tuning.folds import Folds, check_seed
 
@@ -50,6 +57,7 @@ def lasso(
     weights: ByRow | None = None,
     intercept: bool = True,
     names: Sequence[str] | None = None,
+    by: ByRow | Sequence[ByRow] | None = None,
     standardize: bool = True,
     loss: Literal["mean", "sum"] = "mean",
     penalty_factor: ByColumn | None = None,
@@ -58,14 +66,14 @@ def lasso(
     rule: Literal["min", "1se"] = "min",
     seed: int = 0,
     tol: float = 1e-9,
-) -> PenalisedFit:
+) -> PenalisedFit | MaybeFits:
     """Fit the lasso or the elastic net, to a certified optimum.
 
     It minimises Σwᵢrᵢ² / (2Σw) + λ Σ vⱼ[α|sⱼbⱼ| + (1−α)(sⱼbⱼ)²/2], where r is the residual. The
     intercept is not penalised, and a factor of three or more levels keeps a column for each.
 
     Args:
-        X, y, formula, data, weights, intercept, names: As for `ols`. `Moments` need a `lam`.
+        X, y, formula, data, weights, intercept, names, by: As for `ols`. `Moments` need a `lam`.
         lam: λ. Without it, cross-validation chooses λ.
         lams: The values of λ to choose among. The default is a grid made from the data.
         l1_ratio: α. Below 1, this is the elastic net.
@@ -84,7 +92,8 @@ def lasso(
         tol: The largest duality gap, over the null loss, that counts as optimal.
 
     Returns:
-        A `PenalisedFit`, which prints as its summary.
+        A `PenalisedFit`, which prints as its summary. With `by` or several responses, `Fits` of
+        them, each with its own λ unless `lam` is given.
 
     Raises:
         BetahatError: For input that `ols` refuses, for both `lam` and `lams`, and for more folds
@@ -98,7 +107,7 @@ def lasso(
     inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
     options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
     folds = DEFAULT_FOLDS if folds is None else folds
-    return _fit(inputs, options, lam, lams, folds, rule, seed)
+    return _fit(inputs, by, options, lam, lams, folds, rule, seed)
 
 
 @explains_options
@@ -113,17 +122,18 @@ def ridge(
     weights: ByRow | None = None,
     intercept: bool = True,
     names: Sequence[str] | None = None,
+    by: ByRow | Sequence[ByRow] | None = None,
     standardize: bool = True,
     loss: Literal["mean", "sum"] = "mean",
     penalty_factor: ByColumn | None = None,
     folds: int | ByRow | None = None,
     rule: Literal["min", "1se"] = "min",
     seed: int = 0,
-) -> PenalisedFit:
+) -> PenalisedFit | MaybeFits:
     """Fit ridge regression: minimise Σwᵢrᵢ² / (2Σw) + λ Σ vⱼ(sⱼbⱼ)²/2.
 
     Args:
-        X, y, formula, data, weights, intercept, names: As for `ols`. `Moments` need a `lam`.
+        X, y, formula, data, weights, intercept, names, by: As for `ols`. `Moments` need a `lam`.
         lam, lams, standardize, penalty_factor, rule, seed: As for `lasso`.
         loss: "sum" minimises Σwᵢrᵢ² + λ Σ vⱼ(sⱼbⱼ)² instead.
         folds: As for `lasso`. Without it, λ is chosen by leaving out one row at a time, with the
@@ -131,7 +141,8 @@ def ridge(
             10 folds instead, unless `lams` are given and it has at most 4,000 rows or columns.
 
     Returns:
-        A `PenalisedFit`, which prints as its summary.
+        A `PenalisedFit`, which prints as its summary. With `by` or several responses, `Fits` of
+        them, each with its own λ unless `lam` is given.
 
     Raises:
         BetahatError: For input that `lasso` refuses.
@@ -143,7 +154,7 @@ def ridge(
     """
     inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
     options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
-    return _fit(inputs, options, lam, lams, folds, rule, seed)
+    return _fit(inputs, by, options, lam, lams, folds, rule, seed)
 
 
 @explains_options
@@ -225,51 +236,66 @@ def ridge_path(
     return _path(inputs, options, lams)
 
 
-def _sample(
-    inputs: FitInputs,
-    options: PenaltyOptions,
-    folds: Folds | None,
-    labels: Mapping[str, Any],
-    may_iterate: bool,
-) -> Sample:
-    if isinstance(inputs.X, Moments):
-        return sample_of(inputs, "levels")
-    return first_pass(inputs.open(labels), options, folds, may_iterate)
-
-
 def _fit(
     inputs: FitInputs,
+    by: Any,
     options: PenaltyOptions,
     lam: Any,
     lams: Any,
     folds: Any,
     rule: str,
     seed: Any,
-) -> PenalisedFit:
+) -> PenalisedFit | MaybeFits:
     check_choice("rule", rule, RULES)
-    seed = check_seed(seed)
+    seed, groups = check_seed(seed), by_roles(by)
     if lam is not None and lams is not None:
         raise BetahatError("Give lam to fit at one λ, or lams to choose among several, not both.")
     if isinstance(lam, list | tuple | np.ndarray) and np.ndim(lam):
         lam, lams = None, lam
     folds, labels = (None, {}) if folds is None else Folds.read(folds, seed)
     if lam is not None:
-        lam = arguments.real_number("lam", lam)
-        sample = _sample(inputs, options, None, labels, may_iterate=lam > 0)
-        record = replace(fit_at(sample, options.objective(sample), lam), seed=seed)
+        lam, folds = arguments.real_number("lam", lam), None
     elif isinstance(inputs.X, Moments):
         raise BetahatError("Choosing λ needs the rows, which moments do not hold. Give lam.")
-    else:
-        lams = None if lams is None else read_lams(lams)
-        sample = _sample(inputs, options, folds, labels, may_iterate=True)
-        record = fit_tuned(sample, options.objective(sample), lams, rule, seed)
-    warn_if_uncertified(record.solution, record.objective)
-    return PenalisedFit(record)
+    lams = None if lams is None else read_lams(lams)
+
+    def take(source: Source) -> Sample:
+        return first_pass(source, options, folds, may_iterate=lam != 0)
+
+    def finish(sample: Sample) -> PenalisedRecord:
+        if lam is None:
+            record = fit_tuned(sample, options.objective(sample), lams, rule, seed)
+        else:
+            record = replace(fit_at(sample, options.objective(sample), lam), seed=seed)
+        warn_if_uncertified(record.solution, record.objective)
+        return record
+
+    def together(source: Source) -> tuple[TrainingRows, Estimates]:
+        sample = take(source)
+        objective = options.objective(sample)
+        if lam is None:
+            return sample.rows, tuned_each(sample, objective, lams, rule, seed)
+        return sample.rows, penalised_each(
+            sample, objective, np.full(sample.response_count, lam), seed
+        )
+
+    if isinstance(inputs.X, Moments):
+        refuse_groups(groups)
+        return PenalisedFit(finish(sample_of(inputs, "levels")))
+    source = inputs.open({**labels, **groups}, ["responses"])
+    if not groups and len(source.coding.response_names) == 1:
+        return PenalisedFit(finish(take(source)))
+    of_moments = None if lam is None else finish
+    fitter = Fitter(options.method, lambda own: finish(take(own)), together, of_moments)
+    return Fits(fit_many(source, fitter, groups))
 
 
 def _path(inputs: FitInputs, options: PenaltyOptions, lams: Any) -> Path:
     lams = None if lams is None else read_lams(lams)
-    sample = _sample(inputs, options, None, {}, may_iterate=False)
+    if isinstance(inputs.X, Moments):
+        sample = sample_of(inputs, "levels")
+    else:
+        sample = first_pass(inputs.open({}), options)
     record = PathRecord.solve(sample, options.objective(sample), lams)
     warn_if_uncertified(record.solutions, record.objective)
     return Path(record)

@@ -46,6 +46,10 @@ class Model:
 
     method: Method = "ols"
     weights: Weights = None
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Fit each group by itself; repeat it for combinations."),
+    ] = None
     seed: Seed = 0
 
 
@@ -83,16 +87,21 @@ def fit(
       betahat fit homes.csv "price ~ area" --plot line.png
       betahat fit homes.csv "price ~ area + age + district" --report homes.html
       betahat fit homes.csv "log(price) ~ poly(age, 2)" --vcov HC3 --anova 2
+      betahat fit homes.csv "price ~ area" --by district --format csv
       betahat fit homes.csv "price ~ ." --method lasso --save model.json
     """
     check_order(data, formula)
-    arguments = _arguments(model, penalty, errors, extras)
+    arguments = _arguments(model, penalty, errors, extras) | {"by": model.by or None}
     streams.check_csv_name(outputs.rows)
     if outputs.format != "text":
         refuse_given(extras, "does not go with --format, which prints only the coefficients")
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
         outputs.check(file.paths)
         result = getattr(bh, model.method)(formula, table, weights=model.weights, **arguments)
+        if isinstance(result, bh.Fits):
+            for_one_fit = "is for a single fit, so it does not go with --by or several responses"
+            refuse_given(extras, for_one_fit)
+            refuse_given(outputs, for_one_fit, ("rows",))
         sections = extras.sections(result, model.seed)
         outputs.draw(result, [x for each in sections if each.key != "findings" for x in each.shown])
         if outputs.save:
@@ -101,6 +110,8 @@ def fit(
             streams.write_rows([result.augment()], outputs.rows, file.paths)
     if outputs.json:
         streams.print_json(_content(result, model.method) | {x.key: x.content for x in sections})
+    elif outputs.format == "csv" and isinstance(result, bh.Fits):
+        streams.write_rows([result.table()], None, ())
     elif outputs.format != "text":
         streams.print_text(bh.coefficient_table(result, outputs.format))
     else:
@@ -125,6 +136,9 @@ def _arguments(model: Model, penalty: Penalty, errors: Errors, extras: Extras) -
 
 def _content(result: Any, method: str) -> dict[str, Any]:
     rows = result.record.rows
+    if isinstance(result, bh.Fits):
+        about = {"method": method, "formula": rows.coding.formula, "by": result.by}
+        return about | {"fits": result.statistics().to_dicts(), "terms": result.table().to_dicts()}
     content = {"method": method, "formula": rows.coding.formula, "n": result.n, "r2": result.r2}
     if method == "ols":
         figures = "adj_r2 sigma rank df_resid f_statistic f_p_value log_likelihood aic bic vcov"

@@ -39,6 +39,8 @@ def predict(
       betahat predict model.json homes.csv
       betahat predict model.json homes.csv --interval prediction -o out.csv
     """
+    from betahat.estimation.fits import FitsRecord
+    from betahat.estimation.group_prediction import file_with_each_prediction
     from betahat.estimation.prediction import file_with_predictions
     from betahat.formula.variables import is_number
 
@@ -48,10 +50,18 @@ def predict(
     level = 0.95 if level is None else level
     with streams.compiling_announced(), opened(data, reading) as file:
         fit = saved_fit(model).record
-        is_constant = weights is not None and weights not in file.names and is_number(weights)
-        rows = file_with_predictions(
-            fit, file, interval, level, float(weights or 1) if is_constant else weights
-        )
+        if not isinstance(fit, FitsRecord):
+            is_constant = weights is not None and weights not in file.names and is_number(weights)
+            rows = file_with_predictions(
+                fit, file, interval, level, float(weights or 1) if is_constant else weights
+            )
+        elif interval is None:
+            rows = file_with_each_prediction(fit, file)
+        else:
+            raise BetahatError(
+                "--interval needs a single fit, and this model has one for each group or response. "
+                "In Python, use fits[key].interval(new)."
+            )
         dialect = {"separator": file.separator, "decimal": file.decimal_mark}
         streams.write_rows(rows, output, [model, *file.paths], **dialect)
     coding = fit.rows.coding

@@ -106,9 +106,9 @@ def placed(file: "File", scheduler: str | None) -> Iterator[Any]:
         yield ClusterTable.of_files(file)
 
 
-def saved_fit(path: Path) -> "bh.Fit":
+def saved_fit(path: Path) -> "bh.Fit | bh.Fits":
     fit = bh.load(path)
-    if not isinstance(fit, bh.Fit):
+    if not isinstance(fit, bh.Fit | bh.Fits):
         raise BetahatError(
             f"{str(path)!r} holds moments, not a fit. Fit them in Python and save that."
         )

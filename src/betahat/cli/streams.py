@@ -47,7 +47,7 @@ def print_text(text: str) -> None:
 
 
 def print_json(content: Mapping[str, Any]) -> None:
-    print(json.dumps(_finite(content), indent=2, allow_nan=False))
+    print(json.dumps(_finite(content), indent=2, allow_nan=False, default=str))
 
 
 def _finite(value: Any) -> Any:

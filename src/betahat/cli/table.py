@@ -104,4 +104,11 @@ def _saved_fits(models: list[str], output: Path | None) -> "dict[str, bh.Fit]":
     if output:
         check_destination(output, paths)
     stems_differ = len({path.stem for path in paths}) == len(paths)
-    return {path.stem if stems_differ else str(path): saved_fit(path) for path in paths}
+    fits = {}
+    for path in paths:
+        saved, name = saved_fit(path), path.stem if stems_differ else str(path)
+        if isinstance(saved, bh.Fit):
+            fits[name] = saved
+        else:
+            fits |= {f"{name} {key}" if paths[1:] else str(key): fit for key, fit in saved.items()}
+    return fits

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, check_choice, listing, warn
 from betahat.estimation.fit import FitRecord
-from betahat.formula.design import PlainCoding
+from betahat.formula.design import Coding, PlainCoding
 from betahat.inference.wald import Table, check_level
 from betahat.report.frames import as_frame
 from betahat.runtime.forks import check_not_forked
@@ -73,26 +73,44 @@ def file_with_predictions(
     fit: FitRecord, file: "File", kind: str | None, level: float, weights: Any
 ) -> "Iterator[pl.DataFrame]":
     """Yield the file's rows as written, then `prediction`, and `low` and `high` for an interval."""
+
+    def added(used: "pl.DataFrame", start: int) -> Table:
+        if kind is None:
+            return {"prediction": predict(fit, used, start)}
+        limits = interval(fit, used, kind, level, weights, start)
+        return {"prediction": limits.pop("fit"), **limits}
+
+    return file_with_columns(
+        fit.rows.coding, file, added, [weights] if isinstance(weights, str) else []
+    )
+
+
+def file_with_columns(
+    coding: Coding,
+    file: "File",
+    added: "Callable[[pl.DataFrame, int], Table]",
+    numbers: Sequence[str] = (),
+    groups: Sequence[str] = (),
+) -> "Iterator[pl.DataFrame]":
+    """Yield the file's rows as written, then `added` of each batch and the rows before it.
+
+    The batch has the coding's columns, and these others of numbers and of groups' labels.
+    """
     from betahat.formula.learning import check_columns
     from betahat.sources.tabular import file_to_predict, plain_columns
 
-    coding, start = fit.rows.coding, 0
-    file = file_to_predict(coding, file)
+    file, start = file_to_predict(coding, file), 0
     if isinstance(coding, PlainCoding):
         columns = plain_columns(coding, file.names)
     else:
-        columns = list(dict.fromkeys([*coding.inputs, *itertools.chain(*coding.absorbed)]))
-    if isinstance(weights, str) and weights not in columns:
-        columns.append(weights)
+        columns = list(coding.inputs)
+    groups = [*groups, *itertools.chain(*coding.absorbed)]
+    labels = {*coding.label_columns, *(name for name in groups if name not in coding.inputs)}
+    columns = list(dict.fromkeys([*columns, *numbers, *groups]))
     check_columns(columns, file.names)
-    labels = {*coding.label_columns, *set(itertools.chain(*coding.absorbed)) - set(coding.inputs)}
     batches = file.verbatim_batches(columns or file.names[:1], labels if columns else file.names)
     for used, written in tracked(batches, "rows", None, lambda pair: len(pair[0])):
-        if kind is None:
-            added = {"fit": predict(fit, used, start)}
-        else:
-            added = interval(fit, used, kind, level, weights, start)
-        frame = as_frame(added).rename({"fit": "prediction"})
+        frame = as_frame(added(used, start))
         yield written.hstack(frame.rename(lambda name: _unused(name, file.names)))
         start += len(used)
 

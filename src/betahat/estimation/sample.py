@@ -68,12 +68,15 @@ class Sample:
             return self
         coding = self.rows.coding.for_response(j)
         source = self.rows.source and self.rows.source.response(j)
+        splits: Any = self.splits
         if isinstance(self.data, Columns):
             data: Any = replace(self.data, y=self.data.y[:, j].copy())
+            splits = splits and replace(splits, data=data)
         else:
             data = self.data.response(j)
+            splits = splits and splits.mapped(lambda moments: moments.response(j))
             source = source and watched(source, Survey(coding, self.rows.tally), data)
-        return Sample(replace(self.rows, coding=coding, source=source), data)
+        return Sample(replace(self.rows, coding=coding, source=source), data, splits, self.folds)
 
     def for_each(
         self, responses: Iterable[int], work: "Callable[[Sample, int], Answer]"

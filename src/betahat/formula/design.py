@@ -88,6 +88,10 @@ class Coding(Protocol):
         """The level that each contrasted factor is measured against, by its label."""
 
     @property
+    def learnt(self) -> Mapping[str, Any]:
+        """The constants that each transform has learnt from the data, by its text."""
+
+    @property
     def units(self) -> Mapping[str, str]:
         """The unit of each column of dates or times."""
 
@@ -126,7 +130,7 @@ class PlainCoding:
     transformed_response = fills_lower_terms = False
     style = "all"
     absorbed = events = label_columns = remarks = ()
-    levels = baselines = units = MappingProxyType[str, Any]({})
+    levels = baselines = learnt = units = MappingProxyType[str, Any]({})
 
     @cached_property
     def names(self) -> tuple[str, ...]:

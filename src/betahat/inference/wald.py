@@ -15,6 +15,8 @@ from betahat.inference.regression import Regression
 
 Table = dict[str, Any]
 
+_FEW_QUANTILES = 20
+
 
 def check_level(level: Any) -> float:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
@@ -24,7 +26,10 @@ def check_level(level: Any) -> float:
 
 def critical_value(df: Any, level: float) -> Any:
     tail = (1 - check_level(level)) / 2
-    return -special.stdtrit(np.where(df > 0, df, np.nan), tail)
+    if np.size(df) <= _FEW_QUANTILES:
+        return -special.stdtrit(np.where(df > 0, df, np.nan), tail)
+    distinct, places = np.unique(df, return_inverse=True)  # many fits have few different sizes
+    return -special.stdtrit(np.where(distinct > 0, distinct, np.nan), tail)[places]
 
 
 def t_table(

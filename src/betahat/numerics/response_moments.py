@@ -82,7 +82,8 @@ class ResponseFits(NamedTuple):
     """Least squares for each of k responses."""
 
     coef: Floats  # (k, p + 1), the intercept first
-    residual_norm: Floats
+    rss: Floats
+    tss: Floats
     doubtful: Bools  # where 11 digits are not assured, and the other fields mean nothing
 
 
@@ -105,4 +106,4 @@ def _solve_band(solved: LeastSquares, band: Moments, p: int) -> ResponseFits:
         sound = np.sqrt(inflation.max(initial=0) * inflation.sum()) <= GROWTH
         sound &= (slopes * slopes) @ noise[:p] + noise[p:] < GROWTH * rss
         coef = np.column_stack((about.mean[p:] - slopes @ about.mean[:p], slopes))
-        return ResponseFits(coef, np.sqrt(rss), ~sound | band.exponent.any())
+        return ResponseFits(coef, rss, squares[p:], ~sound | band.exponent.any())

@@ -30,12 +30,16 @@ def write_rows(rows: TrainingRows) -> dict[str, Any]:
 
 def read_rows(record: Record) -> TrainingRows:
     counts = record.part("rows")
-    missing = counts.part("missing")
-    total, incomplete, weightless = map(counts.count, ("rows", "incomplete", "weightless"))
-    tally = Tally(total, incomplete, weightless, {x: missing.count(x) for x in missing.fields})
+    tally = read_tally(counts)
     rows = TrainingRows(_read_coding(record.part("coding")), tally, counts.flag("weighted"))
     require(rows.n > 0, "rows")
     return rows
+
+
+def read_tally(counts: Record) -> Tally:
+    missing = counts.part("missing")
+    total, incomplete, weightless = map(counts.count, ("rows", "incomplete", "weightless"))
+    return Tally(total, incomplete, weightless, {x: missing.count(x) for x in missing.fields})
 
 
 def _write_coding(coding: Any) -> dict[str, Any]:

@@ -7,17 +7,19 @@ from typing import Any
 
 from betahat import limits
 from betahat.errors import BetahatError
+from betahat.estimation.fits import FitsRecord
 from betahat.runtime.writing import check_destination, write_document
+from betahat.saving.fits import read_fits, write_fits
 from betahat.saving.models import Model, read_model, write_model
 from betahat.saving.record import Record, plain
 
 VERSION = 2
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: Model | FitsRecord, path: str | os.PathLike[str]) -> None:
     check_destination(path, model.rows.paths)
     content = {"format": "betahat", "version": VERSION}
-    content |= plain(write_model(model))
+    content |= plain(write_fits(model) if isinstance(model, FitsRecord) else write_model(model))
     fields = {key: _canonical(value) for key, value in content.items()}
     fields["checksum"] = _canonical(_checksum(fields))
     text = "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
@@ -26,7 +28,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     write_document(path, text.encode(), ".json", model.rows.paths)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: str | os.PathLike[str]) -> Model | FitsRecord:
     """Read a fit or moments that `save` wrote. The file is data: nothing in it is run."""
     if not isinstance(path, str | os.PathLike):
         raise BetahatError(f"load takes the path of a model file, not a {type(path).__name__}.")
@@ -45,7 +47,7 @@ def load(path: str | os.PathLike[str]) -> Model:
         checksum = _checksum({key: _canonical(value) for key, value in content.items()})
         if version not in range(1, VERSION + 1) or stated != checksum:
             raise ValueError("it has changed since it was saved")
-        return read_model(Record(content))
+        return (read_fits if content.get("kind") == "fits" else read_model)(Record(content))
     except (ValueError, OverflowError, RecursionError) as error:
         raise BetahatError(
             f"{name} is damaged: {str(error)[:200].rstrip('.')}. Save the model again."

@@ -38,7 +38,7 @@ def write_model(model: Model) -> Fields:
         return {
             "kind": "moments",
             **write_rows(model.rows),
-            "moments": _write_moments(model.moments),
+            "moments": write_moments(model.moments),
         }
     if model.absorbed_effects:
         raise BetahatError("A fit with absorbed effects cannot be saved.")
@@ -53,7 +53,7 @@ def write_model(model: Model) -> Fields:
 def read_model(record: Record) -> Model:
     kind, rows = record.text("kind", "moments", "ols", "ridge", "lasso"), read_rows(record)
     if kind == "moments":
-        moments = _read_moments(record.part("moments"), rows)
+        moments = read_moments(record.part("moments"), rows.n, rows.coding.width)
         require(moments.exact and rows.coding.style == "all", "moments")
         return Sample(rows, moments)
     return _read_ols(record, rows) if kind == "ols" else _read_penalised(record, rows, kind)
@@ -76,15 +76,15 @@ def _read_sums(record: Record, n: int, cross: Floats) -> Moments:
     return Moments(n, head, cross, noise, exponent.astype(np.int64), record.number("log_weight"))
 
 
-def _write_moments(moments: Moments) -> Fields:
+def write_moments(moments: Moments) -> Fields:
     low = triangle(moments.cross[1]) if moments.exact else None
     return _write_sums(moments) | {"cross": triangle(moments.cross[0]), "cross_low": low}
 
 
-def _read_moments(record: Record, rows: TrainingRows) -> Moments:
+def read_moments(record: Record, n: int, p: int) -> Moments:
     parts = ["cross", "cross_low"] if record.has("cross_low") else ["cross"]
-    cross = np.array([record.symmetric(key, rows.coding.width + 1) for key in parts])
-    return _read_sums(record, rows.n, cross)
+    cross = np.array([record.symmetric(key, p + 1) for key in parts])
+    return _read_sums(record, n, cross)
 
 
 def _write_ols(fit: OlsRecord) -> Fields:
@@ -217,7 +217,7 @@ def _write_penalised(fit: PenalisedRecord) -> Fields:
         "residual_sizes": _held_out_counts(fit),
     }
     if sample is not None and isinstance(sample.data, Moments):
-        fields["moments"] = _write_moments(sample.data)
+        fields["moments"] = write_moments(sample.data)
     if fit.unpenalised is not None:
         fields["unpenalised"] = _write_ols(fit.unpenalised)
     if fit.curve is not None and (path := fit.path) is not None:
@@ -240,7 +240,9 @@ def _read_penalised(record: Record, rows: TrainingRows, method: str) -> Penalise
     p = rows.coding.width
     objective = _read_objective(record.part("objective"), rows, method)
     sample = (
-        Sample(rows, _read_moments(record.part("moments"), rows)) if record.has("moments") else None
+        Sample(rows, read_moments(record.part("moments"), rows.n, rows.coding.width))
+        if record.has("moments")
+        else None
     )
     postponed, curve, rule = Postponed(), None, "min"
     if record.has("cv"):

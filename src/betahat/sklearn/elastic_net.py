@@ -11,9 +11,9 @@ from betahat import arguments
 from betahat.api.inputs import Predictors
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
+from betahat.estimation.fits import Estimates
 from betahat.estimation.penalised import first_pass, warn_if_uncertified
 from betahat.estimation.penalised_record import PathRecord
-from betahat.estimation.responses import Estimates
 from betahat.estimation.sample import Sample
 from betahat.formula.design import PlainCoding
 from betahat.numerics.lasso import lambda_max

@@ -14,8 +14,8 @@ from sklearn.utils import column_or_1d
 from betahat.api.inputs import Predictors
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
+from betahat.estimation.fits import Estimates
 from betahat.estimation.penalised import first_pass, fit_at, warn_if_uncertified
-from betahat.estimation.responses import Estimates
 from betahat.estimation.sample import Sample
 from betahat.sklearn import inputs
 from betahat.sklearn.elastic_net import alpha_grid, enet_path, lasso_path, store_with_gaps

@@ -8,9 +8,10 @@ from sklearn.base import BaseEstimator
 
 from betahat.api.models import result_of
 from betahat.array_types import Floats
+from betahat.estimation.fits import Estimates
 from betahat.estimation.objective import PenaltyOptions
 from betahat.estimation.penalised import first_pass
-from betahat.estimation.responses import Estimates, penalised_each
+from betahat.estimation.responses import penalised_each
 from betahat.sklearn.inputs import Training
 from betahat.sklearn.least_norm import with_least_norm
 

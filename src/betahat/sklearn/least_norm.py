@@ -9,10 +9,10 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.errors import warn
+from betahat.estimation.fits import Estimates
 from betahat.estimation.ols import lost_in_rounding
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
-from betahat.estimation.responses import Estimates
 from betahat.numerics.columns import Columns
 from betahat.numerics.least_squares import solve
 

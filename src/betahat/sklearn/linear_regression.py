@@ -9,8 +9,9 @@ from sklearn import linear_model
 
 from betahat.api.inputs import Predictors
 from betahat.array_types import Floats
+from betahat.estimation.fits import Estimates
 from betahat.estimation.penalised import first_pass
-from betahat.estimation.responses import Estimates, ols_each, ridge_each, ridge_stack
+from betahat.estimation.responses import ols_each, ridge_each, ridge_stack
 from betahat.estimation.route import penalised_route
 from betahat.sklearn import inputs
 from betahat.sklearn.estimator import Estimator, fit_penalised, store

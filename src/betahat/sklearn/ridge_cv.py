@@ -16,8 +16,9 @@ from sklearn.utils import indexable
 from betahat.api.inputs import Predictors
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError, warn
+from betahat.estimation.fits import Estimates
 from betahat.estimation.penalised import fit_tuned, take_sample
-from betahat.estimation.responses import Estimates, ridge_each, ridge_stack
+from betahat.estimation.responses import ridge_each, ridge_stack
 from betahat.estimation.route import smaller_side
 from betahat.estimation.sample import Sample
 from betahat.numerics.penalty import Solutions

@@ -4,7 +4,7 @@ import itertools
 import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -126,7 +126,7 @@ class ClusterArraySource(ArraySource):
         results, start = [], 0
         for height, *arrays in zip(heights, cut(X), cut(self.y), cut(self.w), strict=True):
             keys = {role: own[start : start + height] for role, own in self.keys.items()}
-            empty = ArraySource(self.coding, None, None, None, keys, start, None, self.gives_inputs)
+            empty = self._in_memory(None, None, None, keys=keys, first_row=start)
             results.append(dask.delayed(partial(_visit_chunk, empty, function, merge))(*arrays))
             start += height
         return _merged(results, merge)
@@ -137,7 +137,11 @@ class ClusterArraySource(ArraySource):
 
     def whole(self) -> Block:
         X, y, w = dask.compute(self.X, self.y, self.w)
-        return ArraySource(self.coding, X, y, w, self.keys, gives_inputs=self.gives_inputs).whole()
+        return self._in_memory(X, y, w).whole()
+
+    def _in_memory(self, X: Any, y: Any, w: Any, **changes: Any) -> ArraySource:
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return ArraySource(**own | {"X": X, "y": y, "w": w, "index": None} | changes)
 
 
 def _visit_chunk(

@@ -1,5 +1,6 @@
 """Sources of frames and files. It is apart from `opening` so that array fits never load Polars."""
 
+import itertools
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -177,6 +178,19 @@ def prediction_source(coding: Any, new: Any, weights: Any, first_row: int) -> Fo
     if "missing" in coding.marks and not isinstance(table, FileTable):
         table = MarkedTable(table, coding.marks["missing"])
     return FormulaSource(table, encoder, coding, first_row=first_row)
+
+
+def columns_to_predict(coding: Coding, new: Any, labels: Sequence[str]) -> pl.DataFrame:
+    """Return in memory these columns of labels and, for a formula, those that it uses."""
+    labels = [*labels, *itertools.chain(*coding.absorbed)]
+    if coding.formula is None:
+        table, columns = new_table(coding, new, None), list(labels)
+    else:
+        table = prediction_source(coding, new, None, 0).table
+        columns = list(dict.fromkeys([*coding.inputs, *labels]))
+    learning.check_columns(columns, table.names)
+    of_groups = set(labels) - set(coding.inputs)
+    return table.whole(Reading(columns, {*coding.label_columns, *of_groups}))
 
 
 def file_to_predict(coding: Coding, file: File) -> File:

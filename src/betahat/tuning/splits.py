@@ -61,9 +61,15 @@ class MomentSplits:
         return sum(part.cross.nbytes for part in self.parts)
 
     def take(self, columns: Ints) -> "MomentSplits":
-        parts = [part.take(columns) for part in self.parts]
-        trains = self.trains and [train.take(columns) for train in self.trains]
-        return MomentSplits(self.keys, parts, trains, self.whole and self.whole.take(columns))
+        return self.mapped(lambda moments: moments.take(columns))
+
+    def mapped(self, change: Callable[[Any], Moments]) -> "MomentSplits":
+        """Return the same splits, with `change` made to each of their moments."""
+        parts, trains = (
+            list(map(change, self.parts)),
+            self.trains and list(map(change, self.trains)),
+        )
+        return MomentSplits(self.keys, parts, trains, self.whole and change(self.whole))
 
     def training_sets(self) -> Iterator[Moments]:
         """Sum the other folds by halves. Subtracting from the total would lose digits."""

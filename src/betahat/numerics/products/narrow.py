@@ -37,13 +37,13 @@ def _sum_tiles(
     for start in range(0, n, TILE_ROWS):
         length = fill_tile(X, Y, w, rows, start, min(TILE_ROWS, n - start), shift, tile)
         if len(w):
-            _weigh_by_roots(tile, length)
+            weigh_by_roots(tile, length)
         add_tile_products(tile, length, sums)
     mirror_rows(sums, ZERO, len(sums))
 
 
 @step()
-def _weigh_by_roots(tile: Matrix, count: int) -> None:
+def weigh_by_roots(tile: Matrix, count: int) -> None:
     """Turn a tile of [w, Z] into one of √w·[1, Z]."""
     roots = tile[0]
     for r in range(count):

@@ -1,0 +1,122 @@
+"""Fits by group, and ridge with many responses, beside the fastest peers."""
+
+import tracemalloc
+
+import numpy as np
+import polars as pl
+
+import betahat as bh
+from benchmarks.timing import best_time, duration, print_header, print_row
+
+ROWS = 1_000_000
+PREDICTORS = (1, 5, 20)
+GROUPS = (100, 1_000, 10_000, 100_000)
+RESPONSES = 1_000
+SHAPES = [(10_000, 100), (10_000, 500), (1_000, 5_000)]
+ALPHAS = np.logspace(-1, 5, 20)
+
+
+def grouped_rows(p, count):
+    """Return rows whose groups are in random order, and the names of the predictors."""
+    rng = np.random.default_rng(0)
+    columns = {f"x{j}": rng.standard_normal(ROWS) for j in range(p)}
+    y = sum(columns.values()) + rng.standard_normal(ROWS)
+    return pl.DataFrame(columns | {"y": y, "g": rng.integers(count, size=ROWS)}), list(columns)
+
+
+def our_table(frame, names):
+    return bh.ols(f"y ~ {' + '.join(names)}", frame, by="g").table()
+
+
+def by_polars_ds(frame, names):
+    import polars_ds
+
+    return frame.group_by("g").agg(b=polars_ds.lin_reg(*names, target="y", add_bias=True))
+
+
+def by_polars_ols(frame, names):
+    import polars_ols  # noqa: F401 (it adds the namespace)
+
+    fit = pl.col("y").least_squares.ols(*names, add_intercept=True, mode="coefficients")
+    return frame.group_by("g").agg(b=fit)
+
+
+def check_agreement(table, theirs):
+    """Compare the first slope in the groups that have more rows than terms."""
+    ours = table.filter(pl.col("term") == "x0", pl.col("reason").is_null())
+    both = ours.join(theirs.select("g", slope=pl.col("b").list.first()), "g")
+    np.testing.assert_allclose(both["estimate"], both["slope"], rtol=1e-5, atol=1e-7)
+
+
+def extra_memory(job):
+    """Return the peak of what NumPy and Python allocate, and the result."""
+    tracemalloc.start()
+    result = job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak, result
+
+
+def compare_groups(p, count):
+    frame, names = grouped_rows(p, count)
+    peak, table = extra_memory(lambda: our_table(frame, names))
+    ours, _ = best_time(lambda: our_table(frame, names), 0.5)
+    ds, found = best_time(lambda: by_polars_ds(frame, names), 0.3)
+    ols, _ = best_time(lambda: by_polars_ols(frame, names), 0.3)
+    check_agreement(table, found)
+    sizes = (f"{size / 1e6:,.1f} MB" for size in (peak, table.estimated_size()))
+    times = map(duration, (ours, ds, ols))
+    print_row(str(p), f"{count:,}", *times, f"{min(ds, ols) / ours:.1f}×", *sizes)
+
+
+def response_jobs(n, p):
+    """Return for each task our job, scikit-learn's and himalaya's. All give (k, p) slopes."""
+    from himalaya import ridge as himalaya
+    from sklearn import linear_model
+
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, p + 1))
+    X = (X[:, 1:] + X[:, :-1]) / np.sqrt(2)
+    signal = X @ rng.standard_normal((p, RESPONSES)) * np.geomspace(0.1, 3, RESPONSES) / np.sqrt(p)
+    Y = signal + rng.standard_normal((n, RESPONSES))
+
+    def ours(**options):
+        table = bh.ridge(X, Y, loss="sum", standardize=False, **options).table()
+        return table["estimate"].to_numpy().reshape(RESPONSES, -1)[:, 1:]
+
+    return {
+        "One λ": (
+            lambda: ours(lam=100.0),
+            lambda: linear_model.Ridge(100.0).fit(X, Y).coef_,
+            lambda: himalaya.Ridge(100.0, fit_intercept=True).fit(X, Y).coef_.T,
+        ),
+        "The best of 20 for each": (
+            lambda: ours(lams=ALPHAS),
+            lambda: linear_model.RidgeCV(ALPHAS, alpha_per_target=True).fit(X, Y).coef_,
+            lambda: himalaya.RidgeCV(ALPHAS, fit_intercept=True, cv=5).fit(X, Y).coef_.T,
+        ),
+    }
+
+
+def compare_responses(n, p):
+    for task, jobs in response_jobs(n, p).items():
+        (ours, found), (sklearn, expected), (himalaya, _) = (best_time(x, 0.3) for x in jobs)
+        np.testing.assert_allclose(found, expected, atol=1e-8)
+        times = map(duration, (ours, sklearn, himalaya))
+        print_row(f"{n:,} × {p:,}", task, *times, f"{min(sklearn, himalaya) / ours:.1f}×")
+
+
+def main():
+    columns = "betahat", "polars-ds", "polars-ols", "Speed-up", "Peak memory", "Table"
+    print_header(f"Least squares by group, {ROWS:,} rows", "Predictors", "Groups", *columns)
+    for p in PREDICTORS:
+        for count in GROUPS:
+            compare_groups(p, count)
+    columns = "betahat", "scikit-learn", "himalaya", "Speed-up"
+    print_header(f"Ridge with {RESPONSES:,} responses", "X", "Task", *columns)
+    for n, p in SHAPES:
+        compare_responses(n, p)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,285 @@
+"""Fit one model to each group and each response, by the cheapest of three ways that is right.
+
+Responses that have the same rows share one sample. Otherwise, where moments are all that a fit
+needs, one pass keeps them by group. What needs more is fitted to each group's own source.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from betahat import limits
+from betahat.array_types import Ints
+from betahat.errors import BetahatError
+from betahat.estimation.fit import FitRecord
+from betahat.estimation.fits import Estimates, FitsRecord
+from betahat.estimation.group_pass import (
+    MOST_SUMMED_COLUMNS,
+    GroupPass,
+    GroupTotals,
+    TooWideError,
+    too_many_groups,
+)
+from betahat.estimation.ols import fit_sample, fit_source, record_of
+from betahat.estimation.responses import ols_together
+from betahat.estimation.rows import TrainingRows, check_some_usable
+from betahat.estimation.sample import Sample
+from betahat.estimation.standard_errors import CovarianceOptions
+from betahat.formula.design import Coding
+from betahat.numerics import least_squares
+from betahat.numerics.batch import solve_batch
+from betahat.numerics.moments import Moments
+from betahat.runtime.progress import tracked
+from betahat.sources.block import ResponseGapError, Source, Tally
+from betahat.sources.groups import Partition, by_names, partition, with_numbers_read
+from betahat.sources.keys import NO_LABEL
+from betahat.sources.watching import Survey, watched
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """One call of a fitting function, ready for any rows."""
+
+    method: str
+    of_source: Callable[[Source], FitRecord]
+    # Of responses that have the same rows; None where sharing a sample would gain nothing.
+    of_responses: Callable[[Source], tuple[TrainingRows, Estimates] | None]
+    of_moments: Callable[[Sample], FitRecord] | None  # None if a fit needs more than moments
+
+    @property
+    def style(self) -> str:
+        return "contrasts" if self.method == "ols" else "levels"
+
+
+def ols_fitter(errors: CovarianceOptions) -> Fitter:
+    of_moments = fit_sample if errors.kind == "classical" else None
+    together = partial(ols_together, errors=errors)
+    return Fitter("ols", partial(fit_source, errors=errors), together, of_moments)
+
+
+def fit_many(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRecord:
+    """Fit each response to each group. `by` has the labels that the source carries, by role."""
+    coding = source.coding
+    learns_from_group = bool(coding.absorbed or (by and coding.learnt))
+    summable = fitter.of_moments and coding.width <= MOST_SUMMED_COLUMNS and not learns_from_group
+    # A gap would cost a stream a second pass.
+    if not (by or coding.absorbed) and (source.traits.rows_in_memory is not None or not summable):
+        with suppress(ResponseGapError):
+            if shared := fitter.of_responses(source):
+                return FitsRecord(fitter.method, shared[0], (), [()], shared[1])
+    if summable:
+        with suppress(TooWideError):
+            return _from_moments(source, fitter, by)
+    return _separately(source, fitter, by)
+
+
+@dataclass
+class GroupSamples:
+    """The moments of each member, from which it is made when it is asked for."""
+
+    coding: Coding  # with every level and every response
+    weighted: bool
+    sums: Sequence[Any]  # for each response, `GroupSums` or `GroupMoments`
+    codes: Ints  # where each group stands in those
+    left_out: Mapping[int, Tally]  # the rows that are not fitted, of the members that have some
+    exact: dict[int, Moments] = field(default_factory=dict)  # of members whose sums are doubtful
+    source_of: Callable[[int], Source] | None = None  # of a group
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"source_of": None}
+
+    def moments(self, member: int) -> Moments:
+        group, j = divmod(member, len(self.sums))
+        return self.exact.get(member) or self.sums[j].moments(int(self.codes[group]))
+
+    def sample(self, member: int, style: str) -> Sample:
+        """Return the sample that a fit to the member's rows alone would take."""
+        group, j = divmod(member, len(self.sums))
+        moments, several = self.moments(member), len(self.sums) > 1
+        tally = Tally(moments.n) + self.left_out.get(member, Tally())
+        check_some_usable(tally)
+        coding = self.coding.for_response(j) if several else self.coding
+        source = None
+        if self.source_of is not None:
+            source = self.source_of(group)
+            source = (source.response(j) if several else source).coded(coding)
+            source = watched(source, Survey(coding, tally), moments)
+        sample = Sample(TrainingRows(coding, tally, self.weighted, source, "tall"), moments)
+        return sample.with_coding(_with_own_levels(coding, moments).for_fit(style, True))
+
+    def __call__(self, member: int) -> FitRecord:
+        """Return a least-squares fit whose moments are known to have enough digits."""
+        sample = self.sample(member, "contrasts")
+        return record_of(sample.rows, least_squares.solve(sample.moments, self.coding.intercept))
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """What a `GroupPass` found, with the groups in the order of their labels."""
+
+    totals: GroupTotals
+    rows: TrainingRows
+    every_level: Coding
+    codes: Ints  # where each group stands in the totals
+    labels: list[tuple[Any, ...]]
+    parts: Partition | None
+
+    @classmethod
+    def find(cls, source: Source, plan: GroupPass, style: str) -> "_Groups":
+        totals, found = plan.over(source)
+        coded = source.coded(found.coding, found.tally)
+        check_some_usable(found.tally)
+        labels = with_numbers_read(totals.labels(), source)
+        codes = np.flatnonzero(totals.ids != NO_LABEL).tolist()
+        if len(codes) > limits.GROUPS:
+            raise too_many_groups()
+        try:
+            codes.sort(key=labels.__getitem__)
+        except TypeError:  # such as numbers among words
+            codes.sort(key=lambda code: str(labels[code]))
+        coding = found.coding.for_fit(style, True)
+        rows = TrainingRows(coding, found.tally, source.traits.weighted, coded.coded(coding))
+        parts = partition(source, plan.roles) if plan.roles else None
+        ordered = [labels[code] for code in codes]
+        return cls(totals, rows, found.coding, np.array(codes), ordered, parts)
+
+    @property
+    def ids(self) -> Ints:
+        return self.totals.ids[self.codes]
+
+    def record(
+        self, fitter: Fitter, by: Mapping[str, Any], found: Estimates, refusals: dict[int, str]
+    ) -> FitsRecord:
+        """If every member is refused, the fault is the call's."""
+        if len(refusals) == len(found.beta):
+            raise BetahatError(refusals[min(refusals)])
+        return FitsRecord(fitter.method, self.rows, by_names(by), self.labels, found, refusals)
+
+
+def _from_moments(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRecord:
+    plan = GroupPass(list(by), "rough" if fitter.method == "ols" else "exact")
+    groups = _Groups.find(source, plan, fitter.style)
+    ids, parts, k = groups.ids, groups.parts, len(groups.totals.sums)
+    left_out = {}
+    if groups.totals.left_out:
+        places = dict(zip(ids.tolist(), itertools.count()))
+        each = groups.totals.left_out.items()
+        left_out = {places[id] * k + j: tally for (id, j), tally in each if id in places}
+    samples = GroupSamples(
+        groups.every_level, source.traits.weighted, groups.totals.sums, groups.codes, left_out
+    )
+    samples.source_of = lambda group: source if parts is None else parts.part(int(ids[group]))
+    if fitter.method == "ols":
+        samples.sums = [each.first(len(groups.totals.ids)) for each in samples.sums]
+        estimates, others = _least_squares(source, plan, groups, samples)
+    else:
+        estimates = Estimates(np.zeros((len(ids) * k, groups.rows.coding.width + 1)), {})
+        others = list(range(len(ids) * k))
+
+    def fit(member: int) -> FitRecord:
+        assert fitter.of_moments is not None
+        return fitter.of_moments(samples.sample(member, fitter.style))
+
+    made, refusals = _attempts(((member, partial(fit, member)) for member in others), len(others))
+    return groups.record(fitter, by, replace(estimates, made=made), refusals)
+
+
+def _least_squares(
+    source: Source, plan: GroupPass, groups: _Groups, samples: GroupSamples
+) -> tuple[Estimates, list[int]]:
+    """Solve all members at once, then the doubtful ones exactly. Return too those that are left."""
+    coding, k = groups.rows.coding, len(samples.sums)
+    columns = coding.positions_in(samples.coding)
+    if columns is not None:
+        columns = np.append(columns[: coding.width], samples.coding.width)
+    found = []
+    for sums in samples.sums:
+        narrowed = sums if columns is None else sums.take(columns)
+        fits = solve_batch(narrowed.n, narrowed.shift, narrowed.sums, coding.intercept)
+        if coding.levels:  # a group that lacks a level has other columns
+            fits.doubtful[sums.has_zero_column()] = True
+        found.append([values[groups.codes] for values in (sums.n, *fits)])
+    by_member = (
+        np.stack(each, axis=1).reshape(-1, *each[0].shape[1:]) for each in zip(*found, strict=True)
+    )
+    n, coef, errors, rss, tss, doubtful = by_member
+    with np.errstate(all="ignore"):
+        norm, r2 = np.sqrt(rss), 1 - rss / tss
+
+    others = np.flatnonzero(n == 0).tolist()
+    members = np.flatnonzero(doubtful & (n > 0))
+    if len(members):
+        samples.exact = _exact_moments(source, plan, groups.ids, members, k)
+    for member, moments in samples.exact.items():
+        if coding.levels and _with_own_levels(samples.coding, moments) is not samples.coding:
+            others.append(member)
+            continue
+        solved = least_squares.solve(
+            moments if columns is None else moments.take(columns), coding.intercept
+        )
+        if solved.overflows:
+            others.append(member)
+        coef[member, 0], errors[member] = solved.coef[0], solved.std_errors(1.0)
+        coef[member, 1:] = np.where(solved.kept[:-1], solved.coef[1:], np.nan)
+        norm[member], r2[member] = solved.residual_norm, solved.r2
+
+    aliased = np.isnan(coef[:, 1:])
+    coef[:, 1:][aliased], errors[:, 1:][aliased] = 0.0, np.nan
+    df = n - coding.intercept - (coding.width - aliased.sum(axis=1))
+    with np.errstate(all="ignore"):
+        sigma = norm / np.sqrt(np.where(df > 0, df, np.nan))
+        errors *= sigma[:, None]
+    statistics = {"n": n, "df_resid": df, "sigma": sigma, "r2": r2}
+    return Estimates(coef, {}, samples, statistics, errors, aliased), sorted(others)
+
+
+def _exact_moments(
+    source: Source, plan: GroupPass, ids: Ints, members: Ints, k: int
+) -> dict[int, Moments]:
+    """Make one more pass, for just these members."""
+    totals, _ = replace(plan, moments="exact", only=ids[members // k]).over(source)
+    codes = dict(zip(totals.ids.tolist(), itertools.count()))
+    return {
+        member: totals.sums[member % k].moments(codes.get(int(ids[member // k]), -1))
+        for member in members.tolist()
+    }
+
+
+def _separately(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRecord:
+    groups = _Groups.find(source, GroupPass(list(by), None), fitter.style)
+    k, count = len(source.coding.response_names), len(groups.codes)
+    openers: Iterable[Callable[[], Source]] = [lambda: source]
+    if groups.parts is not None:
+        openers = groups.parts.separately(groups.ids, groups.totals.sizes[groups.codes])
+
+    def fit(open_group: Callable[[], Source], j: int) -> FitRecord:
+        return fitter.of_source(open_group().response(j) if k > 1 else open_group())
+
+    tasks = (partial(fit, opener, j) for opener in openers for j in range(k))
+    made, refusals = _attempts(enumerate(tasks), count * k)
+    estimates = Estimates(np.zeros((count * k, groups.rows.coding.width + 1)), made)
+    return groups.record(fitter, by, estimates, refusals)
+
+
+def _attempts(
+    tasks: Iterable[tuple[int, Callable[[], FitRecord]]], count: int
+) -> tuple[dict[int, FitRecord], dict[int, str]]:
+    """Return the fits by member, and why the others were refused."""
+    made, refusals = {}, {}
+    for member, fit in tracked(tasks, "fits", count, lambda task: 1):
+        try:
+            made[member] = fit()
+        except BetahatError as error:
+            refusals[member] = str(error)
+    return made, refusals
+
+
+def _with_own_levels(coding: Coding, moments: Moments) -> Coding:
+    return (
+        coding.with_levels_in((moments.mean != 0) | (moments.sd > 0)) if coding.levels else coding
+    )

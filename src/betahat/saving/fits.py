@@ -1,0 +1,161 @@
+"""What a model file says of many fits. The members of a fit by groups are saved as their sums."""
+
+import datetime as dt
+from dataclasses import asdict, replace
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import numpy as np
+
+from betahat import limits
+from betahat.estimation.fit import FitRecord
+from betahat.estimation.fits import STATISTICS, Estimates, FitsRecord
+from betahat.estimation.groups import GroupSamples
+from betahat.estimation.rows import TrainingRows
+from betahat.formula.design import PlainCoding
+from betahat.numerics.batch import packed_size
+from betahat.numerics.group_sums import GroupSums
+from betahat.saving.codings import read_rows, read_tally, write_rows
+from betahat.saving.models import Fields, read_model, read_moments, write_model, write_moments
+from betahat.saving.record import Record, require
+
+_TYPED_LABELS: dict[str, Any] = {"datetime": dt.datetime, "date": dt.date, "time": dt.time}
+
+
+def write_fits(fits: FitsRecord) -> Fields:
+    estimates, source = fits.estimates, fits.rows.source
+    # Finding the penalised members' intervals would read a stream again for each group.
+    keep_rows = not fits.by or (source is not None and source.traits.rows_in_memory is not None)
+
+    def write(fit: FitRecord) -> Fields:
+        return write_model(fit if keep_rows else replace(fit, rows=replace(fit.rows, source=None)))
+
+    fields = {
+        "kind": "fits",
+        "method": fits.method,
+        **write_rows(fits.rows),
+        "responses": fits.responses,
+        "by": fits.by,
+        "groups": [list(map(_write_label, labels)) for labels in fits.groups],
+        "refusals": fits.refusals,
+        "members": {member: write(fit) for member, fit in estimates.made.items()},
+    }
+    if len(fits.in_arrays):
+        arrays = {name: getattr(estimates, name) for name in ("beta", "std_errors", "aliased")}
+        fields["arrays"] = arrays | dict(estimates.statistics)
+        if isinstance(estimates.make, GroupSamples):
+            fields["sums"] = _write_samples(estimates.make, fits.rows)
+        else:
+            fields["others"] = {x: write(estimates.fit(x)) for x in fits.in_arrays.tolist()}
+    return fields
+
+
+def read_fits(record: Record) -> FitsRecord:
+    method, by = record.text("method", "ols", "ridge", "lasso"), record.texts("by")
+    responses = record.texts("responses")
+    rows = _with_responses(read_rows(record), responses)
+    groups = record.items("groups")
+    require(groups and all(type(x) is list and len(x) == len(by) for x in groups), "groups")
+    groups = [tuple(map(_read_label, labels)) for labels in groups]
+    count, p = len(groups) * len(responses), rows.coding.width
+    require(len(set(groups)) == len(groups) and count * p <= limits.MODEL_FILE_BYTES, "groups")
+    refused = record.part("refusals")
+    refusals = {member: refused.text(str(member)) for member in _numbers(refused, count)}
+    made = _read_members(record.part("members"), count, method)
+    others = set(range(count)) - made.keys() - refusals.keys()
+    if not others:
+        return FitsRecord(
+            method, rows, by, groups, Estimates(np.zeros((count, p + 1)), made), refusals
+        )
+    arrays = record.part("arrays")
+    statistics = {name: arrays.array(name, (count,), False) for name in STATISTICS[method]}
+    estimates = Estimates(arrays.array("beta", (count, p + 1), False), made, None, statistics)
+    if method == "ols":
+        errors = arrays.array("std_errors", (count, p + 1), False)
+        estimates = replace(
+            estimates, std_errors=errors, aliased=arrays.array("aliased", (count, p)) != 0
+        )
+    if record.has("sums"):
+        samples = _read_samples(record.part("sums"), len(groups), responses)
+        require(method == "ols" and samples.coding.formula == rows.coding.formula, "sums")
+        estimates = replace(estimates, make=samples)
+    else:
+        saved = _read_members(record.part("others"), count, method)
+        require(saved.keys() == others, "others")
+        estimates = replace(estimates, make=saved.__getitem__)
+    return FitsRecord(method, rows, by, groups, estimates, refusals)
+
+
+def _write_samples(samples: GroupSamples, rows: TrainingRows) -> Fields:
+    names = ("n", "log_weight", "shift", "sums")
+    return {
+        **write_rows(replace(rows, coding=samples.coding)),
+        "each": [{x: getattr(sums, x)[samples.codes] for x in names} for sums in samples.sums],
+        "left_out": {member: asdict(tally) for member, tally in samples.left_out.items()},
+        "exact": {member: write_moments(moments) for member, moments in samples.exact.items()},
+    }
+
+
+def _read_samples(record: Record, count: int, responses: tuple[str, ...]) -> GroupSamples:
+    rows, k = _with_responses(read_rows(record), responses), len(responses)
+    coding, m, sums = rows.coding, rows.coding.width + 2, []
+    require(len(record.items("each")) == k, "each")
+    for each in map(Record, record.items("each")):
+        n, log_weight = each.array("n", (count,)), each.array("log_weight", (count,))
+        require(0 <= n.min() <= n.max() <= rows.n, "n")
+        shift = each.array("shift", (count, m), False)
+        products = each.array("sums", (count, packed_size(m)), False)
+        sums.append(GroupSums(coding.intercept, n.astype(np.int64), log_weight, shift, products))
+    left, hard = record.part("left_out"), record.part("exact")
+    left_out = {x: read_tally(left.part(str(x))) for x in _numbers(left, count * k)}
+    exact = {
+        x: read_moments(hard.part(str(x)), int(sums[x % k].n[x // k]), coding.width)
+        for x in _numbers(hard, count * k)
+    }
+    return GroupSamples(coding, rows.weighted, sums, np.arange(count), left_out, exact)
+
+
+def _with_responses(rows: TrainingRows, responses: tuple[str, ...]) -> TrainingRows:
+    if isinstance(rows.coding, PlainCoding):
+        rows = replace(rows, coding=replace(rows.coding, response_names=responses))
+    require(responses and rows.coding.response_names == responses, "responses")
+    return rows
+
+
+def _numbers(record: Record, count: int) -> list[int]:
+    """Return the members that are a record's keys."""
+    members = sorted(map(int, record.fields))
+    require(all(0 <= member < count for member in members), "a member's number")
+    return members
+
+
+def _read_members(record: Record, count: int, method: str) -> dict[int, Any]:
+    parts = {member: record.part(str(member)) for member in _numbers(record, count)}
+    require(all(part.text("kind") == method for part in parts.values()), "members")
+    return {member: read_model(part) for member, part in parts.items()}
+
+
+def _write_label(label: Any) -> Any:
+    for name, kind in _TYPED_LABELS.items():
+        if isinstance(label, kind):
+            return {name: label.isoformat()}
+    if isinstance(label, dt.timedelta):
+        return {"microseconds": label // dt.timedelta(microseconds=1)}
+    if isinstance(label, Decimal):
+        return {"decimal": str(label)}
+    return label if isinstance(label, int | float) else str(label)
+
+
+def _read_label(label: Any) -> Any:
+    if isinstance(label, str | int | float):
+        return label
+    typed = Record(label)
+    for name, kind in _TYPED_LABELS.items():
+        if typed.has(name):
+            return kind.fromisoformat(typed.text(name))
+    if typed.has("microseconds"):
+        return dt.timedelta(microseconds=typed.number("microseconds"))
+    try:
+        return Decimal(typed.text("decimal"))
+    except InvalidOperation:
+        raise ValueError("a group's label is wrong") from None

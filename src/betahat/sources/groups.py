@@ -1,0 +1,160 @@
+"""The groups of `by=`: which one each row is in, and the source of each group's own rows."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from betahat.array_types import Ints
+from betahat.errors import BetahatError
+from betahat.matrices import take_rows
+from betahat.numerics.grouping import number_keys, rows_by_code
+from betahat.runtime.caching import cached_property
+from betahat.sources.arrays import ArraySource
+from betahat.sources.block import Source
+from betahat.sources.keys import NO_LABEL, Keys
+from betahat.sources.vectors import is_table
+
+LOADED_VALUES = 2**26  # of a stream, that are held at once while groups are fitted one by one
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
+_MIXER = 0x2545F4914F6CDD1D  # odd, so that multiplying by it loses no bits
+
+
+def by_roles(by: Any) -> dict[str, Any]:
+    """Return the labels in `by` under their roles: one set of them, or several that are crossed."""
+    if by is None:
+        return {}
+    if is_table(by) and len(getattr(by, "shape", ())) == 2:
+        ways = [by[name] for name in by.columns]
+    elif isinstance(by, list | tuple) and 0 < len(by) <= 8 and _are_columns(by):
+        ways = list(by)
+    else:
+        ways = [by]
+    return {"by" if at == 0 else f"by[{at}]": labels for at, labels in enumerate(ways)}
+
+
+def _are_columns(values: Sequence[Any]) -> bool:
+    return all(hasattr(each, "__len__") and not isinstance(each, tuple) for each in values)
+
+
+def by_names(roles: Mapping[str, Any]) -> list[str]:
+    """Return the name of each column or series in `by`, or else group, or group1, group2 …"""
+    given = [getattr(labels, "name", labels) for labels in roles.values()]
+    names = [name for name in given if isinstance(name, str) and name]
+    if len(set(names)) == len(given):
+        return names
+    if all(isinstance(labels, str) for labels in roles.values()):
+        raise BetahatError("by names a column twice. Name each only once.")
+    return ["group"] if len(given) == 1 else [f"group{at + 1}" for at in range(len(given))]
+
+
+def group_ids(keys: Sequence[Keys]) -> Ints:
+    """Return one id for each combination of labels, and NO_LABEL where any is missing."""
+    ids = keys[0].ids
+    for more in keys[1:]:
+        mixed = ids * _MIXER
+        mixed = (mixed ^ (mixed >> 29)) * _MIXER + more.ids
+        ids = np.where((ids == NO_LABEL) | (more.ids == NO_LABEL), NO_LABEL, mixed)
+    return ids
+
+
+def labels_of(keys: Sequence[Keys]) -> list[tuple[Any, ...]]:
+    """Return each row's labels as Python's own values, with None for a missing one."""
+    columns = []
+    for each in keys:
+        labels = each.labels()
+        if getattr(each.values.dtype, "kind", "") in ("m", "M", "O"):
+            labels = {id: plain_label(label) for id, label in labels.items()}
+        columns.append(map(labels.get, each.ids.tolist()))
+    return list(zip(*columns, strict=True))
+
+
+def with_numbers_read(labels: list[tuple[Any, ...]], source: Source) -> list[tuple[Any, ...]]:
+    """Turn into numbers a text file's labels that are all written as Python writes numbers.
+
+    They were read as text, since a later row might have held a word.
+    """
+    if not source.traits.paths or not labels[0]:
+        return labels
+    from betahat.files.paths import Format, format_of
+
+    if format_of(source.traits.paths[0]) in (Format.PARQUET, Format.ARROW, Format.ARROW_STREAM):
+        return labels
+    return list(zip(*map(_as_numbers, zip(*labels, strict=True)), strict=True))
+
+
+def _as_numbers(texts: Sequence[Any]) -> Sequence[Any]:
+    numbers = []
+    for text in texts:
+        if not isinstance(text, str):
+            numbers.append(text)
+        elif _PLAIN_NUMBER.fullmatch(text):
+            numbers.append(float(text) if "." in text else int(text))
+        else:
+            return texts
+    return numbers if len(set(numbers)) == len(set(texts)) else texts
+
+
+def plain_label(label: Any) -> Any:
+    """Return NumPy's dates and durations as Python's."""
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        is_fine = np.datetime_data(label.dtype)[0] == "ns"  # Python has nothing so fine
+        return (label.astype(f"{label.dtype.kind}8[us]") if is_fine else label).item()
+    return label
+
+
+def rows_by_id(ids: Ints) -> dict[int, Ints]:
+    codes, distinct, _ = number_keys(ids)
+    return dict(zip(distinct.tolist(), rows_by_code(codes, len(distinct)), strict=True))
+
+
+class Partition(Protocol):
+    """A source, cut into its groups. It reads nothing until a group is asked for."""
+
+    def part(self, group: int) -> Source:
+        """Return the rows of the group with this id, as they are coded in the whole."""
+
+    def separately(self, groups: Ints, sizes: Ints) -> Iterator[Any]:
+        """Yield for each group, which has so many rows, a function that opens it on its own.
+
+        Each must be used before the next is taken.
+        """
+
+
+def partition(source: Source, roles: Sequence[str]) -> Partition:
+    if isinstance(source, ArraySource):
+        return _ArrayPartition(source, roles)
+    from betahat.sources.table_groups import TablePartition
+
+    return TablePartition(source, roles)
+
+
+class _ArrayPartition:
+    def __init__(self, source: ArraySource, roles: Sequence[str]) -> None:
+        self._source, self._roles = source, roles
+
+    @cached_property
+    def _rows(self) -> dict[int, Ints]:
+        return rows_by_id(group_ids([self._source.keys[role] for role in self._roles]))
+
+    @cached_property
+    def _by_rows(self) -> Any:
+        X = self._source.X
+        return X.tocsr() if hasattr(X, "tocsr") else X
+
+    def part(self, group: int) -> Source:
+        source, rows = self._source, self._rows[group]
+        X, y = take_rows(self._by_rows, rows), take_rows(source.y, rows)
+        w = None if source.w is None else take_rows(source.w, rows)
+        keys = {role: own[rows] for role, own in source.keys.items() if role not in self._roles}
+        return replace(source, X=X, y=y, w=w, keys=keys, index=None)
+
+    def separately(self, groups: Ints, sizes: Ints) -> Iterator[Any]:
+        whole, source = self, self._source
+        if not source.in_memory and source.X.size <= LOADED_VALUES:  # or each would read all chunks
+            X, y, w = (x if x is None else np.asarray(x) for x in (source.X, source.y, source.w))
+            whole = _ArrayPartition(ArraySource(source.coding, X, y, w, source.keys), self._roles)
+        for group in groups.tolist():
+            yield lambda group=group: whole.part(group)

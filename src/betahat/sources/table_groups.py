@@ -1,0 +1,113 @@
+"""A table's rows, group by group. It is apart from `groups` so that array fits load no Polars."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from betahat.array_types import Ints
+from betahat.runtime.caching import cached_property
+from betahat.sources.block import Source
+from betahat.sources.formula_source import FormulaSource, loaded, with_row_labels
+from betahat.sources.groups import LOADED_VALUES, group_ids, rows_by_id
+from betahat.sources.keys import Keys
+from betahat.sources.tables import FrameTable, Reading, Table, joined
+
+
+class TablePartition:
+    """The `Partition` of a formula's source.
+
+    The groups of a table in memory are gathered from it. Those of a stream are filtered from it in
+    each pass, except that while they are fitted one by one, many are read at a time.
+    """
+
+    def __init__(self, source: Source, roles: Sequence[str]) -> None:
+        assert isinstance(source, FormulaSource)
+        self._source, self._roles = source, roles
+        self._by: list[Any] = [source.encoder.labels[role] for role in roles]
+        self._loaded = pl.DataFrame()
+        self._loaded_rows: dict[int, Ints] = {}
+        # Values that are given beside a table can be matched with its rows only by their numbers.
+        self._in_memory = isinstance(source.table, FrameTable) or bool(source.traits.by_position)
+
+    def part(self, group: int) -> FormulaSource:
+        source, encoder = self._source, self._source.encoder
+        labels = {role: x for role, x in encoder.labels.items() if role not in self._roles}
+        if not self._in_memory:
+            table: Table = _GroupTable(source.table, self, group)
+            return replace(source, table=table, encoder=replace(encoder, labels=labels))
+        whole, rows = self._whole, self._rows[group]
+        table = FrameTable(whole.names, len(rows), lambda name: whole.column(name)[rows])
+        table.paths = whole.paths
+        labels = {role: x[rows] if isinstance(x, Keys) else x for role, x in labels.items()}
+        weights = encoder.weights
+        weights = weights[rows] if isinstance(weights, np.ndarray) else weights
+        return replace(
+            source, table=table, encoder=replace(encoder, weights=weights, labels=labels)
+        )
+
+    def separately(self, groups: Ints, sizes: Ints) -> Iterator[Any]:
+        source = self._source
+        reading = Reading(
+            with_row_labels(source.table, source.encoder), source.encoder.label_columns
+        )
+        loads = np.cumsum(sizes) * len(reading.columns) // LOADED_VALUES
+        for some in np.split(groups, np.flatnonzero(np.diff(loads)) + 1):
+            if not self._in_memory:
+                fits = sizes[np.isin(groups, some)] * len(reading.columns) <= LOADED_VALUES
+                self._loaded = joined(self._filtered(reading, some[fits]))
+                self._loaded_rows = rows_by_id(_ids(self._by, self._loaded))
+            yield from (partial(self._learnt, group) for group in some.tolist())
+            self._loaded, self._loaded_rows = pl.DataFrame(), {}
+
+    def batches_of(self, group: int, reading: Reading) -> Iterator[pl.DataFrame]:
+        """Yield a stream's rows of one group."""
+        if group in self._loaded_rows and set(reading.columns) <= set(self._loaded.columns):
+            yield self._loaded[self._loaded_rows[group]].select(reading.columns)
+            return
+        found = False
+        for batch in self._filtered(reading, np.array([group])):
+            if batch.height:
+                found = True
+                yield batch.select(reading.columns)
+        if not found:  # the data has changed, which the pass will say
+            yield batch.select(reading.columns)
+
+    def _filtered(self, reading: Reading, groups: Ints) -> Iterator[pl.DataFrame]:
+        by, labels = self._by, self._source.encoder.label_columns  # no table may travel with `keep`
+
+        def keep(batch: pl.DataFrame, start: int) -> pl.DataFrame:
+            return batch.filter(np.isin(_ids(by, batch), groups))
+
+        columns = list(dict.fromkeys([*reading.columns, *by]))
+        return self._source.table.stream(Reading(columns, {*labels, *reading.labels}), keep)
+
+    def _learnt(self, group: int) -> Source:
+        part = self.part(group)
+        return FormulaSource.learn(part.table, part.encoder)
+
+    @cached_property
+    def _whole(self) -> FrameTable:
+        table = self._source.table
+        return table if isinstance(table, FrameTable) else loaded(table, self._source.encoder)
+
+    @cached_property
+    def _rows(self) -> dict[int, Ints]:
+        names = [each for each in self._by if isinstance(each, str)]
+        return rows_by_id(_ids(self._by, self._whole.whole(Reading(names))))
+
+
+class _GroupTable(Table):
+    def __init__(self, whole: Table, partition: TablePartition, group: int) -> None:
+        self.names, self.paths, self.keeps_order = whole.names, whole.paths, whole.keeps_order
+        self._partition, self._group = partition, group
+
+    def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
+        return self._partition.batches_of(self._group, reading)
+
+
+def _ids(by: Collection[str | Keys], frame: pl.DataFrame) -> Ints:
+    return group_ids([Keys.of(frame[x], "by") if isinstance(x, str) else x for x in by])
