@@ -12,6 +12,7 @@ from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import DEFAULT_TOL, PathFollower, PathSegment, Penalty, Solutions
 from betahat.numerics.ridge import followers, krylov
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, TUNING_CONDITION
+from betahat.runtime.blas_threads import single_threaded_blas
 
 Data = Moments | Columns
 
@@ -39,14 +40,12 @@ class Solver:
         """Whether this is ridge, on data for which Lanczos' iteration is tried first."""
         return self.is_ridge and isinstance(data, Columns) and krylov.suits(data, self.penalty)
 
-    def path(
-        self, data: Data, lams: Floats | None, condition: float = TRUSTED_CONDITION
-    ) -> Solutions:
+    def path(self, data: Data, lams: Floats | None) -> Solutions:
         """Solve at `lams`, or on `grid`. Raises ImpreciseError if that takes exact moments."""
         if lams is not None and (iterated := self._iterated(data, lams)):
             return iterated
         if self.in_closed_form(data):
-            return _in_range(ridge.solve_path(data, self.penalty, lams, condition))
+            return _in_range(ridge.solve_path(data, self.penalty, lams))
         from betahat.numerics import lasso
 
         lams = self.grid(data) if lams is None else lams
@@ -104,6 +103,7 @@ class Solver:
             depth *= min(1.0, 10 * sd[sd > 0].min(initial=np.inf) / (sd.max(initial=0) or 1.0))
         return top * np.geomspace(1, depth, _GRID_POINTS)
 
+    @single_threaded_blas()  # or its threads would go on spinning while the folds are solved
     def tuning_grid(self, data: Data) -> Floats:
         if isinstance(data, Columns) and self.iterates(data):
             return krylov.Iteration(data, self.penalty).grid()

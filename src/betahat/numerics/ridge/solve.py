@@ -41,21 +41,16 @@ def spectrum_of(
     return _wide_spectrum(wide.WideProblem.of(data, penalty), smallest, condition)
 
 
-def solve_path(
-    data: Moments | Columns,
-    penalty: Penalty,
-    lams: Floats | None,
-    condition: float = TRUSTED_CONDITION,
-) -> Solutions:
+def solve_path(data: Moments | Columns, penalty: Penalty, lams: Floats | None) -> Solutions:
     """Solve at each of `lams`, or on the spectrum's own grid."""
-    spectrum = spectrum_of(data, penalty, None if lams is None else float(lams.min()), condition)
-    lams = spectrum.grid(condition) if lams is None else lams
+    spectrum = spectrum_of(data, penalty, None if lams is None else float(lams.min()))
+    lams = spectrum.grid(TRUSTED_CONDITION) if lams is None else lams
     solutions = spectrum.solutions(lams)
     if isinstance(data, Moments) and data.width <= _CHEAP_ELIMINATION and len(spectrum.d):
         # The factor's rounding errors grow by κ(G + λI) where the residual is large.
         varying = np.count_nonzero(spectrum.scaling.shrunk)
         lowest = spectrum.d.min() if len(spectrum.d) == varying else 0.0
-        steep = (lowest + lams) * condition * 10 < spectrum.d.max()
+        steep = (lowest + lams) * TRUSTED_CONDITION * 10 < spectrum.d.max()
         for i in np.flatnonzero(steep & (lams > 0)):
             exact = tall.by_cholesky(data, penalty, lams[i])
             if exact is not None:

@@ -201,9 +201,8 @@ class RowSpectrum(Spectrum):
         z = self.problem.y @ self.U
         left = self.left_over(lams)
         coef = self.to_coef(z * reciprocal(self.d + lams[:, None]))
-        return self.problem.finished(
-            lams, coef, np.sum((left * z) ** 2, axis=1), (1 - left).sum(axis=1)
-        )
+        unexplained, df = np.sum((left * z) ** 2, axis=1), np.sum(1 - left, axis=1)
+        return self.problem.finished(lams, coef, unexplained, df)
 
 
 def eigenpairs(K: Floats, Q: Floats, size: float, zero_noise: bool) -> tuple[Floats, Floats]:
@@ -241,10 +240,7 @@ def by_cholesky(problem: WideProblem, lam: float) -> Solutions | None:
     trace = np.einsum("ij,ij->", inverse, inverse)
     if norm * min(trace, 1 / (lam or 1e-300)) > TRUSTED_CONDITION * len(K) ** 0.5:
         return None
-    dual = ((inverse @ (problem.y - Q @ (problem.y @ Q))) @ inverse)[None]
-    problem.projected(dual)
+    dual = problem.projected((inverse @ problem.projected(problem.y.copy())) @ inverse)[None]
     df = len(K) - Q.shape[1] - lam * (trace - Q.shape[1] / (filler + lam))
-    coef = problem.times_columns(dual)
-    return problem.finished(
-        np.array([lam]), coef, np.sum((lam * dual) ** 2, axis=1), np.array([max(df, 0.0)])
-    )
+    coef, unexplained = problem.times_columns(dual), np.sum((lam * dual) ** 2, axis=1)
+    return problem.finished(np.array([lam]), coef, unexplained, np.array([max(df, 0.0)]))
