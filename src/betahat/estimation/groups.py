@@ -36,8 +36,9 @@ from betahat.numerics.batch import solve_batch
 from betahat.numerics.moments import Moments
 from betahat.runtime.progress import tracked
 from betahat.sources.block import ResponseGapError, Source, Tally
-from betahat.sources.groups import Partition, by_names, partition, with_numbers_read
+from betahat.sources.groups import by_names, with_numbers_read
 from betahat.sources.keys import NO_LABEL
+from betahat.sources.partition import Partition, partition
 from betahat.sources.watching import Survey, watched
 
 

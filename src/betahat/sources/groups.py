@@ -1,18 +1,14 @@
-"""The groups of `by=`: which one each row is in, and the source of each group's own rows."""
+"""The groups of `by=`: which one each row is in, and what each is called."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from betahat.array_types import Ints
 from betahat.errors import BetahatError
-from betahat.matrices import take_rows
 from betahat.numerics.grouping import number_keys, rows_by_code
-from betahat.runtime.caching import cached_property
-from betahat.sources.arrays import ArraySource
 from betahat.sources.block import Source
 from betahat.sources.keys import NO_LABEL, Keys
 from betahat.sources.vectors import is_table
@@ -108,53 +104,3 @@ def plain_label(label: Any) -> Any:
 def rows_by_id(ids: Ints) -> dict[int, Ints]:
     codes, distinct, _ = number_keys(ids)
     return dict(zip(distinct.tolist(), rows_by_code(codes, len(distinct)), strict=True))
-
-
-class Partition(Protocol):
-    """A source, cut into its groups. It reads nothing until a group is asked for."""
-
-    def part(self, group: int) -> Source:
-        """Return the rows of the group with this id, as they are coded in the whole."""
-
-    def separately(self, groups: Ints, sizes: Ints) -> Iterator[Any]:
-        """Yield for each group, which has so many rows, a function that opens it on its own.
-
-        Each must be used before the next is taken.
-        """
-
-
-def partition(source: Source, roles: Sequence[str]) -> Partition:
-    if isinstance(source, ArraySource):
-        return _ArrayPartition(source, roles)
-    from betahat.sources.table_groups import TablePartition
-
-    return TablePartition(source, roles)
-
-
-class _ArrayPartition:
-    def __init__(self, source: ArraySource, roles: Sequence[str]) -> None:
-        self._source, self._roles = source, roles
-
-    @cached_property
-    def _rows(self) -> dict[int, Ints]:
-        return rows_by_id(group_ids([self._source.keys[role] for role in self._roles]))
-
-    @cached_property
-    def _by_rows(self) -> Any:
-        X = self._source.X
-        return X.tocsr() if hasattr(X, "tocsr") else X
-
-    def part(self, group: int) -> Source:
-        source, rows = self._source, self._rows[group]
-        X, y = take_rows(self._by_rows, rows), take_rows(source.y, rows)
-        w = None if source.w is None else take_rows(source.w, rows)
-        keys = {role: own[rows] for role, own in source.keys.items() if role not in self._roles}
-        return replace(source, X=X, y=y, w=w, keys=keys, index=None)
-
-    def separately(self, groups: Ints, sizes: Ints) -> Iterator[Any]:
-        whole, source = self, self._source
-        if not source.in_memory and source.X.size <= LOADED_VALUES:  # or each would read all chunks
-            X, y, w = (x if x is None else np.asarray(x) for x in (source.X, source.y, source.w))
-            whole = _ArrayPartition(ArraySource(source.coding, X, y, w, source.keys), self._roles)
-        for group in groups.tolist():
-            yield lambda group=group: whole.part(group)

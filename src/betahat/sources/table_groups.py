@@ -1,4 +1,4 @@
-"""A table's rows, group by group. It is apart from `groups` so that array fits load no Polars."""
+"""A table's rows, group by group. It is apart from `partition` so that array fits load no Polars."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
