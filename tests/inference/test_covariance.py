@@ -184,7 +184,7 @@ def test_one_hypothesis_has_an_estimate_and_an_interval(survey):
     [
         ("a = bb", "no term 'bb'.*'b'"),
         ("g[T.east] = 0", "Cannot read"),
-        ("a * b = 0", "not a linear"),
+        ("a < b", "not an equation"),
         ("a = a", "says nothing"),
         ("a = 0, a = 1", "contradicts"),
         ("I(2*a) = 0", "aliased"),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -36,6 +37,10 @@ from betahat.views.wording import headings
 if TYPE_CHECKING:
     import polars as pl
 
+Names = str | Sequence[str]
+Value = float | str | date | timedelta
+GivenValues = Mapping[str, Value | Iterable[Value]]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Reported):
@@ -44,9 +49,9 @@ class Fit(Reported):
     A fit is immutable, and refers to its data without copying it. What needs the training rows
     again is refused if they have changed, or if the fit was loaded or pickled.
 
-    The kinds of `plot` are "line", "observed", "added_variable", "coefficients", "standardized",
-    "event", "path", "cv", and "diagnostics" or its parts: "residuals", "qq", "scale_location",
-    "leverage".
+    The kinds of `plot` are "line", "effect", "observed", "added_variable", "coefficients",
+    "standardized", "event", "path", "cv", and "diagnostics" or its parts: "residuals", "qq",
+    "scale_location", "leverage".
 
     Attributes:
         record: The plain record behind the fit. Its fields may change between versions.
@@ -242,6 +247,121 @@ class Fit(Reported):
             ['price', 'area', 'fitted', 'residual']
         """
         return prediction.augment(self.record)
+
+    def slopes(
+        self,
+        terms: Names | None = None,
+        by: Names | None = None,
+        at: GivenValues | None = None,
+        *,
+        level: float = 0.95,
+    ) -> pl.DataFrame:
+        """Return each variable's average effect, through every transform and interaction.
+
+        For a number it is the derivative of the fitted function. For a factor it is the change in
+        the fitted value when a row moves from the baseline to each other level. Either is averaged
+        over the rows that were fitted, each counting once whatever its weight, in one pass.
+
+        Args:
+            terms: Columns of the data, such as "age" for ns(age, df=4). The default is all.
+            by: Columns whose groups are each averaged alone. They need not be in the formula.
+            at: Values to give a column in every row, as in {"age": [30, 60]}. Each combination
+                gets a row of the table.
+            level: The confidence level of the intervals.
+
+        Returns:
+            The columns of `table()`, with those of `by` and `at` after `term`. What the data cannot
+            estimate is null, with a warning that says why. A penalised fit has only `estimate`.
+
+        Raises:
+            BetahatError: If a name or a level is unknown, or if the answer needs the training rows
+                and the fit was loaded.
+
+        Example:
+            >>> import betahat as bh
+            >>> fit = bh.ols("price ~ log(area) * district", "homes.csv")
+            >>> fit.slopes("area", by="district")["estimate"].round(2).to_list()
+            [1.91, 1.96, 1.52]
+        """
+        from betahat.estimation.effects.slopes import slopes
+
+        found = slopes(self.record, terms, by, at, level)
+        return as_result_table(found.table, found.notes + found.doubts)
+
+    def means(
+        self,
+        term: Names,
+        by: Names | None = None,
+        at: GivenValues | None = None,
+        *,
+        level: float = 0.95,
+    ) -> pl.DataFrame:
+        """Return estimated marginal means: the fitted value of each level, other things equal.
+
+        As in R's emmeans, the levels of the other factors count equally, and numbers are held at
+        their means. A number with only two values counts as a factor.
+
+        Args:
+            term: A factor, or a number whose values `at` gives. Several give each combination.
+            by: Variables of the fit, within whose levels the means are taken.
+            at: Values for any variables, as in {"age": 40}. Several values act as `by` does.
+            level: The confidence level of the intervals.
+
+        Returns:
+            A column for `term` and each of `by`, then `estimate` and, for least squares,
+            `std_error`, `conf_low` and `conf_high`. A mean that needs an empty cell is null, with
+            a warning that names the cell.
+
+        Raises:
+            BetahatError: If effects were absorbed, or if the fit was loaded and `at` lacks one of
+                its numbers.
+
+        Example:
+            >>> import betahat as bh
+            >>> fit = bh.ols("price ~ area + district", "homes.csv")
+            >>> fit.means("district")["estimate"].round(1).to_list()
+            [202.3, 248.1, 174.8]
+        """
+        from betahat.estimation.effects.means import means
+
+        found = means(self.record, term, by, at, level)
+        return as_result_table(found.table, found.notes + found.doubts)
+
+    def contrasts(
+        self,
+        term: Names,
+        by: Names | None = None,
+        adjust: Literal["tukey", "holm", "none"] = "tukey",
+        *,
+        at: GivenValues | None = None,
+        level: float = 0.95,
+    ) -> pl.DataFrame:
+        """Return the difference between each pair of `means`, the earlier level less the later.
+
+        Args:
+            term: As for `means`.
+            by: As for `means`. Each group's differences are adjusted as one family.
+            adjust: How p-values and intervals allow for the number of pairs: by Tukey's method, by
+                Holm's (with Bonferroni's intervals), or not at all.
+            at: As for `means`.
+            level: The confidence level of a family's intervals together.
+
+        Returns:
+            The columns of `table()`, with those of `by` after `term`. What the data cannot estimate
+            is null, with a warning that says why, and does not count in its family.
+
+        Raises:
+            BetahatError: If a name or a level is unknown, or there is only one level to compare.
+
+        Example:
+            >>> import betahat as bh
+            >>> bh.ols("price ~ area + district", "homes.csv").contrasts("district")["term"][0]
+            'Centre - Harbour'
+        """
+        from betahat.estimation.effects.means import contrasts
+
+        found = contrasts(self.record, term, by, at, adjust, level)
+        return as_result_table(found.table, found.notes + found.doubts)
 
     def bootstrap(
         self,

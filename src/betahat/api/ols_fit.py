@@ -132,12 +132,15 @@ class OlsFit(Fit):
         bootstrap: int | None = None,
         seed: int = 0,
     ) -> Test:
-        """Test a linear hypothesis about the coefficients, or several jointly.
+        """Test a hypothesis about the coefficients, or several jointly.
 
         Args:
             hypothesis: An equation in the terms of `table()`, such as "TV = Radio". Several are
                 joined by commas, as in "a = 0, 2*b = c", or given as a list. A whole term, such
-                as "C(year)" or "ns(age, df=4)", tests that all of its coefficients are 0.
+                as "C(year)" or "ns(age, df=4)", tests that all of its coefficients are 0. Without
+                "=", an expression is compared with 0. One that is not linear, such as the turning
+                point "-age / (2 * I(age**2))", is tested by the delta method; it may use ^, exp,
+                log, sqrt and abs.
             level: The confidence level of each hypothesis's interval.
             bootstrap: A number of draws, such as 9999, to take the p-values and intervals from the
                 restricted wild cluster bootstrap-t, which stays reliable with few clusters. If the
@@ -151,7 +154,8 @@ class OlsFit(Fit):
         Raises:
             BetahatError: If a hypothesis needs the coefficient of an aliased term or contradicts
                 the others, or if there are more of them than the clusters can test. The
-                bootstrap refuses instruments, two-way clusters and serial correlation.
+                bootstrap refuses instruments, two-way clusters, serial correlation and a
+                hypothesis that is not linear.
 
         Example:
             >>> import betahat as bh
@@ -164,13 +168,17 @@ class OlsFit(Fit):
         test = wald_test(self.record, hypothesis, check_level(level))
         return Test(test if bootstrap is None else bootstrapped(self.record, test, bootstrap, seed))
 
-    def anova(self, other: OlsFit | int | None = None, *, type: Literal[1, 2] = 1) -> pl.DataFrame:
+    def anova(
+        self, other: OlsFit | int | None = None, *, type: Literal[1, 2, 3] = 1
+    ) -> pl.DataFrame:
         """Test each term, or test this fit against another that is nested with it.
 
         Args:
             other: A larger or smaller fit to the same rows.
             type: 1 tests each term after those before it, and 2 after all that do not contain it,
-                as car::Anova does. There a term that the others determine has a `df` of 0.
+                as car::Anova does. There a term that the others determine has a `df` of 0. 3 tests
+                each after all the others, as car::Anova does under sum-to-zero contrasts, whatever
+                the baselines here. With empty cells it tests what is identified, and warns.
 
         Returns:
             A row for each `term`, with `df`, `sum_sq`, `mean_sq`, `statistic` and `p_value`; or,

@@ -1,4 +1,4 @@
-"""The test of linear hypotheses about a least-squares fit."""
+"""The test of hypotheses about a least-squares fit."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from betahat.errors import BetahatError, listing, warn
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference import wald
 from betahat.inference.covariance import Covariance
-from betahat.inference.hypotheses import Restrictions, read_hypotheses
+from betahat.inference.hypotheses import Restrictions, aliased_in_hypothesis, read_hypotheses
 from betahat.inference.identification import is_identified
 from betahat.inference.wild import Signs
 
@@ -31,21 +31,21 @@ class WaldRecord:
     directions: Floats  # of the hypotheses, in the fit's orthonormal coordinates
     basis: Floats  # orthonormal columns that span those
     distance: Floats  # of the estimates from the null, along the basis
+    is_linear: bool  # otherwise the standard errors are those of the delta method
     signs: Signs | None = None  # of the bootstrap that gave the p-values and intervals
 
 
 def wald_test(fit: OlsRecord, hypotheses: str | Sequence[str], level: float) -> WaldRecord:
-    covariance, stated = fit.covariance, read_hypotheses(hypotheses, fit.terms, _whole_terms(fit))
+    covariance = fit.covariance
+    stated = read_hypotheses(hypotheses, fit.terms, _whole_terms(fit), fit.estimates)
     own = _independent(stated)
     L = np.hstack((np.zeros((len(stated.rows), fit.first_term)), stated.rows))
     unidentified = ~is_identified(fit.solution, L) | L[:, len(fit.solution.coef) :].any(axis=1)
     aliased = stated.rows[unidentified].any(axis=0) & ~fit.estimated[fit.first_term :]
     if aliased.any():
-        raise BetahatError(
-            f"The hypothesis involves {listing(list(compress(fit.terms, aliased)))}, "
-            "which is aliased and has no estimate. Test the other terms."
-        )
+        raise aliased_in_hypothesis(list(compress(fit.terms, aliased)))
     found = wald.combine(fit.regression, covariance, L)
+    found.estimate[list(stated.nonlinear)] = list(stated.nonlinear.values())
     Q, R = np.linalg.qr(found.directions[own].T)
     distance = np.linalg.solve(R.T, (found.estimate - stated.values)[own])
     joint = wald.f_test(Q, distance, covariance, fit.sigma)
@@ -72,6 +72,7 @@ def wald_test(fit: OlsRecord, hypotheses: str | Sequence[str], level: float) -> 
         found.directions,
         Q,
         distance,
+        is_linear=not stated.nonlinear,
     )
 
 

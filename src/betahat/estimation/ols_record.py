@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,9 @@ from betahat.matrices import Mixed, leading_columns
 from betahat.numerics.least_squares import LeastSquares
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
+
+if TYPE_CHECKING:
+    from betahat.formula.coding import FormulaCoding
 
 _RELATION_SLACK = 1e-12  # ten times the rank rule, so that no training row is flagged
 
@@ -157,10 +160,16 @@ class OlsRecord(FitRecord):
         return wald.t_table(self.terms, self.estimates, errors, self.term_df, level)
 
     def anova(self, kind: Any) -> wald.Table:
-        kind = {"I": 1, "II": 2}.get(kind, kind) if isinstance(kind, str) else kind
-        check_choice("type", kind, (1, 2))
-        terms = self.rows.coding.term_columns
-        return anova.anova(self.regression, terms, self.covariance, kind)
+        kind = {"I": 1, "II": 2, "III": 3}.get(kind, kind) if isinstance(kind, str) else kind
+        check_choice("type", kind, (1, 2, 3))
+        coding = self.rows.coding
+        if kind == 3 and coding.formula is not None:
+            from betahat.formula.sum_contrasts import term_hypotheses  # which loads Polars
+
+            hypotheses = term_hypotheses(cast("FormulaCoding", coding))
+            return anova.anova_of_hypotheses(self.regression, hypotheses, self.covariance)
+        # Without a formula no term contains another, and type III is type II.
+        return anova.anova(self.regression, coding.term_columns, self.covariance, min(kind, 2))
 
     def vif(self) -> wald.Table:
         return anova.variance_inflation(self.solution, self.rows.coding.term_columns)

@@ -23,6 +23,11 @@ def bootstrapped(fit: OlsRecord, test: WaldRecord, repeats: Any, seed: Any) -> W
     repeats, seed = arguments.whole_number("bootstrap", repeats, _FEWEST_DRAWS), check_seed(seed)
     arguments.check_size(_VALUES_A_DRAW * repeats, "bootstrap")
     _check_applies(fit)
+    if not test.is_linear:
+        raise BetahatError(
+            "The wild bootstrap imposes the hypothesis, which must be linear. Write a / b = 2 as "
+            "a = 2*b, or leave out bootstrap for the delta method."
+        )
     Q, unit = test.basis, fit.regression.residual_norm
     sums = wild.cluster_scores(fit.rows.needed_for("The bootstrap"), fit.regression, Q)
     signs, table = wild.Signs(len(sums.scores), repeats, seed), dict(test.table)

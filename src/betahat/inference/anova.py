@@ -1,13 +1,14 @@
 """Analysis of variance and variance inflation, from the triangular factor alone."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
 
 from betahat.array_types import Floats, Ints
+from betahat.errors import listing, warn
 from betahat.formula.design import TermColumns
 from betahat.inference.covariance import Covariance
 from betahat.inference.identification import exact_relations
@@ -28,10 +29,48 @@ def anova(
     regression: Regression, terms: Sequence[TermColumns], covariance: Covariance, kind: int
 ) -> Table:
     """Test each term after those before it (1), or after all that do not contain it (2)."""
+    find_additions = _in_order if kind == 1 else _after_others
+    return _table(regression, covariance, list(find_additions(regression.solution, terms)))
+
+
+def anova_of_hypotheses(
+    regression: Regression, hypotheses: Iterable[tuple[str, Floats]], covariance: Covariance
+) -> Table:
+    """Test Lb = 0 for each label and L, or as much of that as the data identify."""
+    solution, additions, narrowed = regression.solution, [], []
+    for label, L in hypotheses:
+        identified = _identified_part(solution, L)
+        Q = np.linalg.qr((identified @ solution.whitener).T).Q
+        additions.append(_Addition(label, Q, Q[:, :0]))
+        if len(identified) < len(L):
+            narrowed.append(label)
+    if narrowed:
+        warn(
+            f"The data identify only a part of the type III hypothesis of {listing(narrowed)}, "
+            "since some cell is empty or some column is aliased. That part is tested, with fewer "
+            "degrees of freedom; with 0 there is no test."
+        )
+    return _table(regression, covariance, additions)
+
+
+def _identified_part(solution: LeastSquares, L: Floats) -> Floats:
+    """Return independent combinations of L's rows that span all those which are identified."""
+    relations = exact_relations(solution)
+    seen = len(relations)  # a wide fit never looked at the later columns
+    sizes = np.hstack((np.abs(L[:, :seen]) @ np.abs(relations), np.abs(L[:, seen:])))
+    misses = np.hstack((L[:, :seen] @ relations, L[:, seen:]))
+    misses[np.abs(misses) <= 1e-8 * sizes] = 0.0
+    if not misses.any():
+        return L[:, :seen]
+    misses = misses[:, misses.any(axis=0)]
+    combinations = null_space((misses / np.abs(misses).max(axis=0)).T, rcond=1e-9)
+    return np.asarray(combinations.T @ L[:, :seen])
+
+
+def _table(regression: Regression, covariance: Covariance, additions: list[_Addition]) -> Table:
     solution = regression.solution
     effects = solution.all_effects.copy()
     effects[: solution.intercept] = 0.0  # no term involves the mean, which may dwarf the rest
-    additions = list(_in_order(solution, terms) if kind == 1 else _after_others(solution, terms))
     tests = [_test(each, effects, covariance, regression.sigma) for each in additions]
     norms = [math.hypot(*(effects @ each.own)) if each.own.size else math.nan for each in additions]
     df = np.array([*(test.df1 for test in tests), regression.df_resid])

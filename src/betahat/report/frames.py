@@ -1,6 +1,6 @@
 """Plain tables as the Polars frames that users get."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,8 +18,10 @@ def as_frame(table: Mapping[str, Any]) -> "pl.DataFrame":
     return pl.DataFrame(columns)
 
 
-def as_result_table(table: Mapping[str, Any]) -> "pl.DataFrame":
+def as_result_table(table: Mapping[str, Any], notes: Sequence[str] = ()) -> "pl.DataFrame":
     """Make the frame of a table that is read whole, as one with a row for each term is."""
     from betahat.report.result_table import ResultTable
 
-    return ResultTable(as_frame(table))
+    result = ResultTable(as_frame(table))
+    result.notes = tuple(notes)
+    return result

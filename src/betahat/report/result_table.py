@@ -15,6 +15,9 @@ _MOST_ROWS = 1000
 class ResultTable(pl.DataFrame):
     """A Polars DataFrame of results. It prints up to 1,000 rows, where Polars shows 10.
 
+    Attributes:
+        notes: The sentences that it prints under the table. A frame made from it has none.
+
     Example:
         >>> import betahat as bh
         >>> bh.ols("price ~ area + rooms + district", "homes.csv").vif()
@@ -25,6 +28,8 @@ class ResultTable(pl.DataFrame):
         district  1.0124   2    1.0031
     """
 
+    notes: tuple[str, ...] = ()
+
     def __str__(self) -> str:
         return text.render(self._document()) if self.width else super().__str__()
 
@@ -33,7 +38,7 @@ class ResultTable(pl.DataFrame):
 
     def _document(self) -> Document:
         table = {column.name: _cells(column) for column in self.head(_MOST_ROWS)}
-        notes = []
+        notes = list(self.notes)
         if self.height > _MOST_ROWS:
             notes.append(f"This shows the first {_MOST_ROWS:,} of {self.height:,} rows.")
         return Document("", [grid(table, {name: name for name in table}), Notes(notes)])

@@ -1,6 +1,7 @@
 """The summary of any fit, the plots that it has and that suit it, and its report."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from betahat.estimation.fit import FitRecord
@@ -13,14 +14,25 @@ from betahat.views.findings import examine
 from betahat.views.least_squares import describe_ols
 from betahat.views.penalised import describe_penalised
 from betahat.views.plots import coefficients, residuals, tuning
-from betahat.views.plots.data import NoPlotError, PlotData
+from betahat.views.plots.data import MOST_PANELS, NoPlotError, PlotData
 from betahat.views.plots.line import line
 from betahat.views.plots.request import PlotRequest
 from betahat.views.wording import equation
 
+_EFFECTS_AT_A_GLANCE = 5
+_EFFECTS_IN_REPORT = 12
+
+
+def _effect(data: PlotData, most: int = MOST_PANELS) -> list[Panel]:
+    from betahat.views.plots.effect import effects  # which loads Polars
+
+    return effects(data, most)
+
+
 KINDS: dict[str, Callable[[PlotData], list[Panel]]] = {
     "line": line,
     "observed": residuals.observed,
+    "effect": _effect,
     "added_variable": residuals.added_variable,
     "diagnostics": residuals.diagnostics,
     "residuals": residuals.residuals,
@@ -56,7 +68,8 @@ def panels(fit: FitRecord, request: PlotRequest) -> list[Panel]:
         available(data, "cv", "path")
         or available(data, "event")
         or available(data, "line")
-        or available(data, "observed") + (_added(data) or _sizes(data))
+        or available(data, "observed")
+        + (_each_predictor(data, _EFFECTS_AT_A_GLANCE) or _sizes(data))
         or coefficients.coefficients(data)
     )
 
@@ -68,7 +81,7 @@ def page(fit: FitRecord) -> Page:
     plots = {
         "The fit": available(data, "event") + overview,
         "The choice of λ": available(data, "cv", "path"),
-        "Each predictor, given the others": _added(data),
+        "Each predictor, given the others": _each_predictor(data, _EFFECTS_IN_REPORT),
         "Residuals": available(data, "diagnostics"),
     }
     stated = equation(fit)
@@ -86,8 +99,17 @@ def available(data: PlotData, *kinds: str) -> list[Panel]:
     return found
 
 
-def _added(data: PlotData) -> list[Panel]:
-    return available(data, "added_variable") if len(data.coding.inputs) > 1 else []
+def _each_predictor(data: PlotData, most: int) -> list[Panel]:
+    """The columns of a curve or an interaction mean little one by one, so draw their effects."""
+    if len(data.coding.inputs) < 2:
+        return []
+    if data.coding.formula is not None:
+        from betahat.views.plots.effect import needs_effects
+
+        with suppress(NoPlotError):
+            if needs_effects(data):
+                return _effect(data, most)
+    return available(data, "added_variable")
 
 
 def _sizes(data: PlotData) -> list[Panel]:

@@ -62,6 +62,8 @@ def describe_test(test: WaldRecord) -> Document:
     if not (test.unidentified.any() or math.isnan(test.p_value)):
         by_bootstrap = f"Bootstrap {p_is(test.p_value)}."
         lines.insert(0, by_bootstrap if test.signs else _f_sentence(test.joint))
+    if not test.is_linear:
+        lines.append("The hypothesis is not linear, so the test rests on the delta method.")
     if test.signs:
         lines += _wild_bootstrap_lines(test, test.signs)
     title = "Joint test" if len(test.table["term"]) > 1 else "Test"
