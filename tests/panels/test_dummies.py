@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import betahat as bh
-from betahat.numerics.absorbing import equations
+from betahat.numerics.absorbing import equations, graph
 from tests.panels.dummies import SHAPES, on_dummies, panel
 
 
@@ -70,17 +70,17 @@ def test_extreme_scales(scale):
     assert_allclose(fit.coef * [scale, 1], on_dummies(data, "abc").coef, rtol=1e-10)
 
 
-@pytest.mark.parametrize("pairs_a_cell", [30, 0])
-def test_a_poorly_connected_panel_is_factored(monkeypatch, pairs_a_cell):
+@pytest.mark.parametrize("most_joined", [24, 1])
+def test_a_poorly_connected_panel_is_factored(monkeypatch, most_joined):
     sizes, factor = [], equations.approximate_cholesky
-    monkeypatch.setattr(equations, "_PAIRS_A_CELL", pairs_a_cell)
+    monkeypatch.setattr(graph, "MOST_JOINED", most_joined)
     monkeypatch.setattr(equations, "_THREADED_CELLS", 100)
     monkeypatch.setattr(
-        equations, "approximate_cholesky", lambda *x: sizes.append(x[-1]) or factor(*x)
+        equations, "approximate_cholesky", lambda x: sizes.append(x.size) or factor(x)
     )
     data = panel("chain", 8, n=2500, levels=(400, 250, 5))
     assert_same(bh.ols("y ~ x1 + x2 | a + b + c", data), on_dummies(data, "abc"))
-    assert [size > 400 for size in sizes] == [pairs_a_cell == 0]
+    assert [size > 400 for size in sizes] == [most_joined == 1]
 
 
 def test_an_unconverged_solve_is_an_error(monkeypatch):

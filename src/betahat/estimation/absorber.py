@@ -25,6 +25,7 @@ from betahat.inference.regression import AbsorbedEffects
 from betahat.numerics import least_squares
 from betahat.numerics.absorbing import cells as structure
 from betahat.numerics.absorbing.equations import EffectEquations
+from betahat.numerics.absorbing.quads import aligned
 from betahat.numerics.absorbing.rows import add_by_level
 from betahat.numerics.elimination import ALIASED
 from betahat.numerics.moments import Moments
@@ -178,7 +179,7 @@ class Absorber:
             return sums, sizes
         sums, found = [], []
         for w, Z, codes, sizes in self._given.stream(partial(_rows_of_block, demeaning)):
-            sums = sums or [np.zeros((count, Z.shape[1])) for count in counts]
+            sums = sums or [aligned(count, Z.shape[1]) for count in counts]
             add_by_level(Z, w, codes, sums)
             found.append(sizes)
         return sums, functools.reduce(Sizes.plus, found)

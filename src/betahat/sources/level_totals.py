@@ -15,7 +15,7 @@ from betahat.array_types import Floats, Ints
 from betahat.matrices import Mixed
 from betahat.numerics.absorbing.cells import Cells, pooled
 from betahat.numerics.absorbing.numbering import ABSENT, Codes, Numbering
-from betahat.numerics.absorbing.quads import padded_width
+from betahat.numerics.absorbing.quads import aligned, padded_width
 from betahat.numerics.absorbing.rows import UNWEIGHTED, add_by_level, column_norms, stacked
 from betahat.numerics.moments import Moments
 from betahat.numerics.products import moments_of
@@ -36,7 +36,7 @@ def effect_keys(block: Block, roles: Roles) -> Ints:
 def stacked_rows(block: Block, rows: Ints | None = None) -> Floats:
     """Return [X, y, 1] in the layout of `absorbing.rows`."""
     X = block.X.to_sparse().toarray() if isinstance(block.X, Mixed) else block.X
-    return stacked(X, block.y[:, None], rows)
+    return stacked(X, block.y, rows)
 
 
 class Sizes(NamedTuple):
@@ -59,15 +59,16 @@ class Sizes(NamedTuple):
 class Levels:
     """The levels of one effect, numbered as they appear, and the labels that make each."""
 
-    def __init__(self, room: int) -> None:
-        self.numbering = Numbering(room)
+    def __init__(self, room: int, in_memory: bool) -> None:
+        self.numbering, self._in_memory = Numbering(room), in_memory
         self._pieces: list[list[pl.Series]] = []
 
     def add(self, keys: Ints, labels: Sequence[pl.Series], at: Ints | None, *into: Any) -> None:
         """Number the keys `into` a column of codes. Key i has the labels in row `at[i]`."""
         new = self.numbering.add(keys, *into)
         if labels and (len(new) or not self._pieces):
-            self._pieces.append([_copied(each, new if at is None else at[new]) for each in labels])
+            piece = [each.gather(new if at is None else at[new]) for each in labels]
+            self._pieces.append(piece if self._in_memory else list(map(_detached, piece)))
 
     @property
     def labels(self) -> list[pl.Series]:
@@ -77,10 +78,9 @@ class Levels:
         return self._pieces[0] if self._pieces else []
 
 
-def _copied(labels: pl.Series, rows: Ints) -> pl.Series:
-    """Gathered text would keep the whole batch's text in memory."""
-    some = labels.gather(rows)
-    return some + "" if some.dtype == pl.String else some
+def _detached(labels: pl.Series) -> pl.Series:
+    """Copy gathered text, which would keep the whole batch's text in memory."""
+    return labels + "" if labels.dtype == pl.String else labels
 
 
 @dataclass(frozen=True)
@@ -110,12 +110,12 @@ class LevelTotals:
         self.effects, self.sizes, self._roles = effects, rows.sizes, roles
         self._distinct = sorted(set(rows.same_as))
         self.column_of = [self._distinct.index(first) for first in rows.same_as]
-        self.levels = [Levels(min(rows.block.n + 1, 1024)) for _ in self._distinct]
+        self.levels = [Levels(min(rows.block.n + 1, 1024), height is not None) for _ in self._distinct]
         self.sums = [np.zeros((0, rows.Z.shape[1])) for _ in range(effects)]
-        self._in_memory, self._parts = height is not None, []
+        self._in_memory, self.cells = height is not None, []
         if height is not None:
             codes = np.empty((height, len(self.levels)), np.uint32)
-            self._parts.append(
+            self.cells.append(
                 Cells(codes, UNWEIGHTED if rows.block.w is None else np.empty(height))
             )
         self._add_rows(rows)
@@ -127,9 +127,8 @@ class LevelTotals:
 
     def finish(self) -> Cells:
         """Return the cells, and cut the sums to their levels."""
-        for sums, count in zip(self.sums, self.counts, strict=True):
-            sums.resize((count, sums.shape[1]), refcheck=False)
-        parts, self._parts = self._parts, []
+        self.sums = [sums[:count] for sums, count in zip(self.sums, self.counts, strict=True)]
+        parts, self.cells = self.cells, []
         return parts[0] if self._in_memory else pooled(parts)
 
     def take(self, columns: Ints) -> "LevelTotals":
@@ -151,7 +150,7 @@ class LevelTotals:
         codes = np.empty((block.n, len(self.levels)), np.uint32)
         span = slice(block.start, block.start + block.tally.rows)
         if self._in_memory and block.kept is None:
-            codes = self._parts[0].codes[span]
+            codes = self.cells[0].codes[span]
         for column, first in enumerate(self._distinct):
             named = self._roles[first] if first < self.effects else ()
             labels = [block.keys[role].values for role in named]
@@ -159,13 +158,13 @@ class LevelTotals:
         self._make_room()
         add_by_level(rows.Z, block.w, codes, self.sums)
         if not self._in_memory:
-            self._parts.append(Cells(codes, UNWEIGHTED if block.w is None else block.w))
+            self.cells.append(Cells(codes, UNWEIGHTED if block.w is None else block.w))
             return
         if block.kept is not None:
-            self._parts[0].codes[span] = ABSENT
-            self._parts[0].codes[span][block.kept] = codes
+            self.cells[0].codes[span] = ABSENT
+            self.cells[0].codes[span][block.kept] = codes
         if block.w is not None:
-            self._parts[0].weights[span] = block.aligned(block.w, 0.0)
+            self.cells[0].weights[span] = block.aligned(block.w, 0.0)
 
     def _add_totals(self, other: "LevelTotals") -> None:
         renumbered = []
@@ -176,20 +175,20 @@ class LevelTotals:
         self._make_room()
         for mine, theirs, codes in zip(self.sums, other.sums, renumbered, strict=False):
             add_by_level(theirs[: len(codes)], None, codes, [mine])
-        self._parts += (
-            part._replace(codes=_recoded(part.codes, renumbered)) for part in other._parts
+        self.cells += (
+            part._replace(codes=_recoded(part.codes, renumbered)) for part in other.cells
         )
-        later = sum(len(part.codes) for part in self._parts[1:])
-        if later > max(len(self._parts[0].codes), _UNPOOLED_CELLS):
-            self._parts = [pooled(self._parts)]
+        later = sum(len(part.codes) for part in self.cells[1:])
+        if later > max(len(self.cells[0].codes), _UNPOOLED_CELLS):
+            self.cells = [pooled(self.cells)]
 
     def _make_room(self) -> None:
         for effect, count in enumerate(self.counts):
             have, width = self.sums[effect].shape
             if count > have:
-                if not self.sums[effect].flags.owndata:  # as when it comes from another process
-                    self.sums[effect] = self.sums[effect].copy()
-                self.sums[effect].resize((max(count, have + have // 4), width), refcheck=False)
+                sums = aligned(max(count, 2 * have), width)
+                sums[:have] = self.sums[effect]
+                self.sums[effect] = sums
 
 
 def _recoded(codes: Codes, renumbered: Sequence[Codes]) -> Codes:
@@ -198,7 +197,8 @@ def _recoded(codes: Codes, renumbered: Sequence[Codes]) -> Codes:
 
 def with_columns(Z: Floats, columns: Ints) -> Floats:
     """Return these columns of [X y], or zeros for −1, and then the column that follows y."""
-    taken = np.zeros((*Z.shape[:-1], padded_width(len(columns) + 1)))
+    width = padded_width(len(columns) + 1)
+    taken = aligned(len(Z), width) if Z.ndim > 1 else np.zeros(width)
     wanted = np.append(columns, columns[-1] + 1)
     taken[..., np.flatnonzero(wanted >= 0)] = Z[..., wanted[wanted >= 0]]
     return taken

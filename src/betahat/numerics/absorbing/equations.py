@@ -7,6 +7,7 @@ diagonal or, if that stalls, with a factor of each effect's own block, which is 
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -18,8 +19,10 @@ from betahat.errors import BetahatError
 from betahat.numerics.absorbing import products
 from betahat.numerics.absorbing.cells import Cells, grouped_by
 from betahat.numerics.absorbing.gradients import Iteration
+from betahat.numerics.absorbing.graph import EdgeTotals, Graph, graph_of
 from betahat.numerics.absorbing.laplacian import LaplacianFactor, approximate_cholesky
-from betahat.numerics.absorbing.quads import padded_width
+from betahat.numerics.absorbing.quads import QUAD, aligned, padded_width
+from betahat.runtime.blas_threads import single_threaded_blas
 from betahat.runtime.caching import cached_property
 from betahat.runtime.parallel import map_in_order
 
@@ -30,19 +33,12 @@ _SMALL_LEVELS = 40
 _THREADED_CELLS = 100_000
 _CELLS_A_SPAN = 1_000_000
 _FEW_MOVERS = 0.5  # of a large effect's weight on the diagonal of S, below which a stall is sure
-_PAIRS_A_CELL = 30  # with more than this, a Laplacian is dearer to form than to do without
 _NULL = 1e-11  # an eigenvalue this small, beside the levels' weights, is rounding error
 
 
 class Solved(NamedTuple):
     effects: list[Floats]  # for each effect, a row for each level and a column for each of Z's
     errors: Floats  # for each column, the estimated norm of the error of its fitted effects
-
-
-class _Edges(NamedTuple):
-    a: Ints
-    b: Ints
-    weights: Floats
 
 
 class EffectEquations:
@@ -63,7 +59,7 @@ class EffectEquations:
         self._first_small = offsets[len(self._large)]
         self._spans = _spans(self.cells.starts, size)
         self._factors: list[LaplacianFactor] = []
-        self._edges: _Edges | None = None  # all of the large part of S, if it has been formed
+        self._graph: Graph | None = None  # all of the large part of S, if it has been formed
 
     def solve(self, sums: Sequence[Floats], norms: Floats, tolerance: float, rows: int) -> Solved:
         """Return the effects of each column, given its sums by level, which are overwritten.
@@ -84,10 +80,13 @@ class EffectEquations:
         )
         if not self.levels:
             return Solved([means], np.zeros(width))
-        R = np.concatenate([sums[effect] for effect in self.levels]) + taken[:-1]
+        R = taken[:-1]
+        for effect, own in self.levels.items():
+            R[own] += sums[effect]
         rounding = 2.0**-52 * max(rows * self.weights.max() / self.weights.sum(), 64)
-        state = Iteration(np.zeros_like(R), R, norms**2 - taken[-1], norms**2, tolerance, rounding)
-        errors = self._iterate(state)
+        state = Iteration(aligned(*R.shape), R, norms**2 - taken[-1], norms**2, tolerance, rounding)
+        with single_threaded_blas():  # whose idle threads would spin on the cores
+            errors = self._iterate(state)
         self._map(
             lambda groups: products.correct_means(
                 *self._of(groups), self._places, means[groups], state.V
@@ -111,29 +110,34 @@ class EffectEquations:
         return errors
 
     def _product(self, V: Floats) -> Floats:
-        cut = self._first_small
-        if self._edges is not None:
-            out = np.zeros_like(V)
-            products.laplacian_times(*self._edges, V, out)
-        elif self._large:
-            large = self._places[: len(self._large)]
-            out = self._summed(
-                lambda groups, out: products.through_groups(*self._of(groups), large, V, out),
-                V.shape,
-            )
-            out[:cut] += self.weights[:cut, None] * V[:cut]
-        else:
-            out = np.zeros_like(V)
+        cut, out = self._first_small, aligned(*V.shape, False)
         if cut < len(V):
-            out[:cut] += self._small_columns[:cut] @ V[cut:]
-            out[cut:] = self._small_columns.T @ V
+            np.matmul(self._small_columns, V[cut:], out=out)
+            out[cut:] += self._small_columns[:cut].T @ V[:cut]
+        else:
+            out.fill(0.0)
+        if self._graph is not None:
+            self._graph.add_product(V, out)
+        elif self._large:
+            for j in range(0, V.shape[1], QUAD):  # one quad of every level stays in the cache
+                if (quad := V[:cut, j : j + QUAD]).any():
+                    out[:cut, j : j + QUAD] += self._large_product(quad)
+        return out
+
+    def _large_product(self, quad: Floats) -> Floats:
+        V, large = aligned(*quad.shape, False), self._places[: len(self._large)]
+        V[:] = quad
+        out = self._summed(
+            lambda groups, out: products.through_groups(*self._of(groups), large, V, out), V.shape
+        )
+        out += self.weights[: len(V), None] * V
         return out
 
     def _precondition(self, R: Floats) -> Floats:
-        cut, out = self._first_small, np.empty_like(R)
+        cut, out = self._first_small, aligned(*R.shape, False)
         if self._factors:
             for effect, factor in zip(self._large, self._factors, strict=True):
-                out[self.levels[effect]] = factor.solve(R[self.levels[effect]])
+                factor.solve(R[self.levels[effect]], out[self.levels[effect]])
         else:
             np.multiply(R[:cut], self._inverse_diagonal[:, None], out=out[:cut])
         if cut < len(R):
@@ -157,15 +161,12 @@ class EffectEquations:
     @cached_property
     def _diagonal(self) -> Floats:
         """Of the large effects' part of S."""
-        longest, unlisted = np.diff(self.cells.starts).max(), np.empty(0, np.int64)
 
         def add(groups: slice, out: Floats) -> None:
-            scratch = np.empty(longest, np.int64), np.empty(longest)
             for effect in self._large:
-                own = out[self.levels[effect]]
-                products.movers(*self._of(groups), effect, own, unlisted, *scratch)
+                products.add_diagonal(*self._of(groups), effect, out[self.levels[effect], 0])
 
-        return self._summed(add, (self._first_small,)) if self._large else np.empty(0)
+        return self._summed(add, (self._first_small, 1))[:, 0] if self._large else np.empty(0)
 
     @cached_property
     def _inverse_diagonal(self) -> Floats:
@@ -177,36 +178,13 @@ class EffectEquations:
         return any(self._diagonal[at].sum() < _FEW_MOVERS * self.weights[at].sum() for at in own)
 
     def _factor(self, effect: int) -> LaplacianFactor:
-        """Factor the graph of the effect's levels, or if that is too dense, with the groups too."""
-        from scipy import sparse
-
         size = self.levels[effect].stop - self.levels[effect].start
-        parts = self._map(lambda groups: self._movers(groups, effect, size))
-        pairs = sum(float(np.sum(np.diff(part.indptr).astype(float) ** 2)) for part in parts)
-        if pairs > _PAIRS_A_CELL * len(self.cells.codes):
-            B = sparse.vstack(parts).tocoo()
-            return approximate_cholesky(B.col, size + B.row, B.data, size + B.shape[0])
-
-        def links(pair: tuple[Any, slice]) -> Any:
-            B, groups = pair
-            B.data *= np.repeat(np.sqrt(self.inverse[groups]), np.diff(B.indptr))
-            return B.T @ B
-
-        graph = sum(map_in_order(links, zip(parts, self._spans, strict=True)))
-        upper = sparse.triu(graph, 1, "coo")
-        edges = _Edges(upper.row.astype(np.int64), upper.col.astype(np.int64), upper.data)
-        if len(self._large) == 1 and len(edges.weights) < len(self.cells.codes):
-            self._edges = edges
-        return approximate_cholesky(*edges, size)
-
-    def _movers(self, groups: slice, effect: int, size: int) -> Any:
-        from scipy.sparse import csr_array
-
-        room = self.cells.starts[groups.stop] - self.cells.starts[groups.start]
-        ends = np.zeros(groups.stop - groups.start + 1, np.int64)
-        levels, weights = np.empty(room, np.int64), np.empty(room)
-        products.movers(*self._of(groups), effect, np.zeros(size), ends[1:], levels, weights)
-        return csr_array((weights[: ends[-1]], levels[: ends[-1]], ends), (len(ends) - 1, size))
+        graph = graph_of(
+            self._map(lambda own: EdgeTotals(size).add_groups(*self._of(own), effect, own.start))
+        )
+        if len(self._large) == 1 and graph.size == size and len(graph.a) < len(self.cells.codes):
+            self._graph = graph
+        return approximate_cholesky(graph)
 
     def _of(self, groups: slice) -> tuple[Any, Floats, Ints, Floats]:
         """Return the first four arguments of each of the `products`."""
@@ -216,9 +194,9 @@ class EffectEquations:
     def _map(self, work: Callable[[slice], Result]) -> list[Result]:
         return list(map_in_order(work, self._spans))
 
-    def _summed(self, add: Callable[[slice, Floats], None], shape: tuple[int, ...]) -> Floats:
+    def _summed(self, add: Callable[[slice, Floats], None], shape: tuple[int, int]) -> Floats:
         def of_span(groups: slice) -> Floats:
-            out = np.zeros(shape)
+            out = aligned(*shape)
             add(groups, out)
             return out
 
@@ -246,4 +224,4 @@ def _spans(starts: Ints, size: int) -> list[slice]:
         return [slice(0, len(starts) - 1)]
     cuts = np.searchsorted(starts, np.arange(count) * cells // count).tolist()
     ends = sorted({*cuts, len(starts) - 1})
-    return [slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(ends)]

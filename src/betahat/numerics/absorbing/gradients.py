@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.array_types import Bools, Floats
-from betahat.numerics.absorbing.quads import QUAD, add_to, load, plus, store, times
+from betahat.numerics.absorbing.quads import QUAD, add_to, load, plus, repeated, store, times
 from betahat.numerics.kernel import Matrix, MatrixIn, kernel
 
 _STALLED = 0.3  # of the squared error, that is left after a step
 _TRIAL_STEPS = 3
+_TILE_ROWS = 64
 _FLAT = 1e-13  # a direction of less curvature than this lies outside the range
 _FINEST = 1e-15
 _LEAST_LEFT = 1e-10  # below this share of a column's sum of squares, `left` is rounding error
@@ -81,9 +82,12 @@ def column_dots(A: Floats, B: Floats) -> Floats:
 
 @kernel()
 def _add_dots(A: MatrixIn, B: MatrixIn, dots: Matrix) -> None:
-    for i in range(len(A)):
+    for start in range(0, len(A), _TILE_ROWS):
         for j in range(0, A.shape[1], QUAD):
-            add_to(dots, 0, j, times(load(A, i, j), load(B, i, j)))
+            total = repeated(0.0)
+            for i in range(start, min(start + _TILE_ROWS, len(A))):
+                total = plus(total, times(load(A, i, j), load(B, i, j)))
+            add_to(dots, 0, j, total)
 
 
 @kernel()

@@ -4,16 +4,20 @@ Eliminating a node joins all its neighbours to each other. A random tree with th
 stands in for that clique, so the factor stays sparse. The draws are seeded.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from betahat.array_types import Floats, Ints
-from betahat.numerics.absorbing.quads import QUAD, add_to, load, plus, repeated, store, times
+from betahat.numerics.absorbing.graph import Graph
+from betahat.numerics.absorbing.quads import QUAD, add_to, aligned, load, plus, repeated, store, times
 from betahat.numerics.kernel import (
     Indices,
     IndicesIn,
     Matrix,
+    MatrixIn,
+    ShortIndicesIn,
     Vector,
     VectorIn,
     kernel,
@@ -21,6 +25,8 @@ from betahat.numerics.kernel import (
 )
 
 _FEW_NEIGHBOURS = 32  # so many are sorted by insertion
+_DRAWS = 4093
+_EDGE = np.dtype([("late", np.uint32), ("next", np.int32), ("weight", np.float64)])
 
 
 class LaplacianFactor(NamedTuple):
@@ -29,91 +35,90 @@ class LaplacianFactor(NamedTuple):
     order: Ints
     inverse_pivots: Floats  # 0 for the last node of each connected group
     starts: Ints  # of each column of L
-    below: Ints
+    below: NDArray[np.uint32]
     shares: Floats  # the entries of L, negated
 
-    def solve(self, V: Floats) -> Floats:
+    def solve(self, V: Floats, out: Floats) -> None:
         """Apply the inverse to the leading nodes' values, the other nodes' being 0."""
-        X = np.zeros((len(self.order), V.shape[1]))
-        X[: len(V)] = V
-        _substitute(*self, X)
-        return X[: len(V)]
+        _substitute(*self, V, aligned(len(self.order), QUAD, False), out)
 
 
-def approximate_cholesky(a: Ints, b: Ints, weights: Floats, size: int) -> LaplacianFactor:
-    """Factor the graph of `size` nodes whose edges join `a` to `b`."""
-    rng = np.random.default_rng(0)
+def approximate_cholesky(graph: Graph) -> LaplacianFactor:
+    (size, a, b, weights), rng = graph, np.random.default_rng(0)
     # Nodes of few edges go first. Taking neighbours in turn would pile up the errors along a path.
     degrees = np.bincount(a, minlength=size) + np.bincount(b, minlength=size)
     order = np.argsort(degrees * rng.uniform(1, 1.5, size))
     turn = np.empty(size, np.int64)
     turn[order] = np.arange(size)
-    ends = turn[a], turn[b]
-    edges = np.minimum(*ends), np.maximum(*ends), np.array(weights, np.float64)
     inverse_pivots, starts = np.zeros(size), np.zeros(size + 1, np.int64)
-    below, shares = _eliminate(*edges, rng.random(4093), inverse_pivots, starts)
-    return LaplacianFactor(order, inverse_pivots, starts, order[below], shares)
+    found = _eliminate(turn[a], turn[b], weights, rng.random(_DRAWS), inverse_pivots, starts)
+    return LaplacianFactor(order, inverse_pivots, starts, *found)
 
 
 @kernel()
 def _eliminate(
-    early: IndicesIn,
-    late: Indices,
-    weights: Vector,
+    a: IndicesIn,
+    b: IndicesIn,
+    given: VectorIn,
     draws: VectorIn,
     inverse_pivots: Vector,
     starts: Indices,
-) -> tuple[Ints, Floats]:
+) -> tuple[NDArray[np.uint32], Floats]:
     """An edge waits in the linked list of its earlier end. A tree reuses the edges it replaces."""
-    size = len(inverse_pivots)
-    first_edge, next_edge = np.full(size, -1, np.int64), np.empty(len(early), np.int64)
-    for edge in range(len(early)):
-        next_edge[edge], first_edge[early[edge]] = first_edge[early[edge]], edge
-    below, shares = np.empty(3 * len(early) + size, np.int64), np.empty(3 * len(early) + size)
-    place, tails = np.full(size, -1, np.int64), np.empty(size + 1)
-    found = np.empty(size, np.int64)  # an edge to each neighbour
+    size, room = len(inverse_pivots), 3 * len(a) + len(inverse_pivots)
+    first_edge, edges = np.full(size, -1, np.int64), np.empty(len(a), _EDGE)
+    for edge in range(len(a)):
+        _link(edges, first_edge, edge, a[edge], b[edge], given[edge])
+    below, shares = np.empty(room, np.uint32), np.empty(room)
+    within, tails = np.zeros(size), np.empty(size + 1)
+    freed = np.empty(size + 1, np.int64)  # an edge to each neighbour
     for node in range(size):
         start, count, edge = starts[node], 0, first_edge[node]
-        while edge >= 0:
-            if place[late[edge]] < 0:
-                place[late[edge]] = found[count] = edge
-                count += 1
-            else:
-                weights[place[late[edge]]] += weights[edge]
-            edge = next_edge[edge]
-        starts[node + 1] = start + count
-        if start + count > len(below):
+        if start + size > len(below):
             below, shares = np.concatenate((below, below)), np.concatenate((shares, shares))
-        _sort_by_weight(found, count, weights)
-        tails[count] = 0.0
-        for i in range(count - 1, -1, -1):
-            tails[i] = tails[i + 1] + weights[found[i]]
-        inverse = inverse_pivots[node] = 1 / tails[0] if count else 0.0
+        nodes, weights = below[start:], shares[start:]
+        while edge >= 0:
+            nodes[count], freed[count] = edges[edge].late, edge
+            count += within[edges[edge].late] == 0
+            within[edges[edge].late] += edges[edge].weight
+            edge = edges[edge].next
+        starts[node + 1], tails[count] = start + count, 0.0
         for i in range(count):
-            edge = found[i]
-            below[start + i], shares[start + i] = late[edge], weights[edge] * inverse
-            place[late[edge]] = -1
+            weights[i], within[nodes[i]] = within[nodes[i]], 0.0
+        _sort_by_weight(nodes, weights, count)
+        for i in range(count - 1, -1, -1):
+            tails[i] = tails[i + 1] + weights[i]
+        inverse_pivots[node] = 1 / tails[0] if tails[0] else 0.0
+        for i in range(count):
+            weights[i] *= inverse_pivots[node]
         for i in range(count - 1):  # join each to a heavier one, drawn in proportion to weight
-            j = _first_below(tails, i + 1, count, draws[(start + i) % len(draws)] * tails[i + 1])
-            edge, one, other = found[i], below[start + i], below[start + j]
-            late[edge], weights[edge] = max(one, other), shares[start + i] * tails[i + 1]
-            next_edge[edge], first_edge[min(one, other)] = first_edge[min(one, other)], edge
+            j = _first_below(tails, i + 1, count, draws[(start + i) % _DRAWS] * tails[i + 1])
+            one, other = np.int64(nodes[i]), np.int64(nodes[j])
+            _link(edges, first_edge, freed[i], one, other, weights[i] * tails[i + 1])
     return below[: starts[size]], shares[: starts[size]]
 
 
 @step()
-def _sort_by_weight(edges: Indices, count: int, weights: VectorIn) -> None:
+def _link(edges: Any, first_edge: Indices, edge: int, a: int, b: int, weight: float) -> None:
+    own = edges[np.uint64(edge)]
+    own.late, own.weight, own.next = max(a, b), max(weight, 1e-300), first_edge[min(a, b)]
+    first_edge[min(a, b)] = edge
+
+
+@step()
+def _sort_by_weight(nodes: ShortIndicesIn, weights: Vector, count: int) -> None:
     """Shell's sort, which for a few is plain insertion."""
     gap = 1
     while gap * _FEW_NEIGHBOURS < 3 * count:
         gap = 3 * gap + 1
     while gap:
         for i in range(gap, count):
-            edge, j = edges[i], i
-            while j >= gap and weights[edges[j - gap]] > weights[edge]:
-                edges[j] = edges[j - gap]
+            node, weight, j = nodes[i], weights[i], i
+            while j >= gap and weights[np.uint64(j - gap)] > weight:
+                to, source = np.uint64(j), np.uint64(j - gap)
+                nodes[to], weights[to] = nodes[source], weights[source]
                 j -= gap
-            edges[j] = edge
+            nodes[j], weights[j] = node, weight
         gap //= 3
 
 
@@ -133,18 +138,24 @@ def _substitute(
     order: IndicesIn,
     inverse_pivots: VectorIn,
     starts: IndicesIn,
-    below: IndicesIn,
+    below: ShortIndicesIn,
     shares: VectorIn,
+    V: MatrixIn,
     X: Matrix,
+    out: Matrix,
 ) -> None:
-    for turn in range(len(order)):
-        for j in range(0, X.shape[1], QUAD):
-            own = load(X, order[turn], j)
+    """Take one quad of columns at a time, which `X` holds in order of elimination."""
+    for j in range(0, V.shape[1], QUAD):
+        for turn in range(len(order)):
+            store(X, turn, 0, load(V, order[turn], j) if order[turn] < len(V) else repeated(0.0))
+        for turn in range(len(order)):
+            own = load(X, turn, 0)
             for entry in range(np.uint64(starts[turn]), np.uint64(starts[turn + 1])):
-                add_to(X, below[entry], j, times(repeated(shares[entry]), own))
-    for turn in range(len(order) - 1, -1, -1):
-        for j in range(0, X.shape[1], QUAD):
-            own = times(load(X, order[turn], j), repeated(inverse_pivots[turn]))
+                add_to(X, np.int64(below[entry]), 0, times(repeated(shares[entry]), own))
+        for turn in range(len(order) - 1, -1, -1):
+            own = times(load(X, turn, 0), repeated(inverse_pivots[turn]))
             for entry in range(np.uint64(starts[turn]), np.uint64(starts[turn + 1])):
-                own = plus(own, times(repeated(shares[entry]), load(X, below[entry], j)))
-            store(X, order[turn], j, own)
+                own = plus(own, times(repeated(shares[entry]), load(X, np.int64(below[entry]), 0)))
+            store(X, turn, 0, own)
+            if order[turn] < len(V):
+                store(out, order[turn], j, own)

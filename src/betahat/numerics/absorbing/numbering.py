@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from betahat.array_types import Ints
 from betahat.numerics.kernel import Indices, IndicesIn, kernel, step
+from betahat.numerics.products.lanes import prefetch
 
 # A row for each row or cell, and a column for each effect.
 Codes = Annotated[NDArray[np.uint32], types.Array(types.uint32, 2, "C")]
@@ -16,6 +17,8 @@ _Table = Annotated[NDArray[np.uint32], types.Array(types.uint32, 1, "C")]
 _TableIn = Annotated[NDArray[np.uint32], types.Array(types.uint32, 1, "C", readonly=True)]
 
 ABSENT = 2**32 - 1  # the code of an unknown key, and of a row that takes no part
+_CACHED_SLOTS = 2**16
+_AHEAD = np.uint64(32)  # rows by which a slot is asked of the memory
 
 
 class Numbering:
@@ -24,6 +27,7 @@ class Numbering:
     def __init__(self, room: int = 1024) -> None:
         self.count = 0
         self._keys = np.empty(0, np.int64)
+        self._low, self._high = 2**63, -(2**63)  # of the keys so far
         self._make_room(room)
 
     @property
@@ -34,10 +38,12 @@ class Numbering:
         """Write each key's code in that column, and return the rows that brought a new key."""
         keys, known, row = np.ascontiguousarray(keys), self.count, 0
         new_rows = np.empty(len(keys), np.int64)
+        if len(keys) and self._high - self._low < 2**32:
+            self._low, self._high = min(self._low, int(keys.min())), max(self._high, int(keys.max()))
         while True:
-            row, self.count = _add(
-                keys, row, self._table, self._keys, self.count, codes, column, new_rows, known
-            )
+            may_collide = self._high - self._low >= len(self._table)
+            table = self._table, self._keys, self.count, may_collide
+            row, self.count = _add(keys, row, *table, codes, column, new_rows, known)
             if row == len(keys):
                 return new_rows[: self.count - known]
             self._make_room(4 * self.count if self.count < 2**18 else 2 * self.count)
@@ -51,7 +57,7 @@ class Numbering:
         self._table = np.full(slots, ABSENT, np.uint32)
         self._keys = np.empty(slots // 2, np.int64)
         codes, rows = np.empty((len(old), 1), np.uint32), np.empty(len(old), np.int64)
-        _add(old, 0, self._table, self._keys, 0, codes, 0, rows, 0)
+        _add(old, 0, self._table, self._keys, 0, True, codes, 0, rows, 0)
 
 
 def numbered(keys: Ints) -> tuple[NDArray[np.uint32], Ints]:
@@ -82,20 +88,24 @@ def _add(
     table: _Table,
     known: Indices,
     count: int,
+    may_collide: bool,
     codes: Codes,
     column: int,
     new_rows: Indices,
     first_new: int,
 ) -> tuple[int, int]:
     """Return the row reached, which is short of the end if `known` is full, and the new count."""
+    mask, slots, own = np.uint64(len(table) - 1), table.reshape(-1, 1), codes[:, column]
     for row in range(np.uint64(start), np.uint64(len(keys))):
-        slot = _slot(keys[row], table, known)
+        if len(table) > _CACHED_SLOTS and row + _AHEAD < len(keys):
+            prefetch(slots, np.int64(np.uint64(keys[row + _AHEAD]) & mask), 0)
+        slot = _slot(keys[row], table, known) if may_collide else np.uint64(keys[row]) & mask
         if table[slot] == ABSENT:
             if count == len(known):
                 return np.int64(row), count  # type: ignore[return-value]
             table[slot], known[count], new_rows[count - first_new] = count, keys[row], row
             count += 1
-        codes[row, np.uint64(column)] = table[slot]
+        own[row] = table[slot]
     return len(keys), count
 
 

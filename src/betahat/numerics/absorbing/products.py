@@ -20,6 +20,7 @@ from betahat.numerics.absorbing.quads import (
     times,
 )
 from betahat.numerics.kernel import (
+    ZERO,
     Indices,
     IndicesIn,
     Matrix,
@@ -31,7 +32,7 @@ from betahat.numerics.kernel import (
 )
 
 
-@step()
+@step(inline=True)
 def _gathered(
     codes: CodesIn, w: VectorIn, start: int, stop: int, places: CodesIn, V: MatrixIn, j: int
 ) -> Quad:
@@ -45,7 +46,7 @@ def _gathered(
     return total
 
 
-@step()
+@step(inline=True)
 def _scatter(
     codes: CodesIn,
     w: VectorIn,
@@ -114,21 +115,29 @@ def through_groups(
     V: MatrixIn,
     out: Matrix,
 ) -> None:
-    """Add S·V to `out`, all but the term of each level's own weight."""
-    for g in range(len(inverse)):
-        for j in range(0, V.shape[1], QUAD):
-            total = _gathered(codes, w, starts[g], starts[g + 1], places, V, j)
+    """Add S·V to `out` for one quad of columns, all but the term of each level's own weight."""
+    if len(places) == 1 and not len(w):  # the usual case, which is twice as quick spelled out
+        levels = codes[:, places[0, 0]]
+        for g in range(len(inverse)):
+            first, last, total = np.uint64(starts[g]), np.uint64(starts[g + 1]), repeated(0.0)
+            for i in range(first, last):
+                total = plus(total, load(V, np.int64(levels[i]), 0))
             mean = times(total, repeated(-inverse[g]))
-            _scatter(codes, w, starts[g], starts[g + 1], places, out, j, mean)
+            for i in range(first, last):
+                add_to(out, np.int64(levels[i]), 0, mean)
+        return
+    for g in range(len(inverse)):
+        total = _gathered(codes, w, starts[g], starts[g + 1], places, V, ZERO)
+        mean = times(total, repeated(-inverse[g]))
+        _scatter(codes, w, starts[g], starts[g + 1], places, out, ZERO, mean)
     for k in range(len(places)):
         for other in range(k):
             for i in range(np.uint64(starts[0]), np.uint64(starts[-1])):
                 a = np.int64(places[k, 1] + codes[i, places[k, 0]])
                 b = np.int64(places[other, 1] + codes[i, places[other, 0]])
                 weight = repeated(w[i] if len(w) else 1.0)
-                for j in range(0, V.shape[1], QUAD):
-                    add_to(out, a, j, times(weight, load(V, b, j)))
-                    add_to(out, b, j, times(weight, load(V, a, j)))
+                add_to(out, a, 0, times(weight, load(V, b, 0)))
+                add_to(out, b, 0, times(weight, load(V, a, 0)))
 
 
 @kernel()
@@ -161,50 +170,17 @@ def small_columns(
 
 
 @kernel()
-def movers(
-    codes: CodesIn,
-    w: VectorIn,
-    starts: IndicesIn,
-    inverse: VectorIn,
-    column: int,
-    diagonal: Vector,
-    ends: Indices,
-    levels: Indices,
-    weights: Vector,
+def add_diagonal(
+    codes: CodesIn, w: VectorIn, starts: IndicesIn, inverse: VectorIn, column: int, out: Vector
 ) -> None:
-    """Add to one effect's diagonal of S, to which only groups with several of its levels add.
-
-    Unless `ends` is empty, also list those groups' levels and weights, as the rows of a CSR matrix.
-    """
-    place, last = np.full(len(diagonal), -1, np.int64), 0
+    """Add one effect's diagonal of S, which is exactly 0 for a level that nobody leaves."""
+    levels, within = codes[:, column], np.zeros(len(out))
     for g in range(len(inverse)):
-        first = last if len(ends) else 0
-        last = first
-        for i in range(np.uint64(starts[g]), np.uint64(starts[g + 1])):
-            level, weight = codes[i, np.uint64(column)], w[i] if len(w) else 1.0
-            if place[level] < 0:
-                place[level], levels[last], weights[last] = last, level, weight
-                last += 1
-            else:
-                weights[place[level]] += weight
-        for entry in range(np.uint64(first), np.uint64(last)):
-            place[levels[entry]] = -1
-            if last - first > 1:
-                diagonal[levels[entry]] += weights[entry] * (1 - weights[entry] * inverse[g])
-        if last - first == 1:
-            last = first
-        if len(ends):
-            ends[g] = last
-
-
-@kernel()
-def laplacian_times(
-    a: IndicesIn, b: IndicesIn, weights: VectorIn, V: MatrixIn, out: Matrix
-) -> None:
-    """Add the product with the Laplacian of the graph whose edges join `a` to `b`."""
-    for edge in range(len(weights)):
-        for j in range(0, V.shape[1], QUAD):
-            gap = minus(load(V, a[edge], j), load(V, b[edge], j))
-            flow = times(gap, repeated(weights[edge]))
-            add_to(out, a[edge], j, flow)
-            store(out, b[edge], j, minus(load(out, b[edge], j), flow))
+        first, last, total = np.uint64(starts[g]), np.uint64(starts[g + 1]), 0.0
+        for i in range(first, last):
+            within[levels[i]] += w[i] if len(w) else 1.0
+            total += w[i] if len(w) else 1.0
+        for i in range(first, last):
+            own = within[levels[i]]
+            out[levels[i]] += own * (total - own) * inverse[g]
+            within[levels[i]] = 0.0

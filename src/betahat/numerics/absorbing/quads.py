@@ -7,10 +7,12 @@ registers of `products.lanes` would double the memory that each level takes.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
+from betahat.array_types import Floats
 from betahat.numerics.kernel import MatrixIn, step
 
 QUAD = 4
@@ -30,6 +32,15 @@ def padded_width(columns: int) -> int:
     return -(-columns // QUAD) * QUAD
 
 
+def aligned(rows: int, width: int, zeros: bool = True) -> Floats:
+    """Return a matrix none of whose quads straddles two lines of the cache, which is slow."""
+    memory = np.empty(rows * width + QUAD)
+    start = -memory.ctypes.data // memory.itemsize % QUAD
+    if zeros:
+        memory.fill(0.0)
+    return memory[start : start + rows * width].reshape(rows, width)
+
+
 def _columnwise(emit: Callable[..., Any]) -> Any:
     typed = _QUAD(_QUAD, _QUAD), lambda context, builder, _, values: emit(builder, *values)
     return intrinsic(lambda typing_context, a, b: typed)
@@ -41,14 +52,19 @@ times = _columnwise(ir.IRBuilder.fmul)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def repeated(typing_context: Any, value: Any) -> Any:
+def of_four(typing_context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = ir.Constant(_VECTOR, None)
-        for column in range(QUAD):
-            vector = builder.insert_element(vector, values[0], ir.IntType(32)(column))
+        for column, value in enumerate(values):
+            vector = builder.insert_element(vector, value, ir.IntType(32)(column))
         return vector
 
-    return _QUAD(types.float64), emit
+    return _QUAD(*[types.float64] * QUAD), emit
+
+
+@step()
+def repeated(value: float) -> Quad:
+    return of_four(value, value, value, value)
 
 
 @step()

@@ -13,28 +13,30 @@ from betahat.numerics.absorbing.numbering import CodesIn
 from betahat.numerics.absorbing.quads import (
     QUAD,
     add_to,
+    aligned,
     load,
     minus,
+    of_four,
     padded_width,
     plus,
     repeated,
     store,
     times,
 )
-from betahat.numerics.kernel import IndicesIn, Matrix, MatrixIn, StridedMatrixIn, VectorIn, kernel
+from betahat.numerics.kernel import IndicesIn, Matrix, MatrixIn, StridedMatrixIn, StridedVectorIn, VectorIn, kernel, step
 from betahat.numerics.products.lanes import prefetch
 
 UNWEIGHTED = np.empty(0)
 _ALL_ROWS = np.empty(0, np.int64)
 _TILE_ROWS = 128
-_AHEAD = 24  # rows by which a level's line of the cache is asked for
-_CACHED_BYTES = 2**19
+_STRIP_ROWS = 32  # the levels of so many rows are asked of the memory at a time
+_CACHED_BYTES = 2**20
 
 
-def stacked(X: Floats, Y: Floats, rows: Ints | None = None) -> Floats:
+def stacked(X: Floats, y: Floats, rows: Ints | None = None) -> Floats:
     """Return Z, of all the rows or of some."""
-    Z = np.empty((len(X if rows is None else rows), padded_width(X.shape[1] + Y.shape[1] + 1)))
-    _stack(X, Y, _ALL_ROWS if rows is None else rows, Z)
+    Z = aligned(len(X if rows is None else rows), padded_width(X.shape[1] + 2), False)
+    _stack(X, y, _ALL_ROWS if rows is None else rows, Z)
     return Z
 
 
@@ -74,22 +76,24 @@ def subtract(Z: Floats, codes: CodesIn, layers: Sequence[Sequence[Floats]], exac
 
 
 @kernel()
-def _stack(X: StridedMatrixIn, Y: StridedMatrixIn, rows: IndicesIn, Z: Matrix) -> None:
-    p, m = X.shape[1], X.shape[1] + Y.shape[1]
+def _stack(X: StridedMatrixIn, y: StridedVectorIn, rows: IndicesIn, Z: Matrix) -> None:
+    p, m = X.shape[1], X.shape[1] + 1
     for start in range(0, len(Z), _TILE_ROWS):
         first, last = np.uint64(start), np.uint64(min(start + _TILE_ROWS, len(Z)))
-        for j in range(Z.shape[1]):
-            if j >= m:
-                for i in range(first, last):
-                    Z[i, j] = j == m
-                continue
-            column = X[:, j] if j < p else Y[:, j - p]
-            if len(rows):
-                for i in range(first, last):
-                    Z[i, j] = column[np.uint64(rows[i])]
-            else:
-                for i in range(first, last):
-                    Z[i, j] = column[i]
+        for j in range(0, Z.shape[1], QUAD):
+            a, b = X[:, j] if j < p else y, X[:, j + 1] if j + 1 < p else y
+            c, d = X[:, j + 2] if j + 2 < p else y, X[:, j + 3] if j + 3 < p else y
+            for i in range(first, last):
+                row = np.uint64(rows[i]) if len(rows) else i
+                quad = of_four(
+                    a[row] if j < m else 0.0,
+                    b[row] if j + 1 < m else 0.0,
+                    c[row] if j + 2 < m else 0.0,
+                    d[row] if j + 3 < m else 0.0,
+                )
+                store(Z, np.int64(i), j, quad)
+        for i in range(first, last):
+            Z[i, m] = 1.0
 
 
 @kernel()
@@ -105,28 +109,37 @@ def _add_squares(Z: MatrixIn, w: VectorIn, squares: Matrix) -> None:
 
 @kernel()
 def _add_by_level(Z: MatrixIn, w: VectorIn, codes: CodesIn, effect: int, sums: Matrix) -> None:
-    levels, width = codes[:, effect], Z.shape[1]
-    prefetched = len(Z) - _AHEAD if sums.nbytes > _CACHED_BYTES else 0
-    for i in range(len(Z)):
-        if i < prefetched:
-            prefetch(sums, np.int64(levels[i + _AHEAD]), 0)
-            prefetch(sums, np.int64(levels[i + _AHEAD]), width - 1)
-        weight, level = repeated(w[i] if len(w) else 1.0), np.int64(levels[i])
-        for j in range(0, width, QUAD):
-            add_to(sums, level, j, times(weight, load(Z, i, j)))
+    levels = codes[:, effect]
+    for start in range(0, len(Z), _STRIP_ROWS):
+        first, last = _strip(start, levels, sums)
+        for j in range(0, Z.shape[1], QUAD):
+            for i in range(first, last):
+                z = load(Z, np.int64(i), j)
+                add_to(sums, np.int64(levels[i]), j, times(z, repeated(w[i])) if len(w) else z)
 
 
 @kernel()
 def _subtract(Z: Matrix, codes: CodesIn, effect: int, effects: MatrixIn) -> None:
-    levels, width = codes[:, effect], Z.shape[1]
-    prefetched = len(Z) - _AHEAD if effects.nbytes > _CACHED_BYTES else 0
-    for i in range(len(Z)):
-        if i < prefetched:
-            prefetch(effects, np.int64(levels[i + _AHEAD]), 0)
-            prefetch(effects, np.int64(levels[i + _AHEAD]), width - 1)
-        level = np.int64(levels[i])
-        for j in range(0, width, QUAD):
-            store(Z, i, j, minus(load(Z, i, j), load(effects, level, j)))
+    levels = codes[:, effect]
+    for start in range(0, len(Z), _STRIP_ROWS):
+        first, last = _strip(start, levels, effects)
+        for j in range(0, Z.shape[1], QUAD):
+            for i in range(first, last):
+                own = load(effects, np.int64(levels[i]), j)
+                store(Z, np.int64(i), j, minus(load(Z, np.int64(i), j), own))
+
+
+@step()
+def _strip(start: int, levels: IndicesIn, by_level: MatrixIn) -> tuple[np.uint64, np.uint64]:
+    """Return the rows of a strip, having asked for the next one's levels if they are scattered."""
+    stop = min(start + _STRIP_ROWS, len(levels))
+    scattered = abs(np.int64(levels[stop - 1]) - np.int64(levels[start])) > _STRIP_ROWS
+    if scattered and by_level.nbytes > _CACHED_BYTES:
+        for i in range(np.uint64(stop), np.uint64(min(stop + _STRIP_ROWS, len(levels)))):
+            prefetch(by_level, np.int64(levels[i]), 0)
+            if by_level.shape[1] > QUAD:
+                prefetch(by_level, np.int64(levels[i]), by_level.shape[1] - 1)
+    return np.uint64(start), np.uint64(stop)
 
 
 @kernel()

@@ -1,0 +1,127 @@
+"""One effect's own block of S, which is the Laplacian of a graph of its levels.
+
+Each group joins every two of its levels, by the product of their weights in it over its own. A
+group of many levels would make too many edges, and so stays in the graph as a node of its own.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from betahat.array_types import Floats, Ints
+from betahat.numerics.absorbing.numbering import CodesIn, Numbering
+from betahat.numerics.absorbing.quads import QUAD, add_to, load, minus, plus, repeated, times
+from betahat.numerics.kernel import Indices, IndicesIn, Matrix, MatrixIn, Vector, VectorIn, kernel
+
+MOST_JOINED = 24
+_CHUNK_EDGES = 2**16
+_MIXER = 2**32 + 1 + 2 * 40_503  # a key is a·this + b, whose low bits depend on both
+
+
+class Graph(NamedTuple):
+    """The levels are the first nodes. Edges are in order of `a`."""
+
+    size: int
+    a: Ints
+    b: Ints
+    weights: Floats
+
+    def add_product(self, V: Floats, out: Floats) -> None:
+        _add_product(self.a, self.b, self.weights, V, out)
+
+
+class EdgeTotals:
+    """The total weight of each distinct edge, from some of the groups."""
+
+    def __init__(self, levels: int) -> None:
+        self.levels, self.numbering, self.weights = levels, Numbering(4 * levels), np.zeros(0)
+
+    def add_groups(
+        self, codes: CodesIn, w: Floats, starts: Ints, inverse: Floats, column: int, first: int
+    ) -> "EdgeTotals":
+        """`first` is the number of the first of these groups."""
+        room, g = _CHUNK_EDGES + self.levels + MOST_JOINED**2, 0
+        keys, weights, within = np.empty(room, np.int64), np.empty(room), np.zeros(self.levels)
+        while g < len(inverse):
+            groups = starts[g:], inverse[g:], column, self.levels + first + g
+            done, count = _list_edges(codes, w, *groups, MOST_JOINED, within, keys, weights)
+            self.add(keys[:count], weights[:count])
+            g += done
+        return self
+
+    def add(self, keys: Ints, weights: Floats) -> None:
+        edges = np.empty((len(keys), 1), np.uint32)
+        self.numbering.add(keys, edges, 0)
+        if self.numbering.count > len(self.weights):
+            self.weights = np.concatenate((self.weights, np.zeros(self.numbering.count)))
+        _add_at(edges, weights, self.weights)
+
+
+def graph_of(parts: Sequence[EdgeTotals]) -> Graph:
+    total = parts[0]
+    for part in parts[1:]:
+        total.add(part.numbering.keys, part.weights[: part.numbering.count])
+    order = np.argsort(total.numbering.keys)
+    a, b = np.divmod(total.numbering.keys[order], _MIXER)
+    hubs = b >= total.levels
+    groups, b[hubs] = np.unique(b[hubs], return_inverse=True)
+    b[hubs] += total.levels
+    return Graph(total.levels + len(groups), a, b, total.weights[order])
+
+
+@kernel()
+def _list_edges(
+    codes: CodesIn,
+    w: VectorIn,
+    starts: IndicesIn,
+    inverse: VectorIn,
+    column: int,
+    first_node: int,
+    most_joined: int,
+    within: Vector,
+    keys: Indices,
+    weights: Vector,
+) -> tuple[int, int]:
+    """List a chunk of edges. Return the counts of groups done and of edges."""
+    levels, count = codes[:, column], np.uint64(0)
+    found, sizes = np.empty(len(within) + 1, np.int64), np.empty(len(within))
+    for g in range(len(inverse)):
+        m = 0
+        for i in range(np.uint64(starts[g]), np.uint64(starts[g + 1])):
+            found[np.uint64(m)] = levels[i]
+            m += within[levels[i]] == 0
+            within[levels[i]] += w[i] if len(w) else 1.0
+        for k in range(m):
+            level = found[k]
+            sizes[k], within[np.uint64(level)] = within[np.uint64(level)], 0.0
+            if m > most_joined:
+                keys[count], weights[count] = level * _MIXER + first_node + g, sizes[k]
+                count += np.uint64(1)
+                continue
+            for other in range(k):
+                keys[count] = min(level, found[other]) * _MIXER + max(level, found[other])
+                weights[count] = sizes[k] * inverse[g] * sizes[other]
+                count += np.uint64(1)
+        if count >= _CHUNK_EDGES:
+            return g + 1, np.int64(count)  # type: ignore[return-value]
+    return len(inverse), np.int64(count)  # type: ignore[return-value]
+
+
+@kernel()
+def _add_at(edges: CodesIn, weights: VectorIn, totals: Vector) -> None:
+    for i in range(len(weights)):
+        totals[edges[i, 0]] += weights[i]
+
+
+@kernel()
+def _add_product(a: IndicesIn, b: IndicesIn, weights: VectorIn, V: MatrixIn, out: Matrix) -> None:
+    for j in range(0, V.shape[1], QUAD):
+        inflow = repeated(0.0)
+        for edge in range(len(weights)):
+            flow = times(minus(load(V, b[edge], j), load(V, a[edge], j)), repeated(weights[edge]))
+            add_to(out, b[edge], j, flow)
+            inflow = plus(inflow, flow)
+            if edge + 1 == len(weights) or a[edge + 1] != a[edge]:
+                add_to(out, a[edge], j, minus(repeated(0.0), inflow))
+                inflow = repeated(0.0)
