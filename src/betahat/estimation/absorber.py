@@ -30,7 +30,7 @@ from betahat.numerics.absorbing.rows import add_by_level
 from betahat.numerics.elimination import ALIASED
 from betahat.numerics.moments import Moments
 from betahat.sources.block import Block, Source
-from betahat.sources.demeaned import Demeaned, Demeaning, LookedUpCodes, StoredCodes
+from betahat.sources.demeaned import ClusterCodes, Demeaned, Demeaning, LookedUpCodes, StoredCodes
 from betahat.sources.keys import effect_role
 from betahat.sources.level_totals import Sizes, total_by_level
 from betahat.sources.watching import changed
@@ -65,8 +65,11 @@ class Absorber:
         ]
         _refuse_continuous(self._levels, self._tally.usable, singletons)
 
-        cluster_columns = dict(zip(clusters, totals.column_of[len(effects) :], strict=True))
-        codes: StoredCodes | LookedUpCodes = StoredCodes(cells.codes, cluster_columns)
+        cluster_codes = {
+            role: ClusterCodes(column, totals.levels[column].numbering.count)
+            for role, column in zip(clusters, totals.column_of[len(effects) :], strict=True)
+        }
+        codes: StoredCodes | LookedUpCodes = StoredCodes(cells.codes, cluster_codes)
         if given.traits.rows_in_memory is None:
             numberings = [levels.numbering for levels in totals.levels[: len(effects)]]
             codes = LookedUpCodes(effects, numberings, [~each.used for each in self._levels])
@@ -78,8 +81,8 @@ class Absorber:
             effect
             for effect, count in enumerate(counts)
             if not any(
-                structure.is_nested(cells.codes, effect, count, column)
-                for column in cluster_columns.values()
+                structure.is_nested(cells.codes, effect, count, cluster.column)
+                for cluster in cluster_codes.values()
             )
         ]
 

@@ -80,10 +80,7 @@ def clustered(source: Source, whitening: Whitening) -> Covariance:
     if CLUSTER_ROLES[1] in source.traits.roles:
         return _clustered_two_ways(source, whitening)
     scores = Scores(whitening)
-    total = source.reduce(
-        lambda block: scores.of(block, _keys(block, CLUSTER_ROLES[0])), operator.add
-    )
-    sums = scores.whitened(total).sums
+    sums = scores.whitened(scores.total(source, CLUSTER_ROLES[0])).sums
     inner, count = _one_way(sums, whitening), sums.shape[0]
     noise = rounding_noise(whitening, inner.diagonal())
     return Covariance("cluster", count - 1, inner, noise, (count,))

@@ -14,6 +14,8 @@ from betahat.inference.cluster_sums import ClusterSums, Piece
 from betahat.inference.row_algebra import plain, rows_times
 from betahat.inference.whitening import SparseWhitening, Whitening, tiles
 from betahat.matrices import Mixed, leading_columns
+from betahat.numerics.absorbing.quads import aligned, padded_width
+from betahat.numerics.absorbing.rows import add_by_level, stacked
 from betahat.numerics.grouping import number_keys
 from betahat.numerics.kernel import (
     IndicesIn,
@@ -25,7 +27,7 @@ from betahat.numerics.kernel import (
     kernel,
 )
 from betahat.numerics.products.gathering import TILE_ROWS, fill_tile, gatherable, padded_rows
-from betahat.sources.block import Block
+from betahat.sources.block import Block, Source
 
 
 class Scores:
@@ -61,6 +63,35 @@ class Scores:
             columns = gatherable(rows, block.y[span, None], w, None)
             _add_scores(*columns, codes[span], shift, self._factors, tile, sums)
         return ClusterSums((Piece(distinct, sums.reshape(-1, len(self._factors) * (width + 1))),))
+
+    def total(self, source: Source, role: str) -> ClusterSums:
+        """Return the sums of all the rows, by the labels of this role."""
+        count = source.traits.numbered.get(role)
+        if count is None or len(self._factors) > 1 or self._whitening.mean.any():
+            return source.reduce(
+                lambda block: self.of(block, block.usable(block.keys[role].ids)), operator.add
+            )
+        return self._total_by_number(source, role, count)
+
+    def _total_by_number(self, source: Source, role: str, count: int) -> ClusterSums:
+        """Add to one table, since where most clusters are in every block, pooling is dear."""
+        width = self._whitening.width
+        to_residual = np.zeros(padded_width(width + 2))
+        to_residual[: width + 1] = self._factors[0, 1:]
+
+        def visit(block: Block) -> tuple[Floats, Floats, Ints]:
+            Z = stacked(block.X[:, :width], block.y)
+            residual = Z @ to_residual
+            if block.w is not None:
+                residual *= block.w
+            return Z, residual, block.usable(block.keys[role].ids)
+
+        sums, present = aligned(count, len(to_residual)), np.zeros(count, np.bool_)
+        for Z, residual, ids in source.stream(visit):
+            add_by_level(Z, residual, ids.astype(np.uint32)[:, None], [sums])
+            present[ids] = True
+        keys, sums = np.flatnonzero(present), sums if present.all() else sums[present]
+        return ClusterSums((Piece(keys, sums.take([width + 1, *range(width)], axis=1)),))
 
     def whitened(self, total: ClusterSums) -> Piece:
         """Return each cluster's key and its sums, in the coordinates of `Whitening.rows`."""

@@ -191,6 +191,7 @@ class Traits(NamedTuple):
     paths: Sequence[Path] = ()  # the files behind it, which no output may replace
     keeps_order: bool = True  # a join or a shuffle may give its rows in another order each time
     by_position: str | None = None  # names any values that are given beside a table's own columns
+    numbered: Mapping[str, int] = {}  # the roles whose keys are from 0 up to a known count
 
 
 class Source(ABC):

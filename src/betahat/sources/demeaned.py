@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,17 @@ from betahat.sources.level_totals import Roles, effect_keys, stacked_rows, with_
 from betahat.sources.watching import changed
 
 
+class ClusterCodes(NamedTuple):
+    column: int
+    size: int
+
+
 @dataclass(frozen=True)
 class StoredCodes:
     """The levels of rows in memory, as the first pass found them."""
 
     codes: Codes  # for each input row
-    clusters: Mapping[str, int] = field(default_factory=dict)  # the column of each role's codes
+    clusters: Mapping[str, ClusterCodes] = field(default_factory=dict)  # by role
 
     def of(self, block: Block, span: slice = slice(None)) -> Codes:
         """Return the codes of some rows of X. A singleton's first is ABSENT."""
@@ -35,7 +40,7 @@ class StoredCodes:
             if role not in self.clusters:
                 return block.keys[role]
             rows = slice(block.start, block.start + block.tally.rows)
-            ids = self.codes[rows, self.clusters[role]].astype(np.int64)
+            ids = self.codes[rows, self.clusters[role].column].astype(np.int64)
             return Keys(ids, ids)
 
         return LazyKeys({role: partial(find, role) for role in block.keys})
@@ -48,7 +53,7 @@ class LookedUpCodes:
     effects: Sequence[Roles]
     numberings: Sequence[Numbering]
     dropped: Sequence[Bools]  # for each effect, the levels that had only singletons
-    clusters: Mapping[str, int] = field(default_factory=dict)
+    clusters: Mapping[str, ClusterCodes] = field(default_factory=dict)  # none are kept
 
     def of(self, block: Block, span: slice = slice(None)) -> Codes:
         keys = [effect_keys(block, roles)[span] for roles in self.effects]
@@ -128,7 +133,8 @@ class Demeaned(Wrapper):
 
     @property
     def traits(self) -> Traits:
-        return self.inner.traits._replace(entries=None, layout=None)
+        numbered = {role: own.size for role, own in self.demeaning.levels.clusters.items()}
+        return self.inner.traits._replace(entries=None, layout=None, numbered=numbered)
 
     def reduce(self, function: Callable[[Block], Result], merge: Merge[Result]) -> Result:
         demeaning = self.demeaning
@@ -148,6 +154,6 @@ class Demeaned(Wrapper):
 
     def grouped(self, role: str, labels: Any) -> Source:
         levels = self.demeaning.levels
-        others = {each: column for each, column in levels.clusters.items() if each != role}
+        others = {each: own for each, own in levels.clusters.items() if each != role}
         demeaning = replace(self.demeaning, levels=replace(levels, clusters=others))
         return Demeaned(self.inner.grouped(role, labels), demeaning)

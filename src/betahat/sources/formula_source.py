@@ -17,6 +17,7 @@ from betahat.sources.tables import FrameTable, Reading, Table, Visit
 from betahat.sources.vectors import shared_index
 
 _MOST_JOINED_VALUES = 2**22
+_DEMEANED_VALUES = 2**20
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,10 @@ class FormulaSource(Source):
         encoder = self.encoder
         columns = with_row_labels(self.table, encoder) if encoder.gives_inputs else encoder.columns
         fewest_rows = 0
-        if self.traits.layout:  # sparse rows are cheap, so it takes many to outweigh a p × p result
+        if self.coding.absorbed:  # each block has more steps, but is dense and is copied
+            most = _DEMEANED_VALUES // max(self.coding.width, 16)
+            fewest_rows = min(most, (self.traits.rows_in_memory or 0) // 20)
+        elif self.traits.layout:  # sparse rows are cheap, so it takes many to outweigh a p × p result
             fewest_rows = min(self.coding.width**2 // 4, _MOST_JOINED_VALUES // (len(columns) + 1))
         return Reading(columns, encoder.label_columns, fewest_rows, self.first_row)
 

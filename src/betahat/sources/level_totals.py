@@ -67,7 +67,7 @@ class Levels:
         """Number the keys `into` a column of codes. Key i has the labels in row `at[i]`."""
         new = self.numbering.add(keys, *into)
         if labels and (len(new) or not self._pieces):
-            piece = [each.gather(new if at is None else at[new]) for each in labels]
+            piece = [_gathered(each, new if at is None else at[new]) for each in labels]
             self._pieces.append(piece if self._in_memory else list(map(_detached, piece)))
 
     @property
@@ -76,6 +76,13 @@ class Levels:
         if len(self._pieces) > 1:
             self._pieces = [joined(map(pl.DataFrame, self._pieces)).get_columns()]
         return self._pieces[0] if self._pieces else []
+
+
+def _gathered(labels: pl.Series, rows: Ints) -> pl.Series:
+    """Polars' own gather runs a query, which takes far longer than NumPy does."""
+    if labels.dtype in (pl.Int64, pl.Int32, pl.Float64) and not labels.null_count():
+        return pl.Series(labels.name, labels.to_numpy()[rows])
+    return labels.gather(rows)
 
 
 def _detached(labels: pl.Series) -> pl.Series:
@@ -110,7 +117,9 @@ class LevelTotals:
         self.effects, self.sizes, self._roles = effects, rows.sizes, roles
         self._distinct = sorted(set(rows.same_as))
         self.column_of = [self._distinct.index(first) for first in rows.same_as]
-        self.levels = [Levels(min(rows.block.n + 1, 1024), height is not None) for _ in self._distinct]
+        self.levels = [
+            Levels(min(rows.block.n + 1, 1024), height is not None) for _ in self._distinct
+        ]
         self.sums = [np.zeros((0, rows.Z.shape[1])) for _ in range(effects)]
         self._in_memory, self.cells = height is not None, []
         if height is not None:

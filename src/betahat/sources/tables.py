@@ -169,6 +169,7 @@ class FrameTable(Table):
 
     def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
         rows = max(BLOCK_VALUES // max(len(reading.columns), 1), _FEWEST_BATCH_ROWS)
+        rows = max(rows, reading.fewest_rows)
         if self.height < 2 * rows:
             yield self.whole(reading)
             return

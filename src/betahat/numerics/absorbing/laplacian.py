@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 
 from betahat.array_types import Floats, Ints
 from betahat.numerics.absorbing.graph import Graph
-from betahat.numerics.absorbing.quads import QUAD, add_to, aligned, load, plus, repeated, store, times
+from betahat.numerics.absorbing.quads import (
+    QUAD,
+    add_to,
+    aligned,
+    load,
+    plus,
+    repeated,
+    store,
+    times,
+)
 from betahat.numerics.kernel import (
     Indices,
     IndicesIn,

@@ -39,7 +39,10 @@ class Numbering:
         keys, known, row = np.ascontiguousarray(keys), self.count, 0
         new_rows = np.empty(len(keys), np.int64)
         if len(keys) and self._high - self._low < 2**32:
-            self._low, self._high = min(self._low, int(keys.min())), max(self._high, int(keys.max()))
+            self._low, self._high = (
+                min(self._low, int(keys.min())),
+                max(self._high, int(keys.max())),
+            )
         while True:
             may_collide = self._high - self._low >= len(self._table)
             table = self._table, self._keys, self.count, may_collide

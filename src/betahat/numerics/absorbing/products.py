@@ -21,7 +21,6 @@ from betahat.numerics.absorbing.quads import (
 )
 from betahat.numerics.kernel import (
     ZERO,
-    Indices,
     IndicesIn,
     Matrix,
     MatrixIn,

@@ -23,7 +23,16 @@ from betahat.numerics.absorbing.quads import (
     store,
     times,
 )
-from betahat.numerics.kernel import IndicesIn, Matrix, MatrixIn, StridedMatrixIn, StridedVectorIn, VectorIn, kernel, step
+from betahat.numerics.kernel import (
+    IndicesIn,
+    Matrix,
+    MatrixIn,
+    StridedMatrixIn,
+    StridedVectorIn,
+    VectorIn,
+    kernel,
+    step,
+)
 from betahat.numerics.products.lanes import prefetch
 
 UNWEIGHTED = np.empty(0)
