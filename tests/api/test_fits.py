@@ -224,6 +224,21 @@ def test_sound_groups_take_one_pass_and_no_fit_is_made_until_asked_for(sources, 
     assert len(passes) == 1
 
 
+@pytest.mark.parametrize("flaw", [None, "a", "firm", "g"])
+@pytest.mark.parametrize("call", ["ols", "lasso"])
+def test_a_long_frame_is_summed_in_place_unless_it_has_gaps(flaw, call, survey, monkeypatch):
+    monkeypatch.setattr("betahat.sources.table_groups._LONG_BLOCK_ROWS", 50)
+    monkeypatch.setattr("betahat.sources.table_groups._LONG_BLOCK_VALUES", 50)
+    surveys, first_pass = [], group_pass.survey
+    monkeypatch.setattr(group_pass, "survey", lambda *all: surveys.append(1) or first_pass(*all))
+    (function, options), frame = CALLS[call], pl.concat([survey[:170], survey[170:]], rechunk=False)
+    if flaw:
+        frame = frame.with_columns(frame[flaw].clone().scatter(9, np.nan if flaw == "a" else None))
+    fits = function("y ~ firm + a", frame, by="g", **options)
+    assert len(surveys) == (1 if flaw else 0)
+    assert_members_are_separate_fits(fits, by_group(function, "y ~ firm + a", frame, options))
+
+
 def test_a_hard_group_is_exact_beside_easy_ones(rng):
     g = np.arange(600) % 20
     x = np.where(g == 4, 1e5 + np.arange(600), rng.normal(size=600))

@@ -15,7 +15,9 @@ from betahat.estimation.rows import TrainingRows
 from betahat.inference.wald import Table, t_table
 from betahat.report.numbers import counted
 from betahat.runtime.caching import cached_property
+from betahat.runtime.parallel import map_in_order
 
+_THREADED_TESTS = 4000
 # What is told of each fit, by its name in the record.
 _OF_PENALISED = ("n", "lam", "r2")
 STATISTICS = {
@@ -155,7 +157,7 @@ class FitsRecord:
                     estimates.statistics["df_resid"][members],
                 )
                 errors[refused] = np.nan
-            table = t_table([], coef[:, first:], errors[:, first:], df[:, None], level)
+            table = _t_tests(coef[:, first:], errors[:, first:], df[:, None], level)
         table["term"] = np.tile(np.arange(len(self.terms)), len(members))
         return {"term": None} | {name: values.ravel() for name, values in table.items()}
 
@@ -171,6 +173,17 @@ class FitsRecord:
                 so = f", so its baseline is {baseline!r}" if moved else ""
                 found.append(f"No row has {listing(absent, 3)} in {label}{so}.")
         return [*found, *fit.warnings] if isinstance(fit, OlsRecord) else found
+
+
+def _t_tests(coef: Floats, errors: Floats, df: Floats, level: float) -> Table:
+    """The p-values of many fits can take longer than the fits, so threads share them."""
+    if coef.size < _THREADED_TESTS:
+        return t_table([], coef, errors, df, level)
+    halves = [slice(None, len(coef) // 2), slice(len(coef) // 2, None)]
+    first, second = map_in_order(
+        lambda at: t_table([], coef[at], errors[at], df[at], level), halves
+    )
+    return {name: np.concatenate((first[name], second[name])) for name in first}
 
 
 def _lack_of_rank(aliased: list[str], too_few: int, terms: int) -> str:

@@ -1,7 +1,9 @@
 """The pass that finds the groups of a source, and keeps moments for each group and response."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,9 +15,11 @@ from betahat.errors import BetahatError
 from betahat.matrices import Mixed
 from betahat.numerics.group_sums import GroupMoments, GroupSums, SortedRows
 from betahat.numerics.grouping import number_keys
+from betahat.runtime.parallel import map_reduce
+from betahat.sources.arrays import SideBySide
 from betahat.sources.block import Block, Source, Tally
 from betahat.sources.groups import group_ids, labels_of
-from betahat.sources.keys import Keys
+from betahat.sources.keys import NO_LABEL, Keys
 from betahat.sources.watching import Survey, survey
 
 MOST_SUMMED_COLUMNS = 100  # with more, a fit's own work outweighs what fitting it apart adds
@@ -36,6 +40,17 @@ class GroupPass:
     only: Ints | None = None  # the ids of the groups whose moments are wanted, if not all
 
     def over(self, source: Source) -> tuple["GroupTotals", Survey]:
+        if self.moments and source.coding.formula is not None:
+            from betahat.sources.table_groups import blocks_in_place
+
+            if blocks := blocks_in_place(source, self.roles):
+                with suppress(FloatingPointError):
+                    totals = map_reduce(lambda x: self._totals(x()), GroupTotals.absorb, blocks)
+                    totals.add_waiting()
+                    if NO_LABEL not in totals.ids and totals.sums[0].is_finite():
+                        return totals, Survey(
+                            source.coding, Tally(source.traits.rows_in_memory or 0)
+                        )
         totals, found = survey(source, self, GroupTotals.absorb, GroupTotals.take)
         totals.add_waiting()
         return totals, found
@@ -46,6 +61,9 @@ class GroupPass:
             raise TooWideError
         if self.moments != "rough":  # rough sums show a NaN by being doubtful
             _refuse_non_finite(block)
+        return self._totals(block)
+
+    def _totals(self, block: Block) -> "GroupTotals":
         totals = GroupTotals(self, block)
         numbered = totals.number_waiting()
         if not self.moments or block.n >= _ROWS_A_GROUP * len(numbered[1]):
@@ -121,9 +139,8 @@ class GroupTotals:
         self._remember(pieces, firsts[known:] - known)
         if not self.sums:
             self._count(codes[known:], None)
-        each_codes = np.split(
-            codes[known:], np.cumsum([x.tally.rows for x in blocks[:-1]], dtype=int)
-        )
+        edges = itertools.accumulate((block.tally.rows for block in blocks), initial=known)
+        each_codes = [codes[start:stop] for start, stop in itertools.pairwise(edges)]
         for j, sums in enumerate(self.sums):
             own = [block.response(j) for block in blocks] if self.sums[1:] else blocks
             parts, usable = zip(*map(self._usable_rows, own, each_codes), strict=True)
@@ -142,12 +159,14 @@ class GroupTotals:
         if self._plan.only is not None:
             rows = np.flatnonzero(np.isin(self.ids, self._plan.only)[codes])
             X, y, w, codes = X[rows], y[rows], None if w is None else w[rows], codes[rows]
+        if isinstance(X, SideBySide):
+            return (X.columns, y, w), codes
         return (X.to_sparse().toarray() if isinstance(X, Mixed) else X, y, w), codes
 
     def _remember(self, pieces: list[list[Keys]], firsts: Ints) -> None:
         """Keep the labels of new groups, which are first met at these rows of the pieces."""
         start = 0
-        for piece in filter(None, pieces):
+        for piece in filter(None, pieces if len(firsts) else []):
             own = firsts[(firsts >= start) & (firsts < start + len(piece[0]))] - start
             if len(own):
                 self.keys.append([keys[own] for keys in piece])
@@ -168,7 +187,9 @@ class GroupTotals:
         for name, gap in gaps.items():
             for group, count in Counter(ids[gap].tolist()).items():
                 missing[group][name] = count
-        for group, count in Counter(np.delete(ids, block.kept).tolist()).items():
+        for group, count in Counter(
+            np.delete(ids, block.row_numbers() - block.start).tolist()
+        ).items():
             tally = Tally(count, incomplete[group], count - incomplete[group], missing[group])
             self.left_out[group, j] = self.left_out.get((group, j), Tally()) + tally
 

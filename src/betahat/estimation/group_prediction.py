@@ -142,7 +142,7 @@ def _from_arrays(fits: FitsRecord, new: Any, groups: Ints, first_row: int) -> Fl
 def _row_products(X: Floats | Mixed, slopes: Floats, groups: Ints) -> Floats:
     """Return each row of X times its own group's slopes."""
     if not isinstance(X, Mixed):
-        return np.einsum("ij,ij->i", X, slopes[groups])
+        return np.asarray(np.einsum("ij,ij->i", X, slopes[groups]))
     entries = X.to_sparse().tocoo()
     terms = entries.data * slopes[groups[entries.row], entries.col]
     return np.bincount(entries.row, terms, len(groups)).astype(np.float64)

@@ -10,7 +10,7 @@ of this, with the means as the shift and zeros in the first column.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def solve_batch(n: Ints, shift: Floats, sums: Floats, intercept: bool) -> BatchF
 
     def solve_span(span: slice) -> None:
         swept, column = aligned_matrix(packed_size(m), LANES), aligned_matrix(m, LANES)
-        results = (field[span] for field in fits)
+        results: list[Any] = [field[span] for field in fits]
         _solve(n[span], shift[span], sums[span], intercept, swept, column, *results)
 
     for_spans(solve_span, count, LANES + _SPAN_VALUES // packed_size(m), threads=True)
@@ -63,8 +63,8 @@ def solve_batch(n: Ints, shift: Floats, sums: Floats, intercept: bool) -> BatchF
 
 
 @step()
-def packed(i: int, j: int) -> np.uint64:
-    """Return where the product of columns i and j stands, for j ≤ i."""
+def packed(i: int, j: int) -> Any:
+    """Return where the product of columns i and j stands, for j ≤ i, as an unsigned index."""
     return np.uint64(i * (i + 1) // 2 + j)
 
 

@@ -3,10 +3,11 @@
 Both kinds grow in place, since they may be the largest thing in a fit. Groups are numbered from 0.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,7 @@ from betahat.numerics.products.lanes import prefetch
 from betahat.numerics.products.narrow import weigh_by_roots
 from betahat.runtime.parallel import for_spans, map_in_order
 
+_FEW_GROUPS = 4000  # the blocks of fewer are summed on their own threads already
 _SPANS = 8  # of groups, for threads to share
 
 
@@ -43,23 +45,36 @@ class SortedRows(NamedTuple):
     weighted: bool
 
     @classmethod
-    def of(
-        cls, parts: Sequence[tuple[Floats, Floats, Floats | None]], codes: Ints, count: int
-    ) -> "SortedRows":
-        """Sort the rows of some (X, y, w), whose groups are `codes`, keeping their order."""
+    def of(cls, parts: Sequence[tuple[Any, Floats, Any]], codes: Ints, count: int) -> "SortedRows":
+        """Sort the rows of some (X, y, w), whose groups are `codes`, keeping their order.
+
+        X is a matrix or a list of columns. Each is read in the order in which it lies in memory.
+        """
         places, starts = np.empty(len(codes), np.int64), np.zeros(count + 1, np.int64)
         _place(codes, starts, places)
+        edges = itertools.accumulate((len(y) for _, y, _ in parts), initial=0)
+        each_places = [places[start:stop] for start, stop in itertools.pairwise(edges)]
         X, _, w = parts[0]
-        values = np.empty((len(codes), X.shape[1] + (1 if w is None else 2)))
-        firsts = np.cumsum([0, *(len(y) for _, y, _ in parts)])
+        is_matrix, weighted = isinstance(X, np.ndarray), w is not None
+        width = (X.shape[1] if is_matrix else len(X)) + (2 if weighted else 1)
+        if is_matrix and X.strides[0] > X.strides[1]:
+            values = np.empty((len(codes), width))
 
-        def scatter(at: int) -> None:
-            X, y, w = parts[at]
-            own = places[firsts[at] : firsts[at + 1]]
-            _scatter(X, y, np.empty(0) if w is None else w, own, values)
+            def scatter(at: int) -> None:
+                X, y, w = parts[at]
+                _scatter_rows(X, y, w if weighted else np.empty(0), each_places[at], values)
 
-        list(map_in_order(scatter, range(len(parts))))
-        return cls(values, starts, w is not None)
+            list(map_in_order(scatter, range(len(parts))))
+            return cls(values, starts, weighted)
+        by_column = np.empty((width, len(codes)))
+        columns = [[*(X.T if is_matrix else X), y, w] for X, y, w in parts]
+
+        def scatter_column(j: int) -> None:
+            for own, own_places in zip(columns, each_places, strict=True):
+                _scatter(own[j], own_places, by_column[j])
+
+        list((map_in_order if parts[1:] else map)(scatter_column, range(width)))
+        return cls(by_column.T, starts, weighted)
 
     def columns(self) -> tuple[Floats, Floats, Floats]:
         """Return X, y and w as matrices. Without weights, w has no rows."""
@@ -86,15 +101,18 @@ class GroupSums:
     def add_rows(self, rows: SortedRows) -> None:
         count, m = len(rows.starts) - 1, self.shift.shape[1]
         self._reserve(count)
+        X, y, w = rows.columns()
 
         def add_span(span: slice) -> None:
             own = self.n[span], self.log_weight[span], self.shift[span], self.sums[span]
             room = padded_rows(m, TILE_ROWS), np.empty((m, m))
             starts = rows.starts[span.start : span.stop + 1]
-            _add_groups(*rows.columns(), starts, np.empty(0, np.int64), self.centred, *own, *room)
+            _add_groups(X, y, w, starts, np.empty(0, np.int64), self.centred, *own, *room)
 
-        width = count if len(rows.values) < 2**17 else math.ceil(count / _SPANS)
-        for_spans(add_span, count, max(width, 1), threads=True)
+        if count < _FEW_GROUPS:
+            add_span(slice(0, count))
+        else:
+            for_spans(add_span, count, math.ceil(count / _SPANS), threads=True)
 
     def add(self, other: "GroupSums", codes: Ints) -> None:
         """Add the other's group g to this one's group `codes[g]`."""
@@ -116,8 +134,13 @@ class GroupSums:
     def first(self, count: int) -> "GroupSums":
         """Return these groups, without the room that was reserved for more."""
         self._reserve(count)
-        arrays = self.n, self.log_weight, self.shift, self.sums
-        return GroupSums(self.centred, *(each[:count] for each in arrays))
+        n, log_weight = self.n[:count], self.log_weight[:count]
+        return GroupSums(self.centred, n, log_weight, self.shift[:count], self.sums[:count])
+
+    def is_finite(self) -> bool:
+        """A NaN or an infinity in any column shows in the sum of that column."""
+        j = np.arange(self.shift.shape[1])
+        return bool(np.isfinite(self.sums[:, j * (j + 1) // 2]).all())
 
     def has_zero_column(self) -> Bools:
         """Return, for each group, whether a column of X is 0 in all its rows."""
@@ -171,6 +194,9 @@ class GroupMoments:
         taken = {g: moments.take(columns) for g, moments in self.by_group.items()}
         return GroupMoments(len(columns) - 1, taken)
 
+    def is_finite(self) -> bool:
+        return True  # or `add_rows` would have raised FloatingPointError
+
     def moments(self, g: int) -> Moments:
         return self.by_group.get(g) or no_rows(self.p + 1)
 
@@ -192,7 +218,13 @@ def _place(codes: IndicesIn, starts: Indices, places: Indices) -> None:
 
 
 @kernel()
-def _scatter(
+def _scatter(column: StridedVectorIn, places: IndicesIn, out: Vector) -> None:
+    for row in range(len(places)):
+        out[np.uint64(places[row])] = column[row]
+
+
+@kernel()
+def _scatter_rows(
     X: StridedMatrixIn, y: StridedVectorIn, w: StridedVectorIn, places: IndicesIn, out: Matrix
 ) -> None:
     p = X.shape[1]

@@ -141,7 +141,8 @@ class ClusterArraySource(ArraySource):
 
     def _in_memory(self, X: Any, y: Any, w: Any, **changes: Any) -> ArraySource:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
-        return ArraySource(**own | {"X": X, "y": y, "w": w, "index": None} | changes)
+        own.update(X=X, y=y, w=w, index=None, **changes)
+        return ArraySource(**own)
 
 
 def _visit_chunk(

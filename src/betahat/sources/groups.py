@@ -60,10 +60,14 @@ def labels_of(keys: Sequence[Keys]) -> list[tuple[Any, ...]]:
     """Return each row's labels as Python's own values, with None for a missing one."""
     columns = []
     for each in keys:
+        dtype = each.values.dtype
+        if str(dtype).lower() == "int64" and NO_LABEL not in each.ids:  # which are their own ids
+            columns.append(each.ids.tolist())
+            continue
         labels = each.labels()
-        if getattr(each.values.dtype, "kind", "") in ("m", "M", "O"):
+        if isinstance(dtype, np.dtype) and dtype.kind in "mMO":
             labels = {id: plain_label(label) for id, label in labels.items()}
-        columns.append(map(labels.get, each.ids.tolist()))
+        columns.append(list(map(labels.get, each.ids.tolist())))
     return list(zip(*columns, strict=True))
 
 

@@ -1,6 +1,8 @@
-"""A table's rows, group by group. It is apart from `partition` so that array fits load no Polars."""
+"""A table's rows, group by group. It is apart from `partition`, which must not load Polars."""
 
-from collections.abc import Collection, Iterator, Sequence
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,13 +10,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.array_types import Ints
+from betahat.array_types import Floats, Ints
 from betahat.runtime.caching import cached_property
-from betahat.sources.block import Source
+from betahat.sources.arrays import SideBySide
+from betahat.sources.block import Block, Source, Tally
+from betahat.sources.columns import Column
+from betahat.sources.encoder import Encoder
 from betahat.sources.formula_source import FormulaSource, loaded, with_row_labels
 from betahat.sources.groups import LOADED_VALUES, group_ids, rows_by_id
 from betahat.sources.keys import Keys
 from betahat.sources.tables import FrameTable, Reading, Table, joined
+
+_LONG_BLOCK_ROWS = 2**16
+_LONG_BLOCK_VALUES = 2**19
 
 
 class TablePartition:
@@ -107,6 +115,54 @@ class _GroupTable(Table):
 
     def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
         return self._partition.batches_of(self._group, reading)
+
+
+def blocks_in_place(source: Source, roles: Sequence[str]) -> list[Callable[[], Block]] | None:
+    """Return a frame's rows as long blocks whose X is `SideBySide`, if they need no coding.
+
+    Coding costs more than summing by group does. No NaN is looked for, so the caller must.
+    """
+    if not isinstance(source, FormulaSource) or not isinstance(table := source.table, FrameTable):
+        return None
+    coding, encoder, by = source.coding, source.encoder, source.encoder.labels
+    nodes = [*coding.responses, *(each.node for each in coding.variables.values())]
+    is_plain = (
+        all(node.kind == "name" for node in nodes)
+        and all(len(term) == 1 for term in coding.terms)
+        and not (coding.factors or coding.units or coding.learnt or coding.responses[1:])
+        and set(encoder.by_position) <= set(roles) == set(by)
+        and replace(encoder, labels={}, own_levels=False) == Encoder(encoder.coding)
+    )
+    if not is_plain or not coding.terms or table.height < _LONG_BLOCK_ROWS:
+        return None
+    names = [coding.responses[0].value, *(coding.variables[x].node.value for (x,) in coding.terms)]
+    columns = [table.column(name) for name in names]
+    if any(
+        isinstance(x, pl.Series) and (x.null_count() or not x.dtype.is_numeric()) for x in columns
+    ):
+        return None
+    labels = {role: table.column(x) if isinstance(x, str) else x for role, x in by.items()}
+
+    def block(start: int, stop: int) -> Block:
+        y, *X = (_numbers(column, start, stop) for column in columns)
+        keys = {
+            role: x[start:stop] if isinstance(x, Keys) else Keys.of(x[start:stop], role)
+            for role, x in labels.items()
+        }
+        return Block(coding, SideBySide(X), y, None, start, Tally(stop - start), None, keys)
+
+    columns = [_in_numpy_if_free(column) for column in columns]
+    height = max(_LONG_BLOCK_ROWS, _LONG_BLOCK_VALUES // len(columns))
+    edges = np.linspace(0, table.height, 2 * math.ceil(table.height / height / 2) + 1, dtype=int)
+    return [partial(block, start, stop) for start, stop in itertools.pairwise(edges.tolist())]
+
+
+def _in_numpy_if_free(column: Column) -> Column:
+    return column.to_numpy() if isinstance(column, pl.Series) and column.n_chunks() == 1 else column
+
+
+def _numbers(column: Column, start: int, stop: int) -> Floats:
+    return np.asarray(column[start:stop], np.float64)
 
 
 def _ids(by: Collection[str | Keys], frame: pl.DataFrame) -> Ints:

@@ -31,7 +31,7 @@ def long_table(fits: FitsRecord, level: float) -> "pl.DataFrame":
     import polars as pl
 
     members, terms, table = fits.table(level)
-    table["term"] = pl.Series(terms, dtype=pl.String).gather(table["term"])
+    table["term"] = pl.Series(terms, dtype=pl.String)[table["term"]]
     return _keyed(fits, members, as_frame(table))
 
 
@@ -50,18 +50,18 @@ def _keyed(fits: FitsRecord, members: Ints, frame: "pl.DataFrame") -> "pl.DataFr
     from betahat.report.result_table import ResultTable
 
     k, keys = len(fits.responses), []
-    reasons = pl.repeat(None, len(members), dtype=pl.String, eager=True)
+    reasons = pl.Series(dtype=pl.String).clear(len(members))
     if fits.reasons:
-        reasons = pl.Series(list(map(fits.reasons.get, range(fits.count)))).gather(members)
+        reasons = pl.Series(list(map(fits.reasons.get, range(fits.count))))[members]
     for name, labels in zip(fits.by, zip(*fits.groups, strict=True), strict=False):
         while name in (*frame.columns, "response", "reason"):
             name += "_"
         column = pl.Series(name, labels, strict=False)
         if column.null_count() or column.dtype == pl.Object:  # labels of several types
             column = pl.Series(name, list(map(str, labels)))
-        keys.append(column.gather(members // k if k > 1 else members))
+        keys.append(column[members // k if k > 1 else members])
     if k > 1:
-        keys.append(pl.Series("response", fits.responses).gather(members % k))
+        keys.append(pl.Series("response", fits.responses)[members % k])
     return ResultTable([*keys, *frame.get_columns(), reasons.alias("reason")])
 
 
