@@ -19,6 +19,8 @@ from betahat.numerics.ridge.spectrum import (
 from betahat.numerics.ridge.svd import CHEAP_SVD
 from betahat.numerics.ridge.tridiagonal import Householder
 
+_MOST_SPARED_BYTES = 2**25
+
 
 class DirectFollower:
     """One reduction serves any number of λ, so they are best given all at once."""
@@ -84,12 +86,15 @@ class IterativeFollower:
     ) -> None:
         self._iteration = krylov.Iteration(columns, penalty)
         self._tol = 3e-3 if rough else 1e-9  # a loose bound: the curve gets a digit or two more
+        self._spared_bytes = min(8 * columns.p**2, _MOST_SPARED_BYTES)
         self._make_other = other
         self._other: PathFollower | None = None
 
     @property
     def nbytes(self) -> int:
-        return self._iteration.nbytes + (self._other.nbytes if self._other else 0)
+        """What it keeps beyond the moments that it spares, since starting again is dear."""
+        own = max(self._iteration.nbytes - self._spared_bytes, 0)
+        return own + (self._other.nbytes if self._other else 0)
 
     def advance(self, lams: Floats) -> PathSegment | FittedRows:
         if self._other is None:

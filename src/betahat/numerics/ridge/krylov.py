@@ -21,7 +21,7 @@ _CERTAIN = 1e-9  # the relative error of the coefficients that a returned fit mu
 def pays(n: int, p: int, entries: int) -> bool:
     """Whether some hundred passes over the entries cost less than a decomposition."""
     side = min(n, p)
-    return side > LEAST_SIDE and entries < side**3 / 1000
+    return side > LEAST_SIDE and entries < min(side**3 / 1000, 2**32)
 
 
 def suits(columns: Columns, penalty: Penalty) -> bool:
@@ -43,10 +43,11 @@ class Iteration:
         self._Zt = Zt = Z.T
         self._y = y = problem.projected(problem.y.copy())
         self._by_rows = Z.shape[0] <= Z.shape[1]
+        ZtQ = Zt @ problem.Q
         if self._by_rows:
-            self._lanczos = Lanczos(lambda u: problem.projected(Z @ (Zt @ u)), y)
+            self._lanczos = Lanczos(Zt, problem.Q.T, (Z @ ZtQ).T, y)
         else:
-            self._lanczos = Lanczos(lambda b: Zt @ problem.projected(Z @ b), Zt @ y)
+            self._lanczos = Lanczos(Z.tocsr(), ZtQ.T, ZtQ.T, Zt @ y)
 
     @property
     def nbytes(self) -> int:

@@ -4,13 +4,14 @@ Householder's reduction takes a third of the time of an eigendecomposition. Lanc
 builds the same form a column at a time from products with A, and stops when that is enough.
 """
 
-from collections.abc import Callable
+import math
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
 from betahat.array_types import Floats
-from betahat.numerics.kernel import Matrix, VectorIn, kernel
+from betahat.numerics.kernel import Matrix, MatrixIn, ShortIndicesIn, Vector, VectorIn, kernel, step
 from betahat.numerics.ridge import lapack
 from betahat.runtime.parallel import check_cancelled, interruptible
 
@@ -48,11 +49,23 @@ class Householder:
 
 
 class Lanczos:
-    """An orthonormal basis of b, Ab, A²b, …, which is the same for A + λI at every λ."""
+    """An orthonormal basis of b, Ab, A²b, …, which is the same for A + λI at every λ.
 
-    def __init__(self, times: Callable[[Floats], Floats], b: Floats) -> None:
-        self._times, self._norm = times, float(np.linalg.norm(b))
-        self._basis = np.empty((32, len(b)))
+    A is SᵀS − leftᵀ·right, for a CSR matrix S and two dense ones of few rows.
+    """
+
+    def __init__(self, S: Any, left: Floats, right: Floats, b: Floats) -> None:
+        # With rows of equal length together, the processor foresees where each loop ends.
+        S = S[np.argsort(np.diff(S.indptr).astype(np.uint16), kind="stable")]
+        self._operator = (
+            S.indptr.astype(np.uint32),
+            S.indices.astype(np.uint32),
+            S.data,
+            np.ascontiguousarray(left),
+            np.ascontiguousarray(right),
+        )
+        self._norm = float(np.linalg.norm(b))
+        self._basis = np.empty((24, len(b)))
         self._basis[0] = b / (self._norm or 1.0)
         self._diagonal: list[float] = []
         self._beside: list[float] = []
@@ -60,7 +73,7 @@ class Lanczos:
 
     @property
     def nbytes(self) -> int:
-        return self._basis.nbytes
+        return self._basis.nbytes + sum(part.nbytes for part in self._operator)
 
     def largest_eigenvalue(self) -> float:
         """Return an estimate from below, from a few steps."""
@@ -95,20 +108,78 @@ class Lanczos:
 
     def _extend(self, steps: int) -> None:
         check_cancelled()
-        for _ in range(steps):
-            if self._is_complete:
-                return
-            known = self._basis[: len(self._diagonal) + 1]
-            new = self._times(known[-1])
-            along = known[-2:] @ new
-            new -= along @ known[-2:]
-            new -= (known @ new) @ known  # in exact arithmetic this would change nothing
-            norm = float(np.linalg.norm(new))
-            self._diagonal.append(float(along[-1]))
-            self._beside.append(norm if norm > 1e-15 * max(self._diagonal) else 0.0)
-            if len(known) == len(self._basis):
-                self._basis = np.vstack((known, np.empty_like(known[: len(known) // 2])))
-            self._basis[len(known)] = new / (norm or 1.0)
+        done = len(self._diagonal)
+        if done + steps >= len(self._basis):
+            grown = np.empty((2 * len(self._basis), self._basis.shape[1]))
+            grown[: done + 1] = self._basis[: done + 1]
+            self._basis = grown
+        diagonal, beside = np.empty(steps), np.empty(steps)
+        count = _take_steps(*self._operator, self._basis, done, diagonal, beside)
+        self._diagonal += diagonal[:count].tolist()
+        self._beside += beside[:count].tolist()
+
+
+@kernel()
+def _take_steps(
+    starts: ShortIndicesIn,
+    columns: ShortIndicesIn,
+    values: VectorIn,
+    left: MatrixIn,
+    right: MatrixIn,
+    basis: Matrix,
+    done: int,
+    diagonal: Vector,
+    beside: Vector,
+) -> int:
+    """Add a vector to the basis for each entry of `diagonal`, or fewer if it is complete."""
+    for taken in range(len(diagonal)):
+        last = done + taken
+        v, new = basis[last], basis[last + 1]
+        _gram_times(starts, columns, values, v, new)
+        for k in range(len(left)):
+            _subtract(new, _dot(right[k], v), left[k])
+        diagonal[taken] = _dot(v, new)
+        _subtract(new, diagonal[taken], v)
+        if last:
+            _subtract(new, _dot(basis[last - 1], new), basis[last - 1])
+        for k in range(last + 1):  # in exact arithmetic this would change nothing
+            _subtract(new, _dot(basis[k], new), basis[k])
+        beside[taken] = math.sqrt(_dot(new, new))
+        if not beside[taken] > 1e-15 * abs(diagonal[taken]):
+            beside[taken] = 0.0
+            return taken + 1
+        for j in range(len(new)):
+            new[j] /= beside[taken]
+    return len(diagonal)
+
+
+@step()
+def _gram_times(
+    starts: ShortIndicesIn, columns: ShortIndicesIn, values: VectorIn, v: VectorIn, out: Vector
+) -> None:
+    """Form SᵀSv, making both products with a row of S while it is in the cache."""
+    for j in range(len(out)):
+        out[j] = 0.0
+    for i in range(len(starts) - 1):
+        start, end, product = starts[i], starts[i + 1], 0.0
+        for entry in range(start, end):
+            product += values[entry] * v[columns[entry]]
+        for entry in range(start, end):
+            out[columns[entry]] += product * values[entry]
+
+
+@step(reorder=True)
+def _dot(a: VectorIn, b: VectorIn) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@step(reorder=True)
+def _subtract(target: Vector, factor: float, other: VectorIn) -> None:
+    for j in range(len(target)):
+        target[j] -= factor * other[j]
 
 
 def _shifted_solves(diagonal: Floats, beside: Floats, b: Floats, shifts: Floats) -> Floats | None:

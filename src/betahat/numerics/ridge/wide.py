@@ -107,7 +107,7 @@ class WideProblem:
         Z = sparse.csc_array((values, X.indices, X.indptr), X.shape)
         if len(offset):  # these have hardly any zeros to lose
             places = sparse.eye_array(X.shape[1], format="csr")[offset]
-            Z = Z + sparse.csc_array(self.dense_columns(offset)) @ places
+            Z = (Z + sparse.csc_array(self.dense_columns(offset)) @ places).tocsc()
         return Z
 
     def dense_columns(self, columns: Ints) -> Floats:
