@@ -18,6 +18,7 @@ from .api.penalised import ridge_path as ridge_path
 from .api.penalised_fit import Debiased as Debiased
 from .api.penalised_fit import Path as Path
 from .api.penalised_fit import PenalisedFit as PenalisedFit
+from .api.score import Score as Score
 from .api.tables import coefficient_table as coefficient_table
 from .errors import BetahatError as BetahatError
 from .errors import BetahatWarning as BetahatWarning

@@ -283,6 +283,7 @@ def test_small_and_singular_groups_get_nulls_and_a_reason():
 
 @pytest.mark.parametrize("call", ["ols", "HC3", "lasso", "tuned ridge"])
 @pytest.mark.parametrize("formula", ["y ~ a + b + f", "cbind(y, z) ~ scale(a) + b"])
+@pytest.mark.filterwarnings("ignore:.*got no prediction")
 def test_predictions_are_the_members_and_outlive_the_rows(call, formula, tmp_path):
     (function, options), frame = CALLS[call], panel(4).filter(pl.col("g").ne_missing(7))
     fits = function(formula, frame, by="g", **options)

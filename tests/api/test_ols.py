@@ -201,6 +201,7 @@ def test_predict_matches_columns_by_name(survey):
         fit.predict(survey["a", "c"])
 
 
+@pytest.mark.filterwarnings("ignore:.*got no prediction")
 def test_predict_keeps_missing_rows_and_refuses_infinite_ones(rng):
     fit = bh.ols(*tall(rng, 20, 2))
     assert np.isnan(fit.predict([[1, np.nan], [1, 2]])).tolist() == [True, False]

@@ -27,6 +27,7 @@ def little_memory(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:bs.*beyond its boundary")
 @pytest.mark.parametrize("terms", [*BY_LM, *BY_FIXEST])
+@pytest.mark.filterwarnings("ignore:.*were dropped for missing values")
 def test_coefficients_and_saved_predictions_are_rs(terms, tmp_path, small_blocks):
     small_blocks()
     case = (BY_LM | BY_FIXEST)[terms]
@@ -119,6 +120,7 @@ def test_knots_are_the_same_from_memory_a_file_and_dask(tmp_path, request):
 
 
 @pytest.mark.parametrize("method", [bh.ridge, bh.lasso])
+@pytest.mark.filterwarnings("ignore:.*got no prediction")
 def test_penalised_fits_take_curves(method, tmp_path):
     complete = PATIENTS.drop_nulls(["age", "y"])
     assert_allclose(

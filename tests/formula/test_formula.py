@@ -107,6 +107,7 @@ def test_odd_names_and_the_dot(survey):
     assert_allclose(fit.coef, same.coef)
 
 
+@pytest.mark.filterwarnings("ignore:.*got no prediction")
 def test_every_kind_of_frame_gives_one_answer(survey, tmp_path):
     survey = survey.with_columns(
         pl.when(pl.col("firm") > 0).then(pl.col("g")),
@@ -143,6 +144,7 @@ def test_a_columns_type_can_order_its_levels(survey, small_blocks):
     assert bh.ols("y ~ C(firm)", survey).names[8:10] == ["C(firm)[T.9]", "C(firm)[T.10]"]
 
 
+@pytest.mark.filterwarnings("ignore:.*got no prediction")
 def test_missing_rows_are_dropped_counted_and_kept_in_place(survey, small_blocks):
     small_blocks()
     gaps = survey.with_columns(

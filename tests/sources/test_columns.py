@@ -231,6 +231,7 @@ def test_keys_are_the_same_whatever_the_type_and_remember_their_labels():
 
 
 @pytest.mark.parametrize("gap", [None, np.nan])
+@pytest.mark.filterwarnings("ignore:.*were dropped for missing values")
 def test_dask_partitions_may_differ_in_type(rng, gap):
     def part(firms, words, shops):
         columns = {"x": rng.normal(size=6), "y": rng.normal(size=6), "firm": firms * 2}

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from betahat.api.fit import Fit
-from betahat.api.inputs import ByRow, DataSource, FitInputs, Formula, Predictors
+from betahat.api.inputs import ByRow, DataSource, FitInputs, Formula, Predictors, Where
 from betahat.api.models import result_of
 from betahat.api.result import Reported
 from betahat.api.spellings import explains_options
@@ -37,6 +37,8 @@ def compare(
     data: DataSource | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
+    impute: bool = False,
+    where: Where | None = None,
     names: Sequence[str] | None = None,
     folds: int | ByRow = 10,
     seed: int = 0,
@@ -46,7 +48,7 @@ def compare(
     While a fold is held out, the other folds choose λ. For tall data all of it takes one pass.
 
     Args:
-        X, y, formula, data, weights, intercept, names: As for `ols`.
+        X, y, formula, data, weights, intercept, impute, where, names: As for `ols`.
         folds, seed: As for `lasso`.
 
     Returns:
@@ -60,7 +62,9 @@ def compare(
         >>> bh.compare("price ~ .", "homes.csv").table()["method"].to_list()
         ['ols', 'ridge', 'lasso']
     """
-    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
+    inputs = FitInputs.read(
+        X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
+    )
     scheme, labels = Folds.read(folds, seed)
     record = compare_methods(inputs.open(labels), scheme)
     if isinstance(plain := record.fits.get("ols"), OlsRecord):

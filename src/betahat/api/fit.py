@@ -12,13 +12,17 @@ from typing import TYPE_CHECKING, Any, Literal
 from betahat import saving
 from betahat.api.inputs import ByRow, DataSource, FilePath, Predictors
 from betahat.api.result import Reported, read_only
+from betahat.api.score import Score
 from betahat.api.spellings import no_such_member
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, suggestion
-from betahat.estimation import by_row, prediction
+from betahat.estimation import by_row, prediction, scoring
 from betahat.estimation.bootstrap import BootstrapRecord, bootstrap
 from betahat.estimation.fit import FitRecord
+from betahat.estimation.predictor import PredictionOptions
+from betahat.estimation.smearing import factor_to_keep
 from betahat.formula.spelling import Spellings
+from betahat.formula.unseen import Unseen
 from betahat.inference.wald import check_level
 from betahat.report.charts import Panel
 from betahat.report.displayable import Displayable
@@ -182,26 +186,37 @@ class Fit(Reported):
         """
         return as_frame(by_row.design(self.record, new))
 
-    def predict(self, new: Predictors | DataSource | None = None) -> Floats:
+    def predict(
+        self,
+        new: Predictors | DataSource | None = None,
+        *,
+        unseen: Unseen = "error",
+        back_transform: bool = False,
+    ) -> Floats:
         """Predict the response for new rows.
 
         Args:
             new: The rows. Columns are matched by name, except in arrays. Without any, the result
                 is `fitted`.
+            unseen: What to do with a level that no training row had. "missing" treats it as a
+                missing value, and "average" takes the mean over the training rows' levels.
+            back_transform: For a response such as log(y), whether to predict the mean of y itself,
+                by Duan's smearing.
 
         Returns:
-            A value for each row, NaN where a predictor is missing. A transformed response is
-            predicted on its transformed scale.
+            A value for each row. Unless the fit imputes, it is NaN where a predictor in use is
+            missing, and a warning counts such rows.
 
         Raises:
-            BetahatError: If a column is absent, or a factor has a level that the fit never saw.
+            BetahatError: If a column is absent; for unseen levels, which it lists; and for
+                `back_transform` of a response that the formula does not log.
 
         Example:
             >>> import betahat as bh
             >>> bh.ols("price ~ area", "homes.csv").predict({"area": [60, 90]}).round(1)
             array([148.2, 205.3])
         """
-        return self.fitted.copy() if new is None else prediction.predict(self.record, new)
+        return prediction.predict(self.record, new, PredictionOptions(unseen, back_transform))
 
     def interval(
         self,
@@ -209,6 +224,9 @@ class Fit(Reported):
         kind: Literal["prediction", "confidence"] = "prediction",
         level: float = 0.95,
         weights: ByRow | None = None,
+        *,
+        unseen: Unseen = "error",
+        back_transform: bool = False,
     ) -> pl.DataFrame:
         """Predict new rows, with an interval for each.
 
@@ -218,6 +236,8 @@ class Fit(Reported):
             level: The share of cases in which the interval should hold.
             weights: For a weighted fit's prediction interval, the new rows' weights: one number,
                 a value for each row, or a column's name.
+            unseen, back_transform: As for `predict`. No interval allows for the uncertainty of an
+                unseen level, an imputed value or the smearing factor.
 
         Returns:
             The columns `fit`, `low` and `high`, with a row for each row of `new`.
@@ -231,7 +251,38 @@ class Fit(Reported):
             >>> [round(value) for value in limits.row(0)]
             [205, 126, 284]
         """
-        return as_frame(prediction.interval(self.record, new, kind, level, weights))
+        options = PredictionOptions(unseen, back_transform)
+        return as_frame(prediction.interval(self.record, new, kind, level, weights, options))
+
+    def score(
+        self,
+        new: Predictors | DataSource,
+        y: ByRow | None = None,
+        *,
+        unseen: Unseen = "error",
+        back_transform: bool = False,
+    ) -> Score:
+        """Measure the errors of prediction on other rows, each of which counts alike.
+
+        Args:
+            new: The rows, as for `predict`. Those without a response or a prediction are left out.
+            y: Their response on the scale of the predictions, or the name of its column. By default
+                the response is found in `new`, as in the fit.
+            unseen, back_transform: As for `predict`.
+
+        Returns:
+            A `Score`.
+
+        Raises:
+            BetahatError: For rows that `predict` refuses, and if none is left to score.
+
+        Example:
+            >>> import betahat as bh
+            >>> fit = bh.ols("price ~ area", "homes.csv")
+            >>> round(fit.score({"area": [60, 90], "price": [150, 200]}).mae, 1)
+            3.6
+        """
+        return Score(scoring.score(self.record, new, y, PredictionOptions(unseen, back_transform)))
 
     def augment(self) -> pl.DataFrame:
         """Return the columns in use beside each training row's fitted value and residual.
@@ -438,6 +489,7 @@ class Fit(Reported):
 
     def __reduce__(self) -> Any:
         """A pickle holds no values by row, so `fitted` and `residuals` stay behind."""
+        factor_to_keep(self.record)  # found now, while the rows are at hand
         return type(self), (self.record,)
 
     if not TYPE_CHECKING:  # or a type checker would accept any name

@@ -16,6 +16,8 @@ from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
 from betahat.estimation.fits import FitsRecord
 from betahat.estimation.group_prediction import predict_each
+from betahat.estimation.predictor import PredictionOptions
+from betahat.formula.unseen import Unseen
 from betahat.inference.wald import check_level
 from betahat.report.charts import Panel
 from betahat.report.document import Document
@@ -135,13 +137,19 @@ class Fits(Reported, Mapping[Any, Any]):
         return many.statistics_table(self.record)
 
     def predict(
-        self, new: Predictors | DataSource, by: ByRow | Sequence[ByRow] | None = None
+        self,
+        new: Predictors | DataSource,
+        by: ByRow | Sequence[ByRow] | None = None,
+        *,
+        unseen: Unseen = "error",
+        back_transform: bool = False,
     ) -> Floats:
         """Predict each new row from the fit of its own group.
 
         Args:
             new: The rows, as for `Fit.predict`.
             by: The rows' labels, as for the fit. It is needed only if `new` lacks those columns.
+            unseen, back_transform: As for `Fit.predict`, within each group.
 
         Returns:
             A value for each row or, for several responses, a column for each. It is NaN where a
@@ -156,7 +164,7 @@ class Fits(Reported, Mapping[Any, Any]):
             >>> fits.predict({"area": 90, "district": list(fits)}).round(1)
             array([196. , 241.5, 169.3])
         """
-        found = predict_each(self.record, new, by)
+        found = predict_each(self.record, new, by, 0, PredictionOptions(unseen, back_transform))
         return found[:, 0] if len(self.record.responses) == 1 else found
 
     def save(self, path: FilePath) -> None:

@@ -27,6 +27,7 @@ DataSource: TypeAlias = "Frame | FilePath | File"
 Predictors: TypeAlias = "ArrayLike | sparray | Frame"
 Formula: TypeAlias = str
 ByRow: TypeAlias = "ArrayLike | str"  # a value for each row, or the name of a column that has them
+Where: TypeAlias = "str | ArrayLike"  # a condition, or true or false for each row
 ByColumn: TypeAlias = "float | Sequence[float] | Mapping[str, float]"
 Bounds: TypeAlias = (
     "tuple[ByColumn | None, ByColumn | None] | Mapping[str, tuple[float | None, float | None]]"
@@ -53,6 +54,8 @@ class FitInputs:
         weights: Any,
         intercept: Any,
         *,
+        impute: Any = False,
+        where: Any = None,
         names: Any = None,
     ) -> "FitInputs":
         if X is not None and formula is not None:
@@ -66,7 +69,7 @@ class FitInputs:
             data if y is None else y,
             weights,
             arguments.flag("intercept", intercept),
-            DataOptions(names=_read_names(names)),
+            DataOptions(arguments.flag("impute", impute), where, _read_names(names)),
         )
 
     def open(self, groups: Mapping[str, Any], accepts: Collection[str] = ()) -> Source:

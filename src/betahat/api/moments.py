@@ -14,6 +14,7 @@ from betahat.api.inputs import (
     FitInputs,
     Formula,
     Predictors,
+    Where,
 )
 from betahat.api.spellings import explains_options
 from betahat.array_types import Floats
@@ -22,7 +23,6 @@ from betahat.estimation.sample import Sample, take_moments
 from betahat.report.displayable import Displayable
 from betahat.report.document import Document
 from betahat.report.frames import as_result_table
-from betahat.sources.options import AS_GIVEN
 from betahat.views.wording import describe_moments
 
 if TYPE_CHECKING:
@@ -99,12 +99,14 @@ def moments(
     formula: Formula | None = None,
     data: DataSource | None = None,
     weights: ByRow | None = None,
+    impute: bool = False,
+    where: Where | None = None,
     names: Sequence[str] | None = None,
 ) -> Moments:
     """Sum up rows for a later fit. The sums are double-double, since the rows may not come again.
 
     Args:
-        X, y, formula, data, weights, names: As for `ols`.
+        X, y, formula, data, weights, impute, where, names: As for `ols`.
 
     Returns:
         `Moments`, which add, save, and stand in for the data in a fit.
@@ -117,7 +119,9 @@ def moments(
         >>> bh.moments("price ~ area", "homes.csv").mean.round(1)
         array([ 93.2, 211.4])
     """
-    inputs = FitInputs.read(X, y, formula, data, weights, True, names=names)
+    inputs = FitInputs.read(
+        X, y, formula, data, weights, True, impute=impute, where=where, names=names
+    )
     sample = take_moments(inputs.open({}), exact=True)
     return Moments(Sample(replace(sample.rows, source=None), sample.moments))
 
@@ -131,7 +135,7 @@ def sample_of(inputs: FitInputs, style: str) -> Sample:
     """Return the sample behind the moments in `inputs`, refusing what would describe rows."""
     if inputs.y is not None or inputs.weights is not None:
         raise BetahatError("Moments already hold the response and the weights. Pass them alone.")
-    if inputs.options != AS_GIVEN:
+    if not inputs.options.are_defaults:
         raise BetahatError("Moments are of rows already prepared. Give that option to moments().")
     sample: Sample = inputs.X.record
     return sample.for_fit(style, inputs.intercept)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from betahat.api.fits import Fits, MaybeFits
-from betahat.api.inputs import ByRow, DataSource, FitInputs, Formula, Predictors
+from betahat.api.inputs import ByRow, DataSource, FitInputs, Formula, Predictors, Where
 from betahat.api.moments import Moments, refuse_groups, sample_of
 from betahat.api.ols_fit import OlsFit
 from betahat.api.spellings import explains_options
@@ -26,6 +26,8 @@ def ols(
     data: DataSource | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
+    impute: bool = False,
+    where: Where | None = None,
     names: Sequence[str] | None = None,
     by: ByRow | Sequence[ByRow] | None = None,
     vcov: Literal["HC0", "HC1", "HC2", "HC3", "HAC", "CR2", "CR3", "DK"] | None = None,
@@ -50,6 +52,10 @@ def ols(
         weights: One for each row, proportional to its precision, or the name of a column. A row
             of weight 0 is absent.
         intercept: Whether to fit b₀.
+        impute: Whether to keep the rows that lack a predictor. A gap in a number gets the mean of
+            the fitted rows and a term is.na(x); a gap in a factor is the level "(missing)".
+        where: A condition that chooses the rows, as "year >= 2000 & sex == 'F'", or true or false
+            for each row. The others take no part in the fit.
         names: A name for each column of X. The default is a frame's own, or x1, x2 and so on.
         by: To fit each group of rows by itself, a label for each row or the name of a column; or a
             list of such, for their combinations.
@@ -78,7 +84,9 @@ def ols(
         >>> round(bh.ols([1, 3, 4], [3.1, 10.5, 17.6]).intercept, 2)
         -2.06
     """
-    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
+    inputs = FitInputs.read(
+        X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
+    )
     errors = CovarianceOptions.read(vcov, cluster, lags, time)
     groups = by_roles(by)
     if isinstance(inputs.X, Moments):

@@ -19,6 +19,7 @@ from betahat.api.inputs import (
     FitInputs,
     Formula,
     Predictors,
+    Where,
 )
 from betahat.api.moments import Moments, refuse_groups, sample_of
 from betahat.api.penalised_fit import Path, PenalisedFit
@@ -56,6 +57,8 @@ def lasso(
     l1_ratio: float = 1.0,
     weights: ByRow | None = None,
     intercept: bool = True,
+    impute: bool = False,
+    where: Where | None = None,
     names: Sequence[str] | None = None,
     by: ByRow | Sequence[ByRow] | None = None,
     standardize: bool = True,
@@ -104,7 +107,9 @@ def lasso(
         >>> bh.lasso("price ~ area + age + floor", "homes.csv", rule="1se").coef.round(1)
         array([ 1.5, -0.5,  0. ])
     """
-    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
+    inputs = FitInputs.read(
+        X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
+    )
     options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
     folds = DEFAULT_FOLDS if folds is None else folds
     return _fit(inputs, by, options, lam, lams, folds, rule, seed)
@@ -121,6 +126,8 @@ def ridge(
     lams: ArrayLike | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
+    impute: bool = False,
+    where: Where | None = None,
     names: Sequence[str] | None = None,
     by: ByRow | Sequence[ByRow] | None = None,
     standardize: bool = True,
@@ -152,7 +159,9 @@ def ridge(
         >>> bh.ridge("price ~ area + age", "homes.csv", lam=0.5).coef.round(2)
         array([ 1.26, -0.56])
     """
-    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
+    inputs = FitInputs.read(
+        X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
+    )
     options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
     return _fit(inputs, by, options, lam, lams, folds, rule, seed)
 
@@ -168,6 +177,8 @@ def lasso_path(
     l1_ratio: float = 1.0,
     weights: ByRow | None = None,
     intercept: bool = True,
+    impute: bool = False,
+    where: Where | None = None,
     names: Sequence[str] | None = None,
     standardize: bool = True,
     loss: Literal["mean", "sum"] = "mean",
@@ -178,7 +189,7 @@ def lasso_path(
     """Fit the lasso or the elastic net at many values of λ.
 
     Args:
-        X, y, formula, data, weights, intercept, names: As for `ols`.
+        X, y, formula, data, weights, intercept, impute, where, names: As for `ols`.
         lams: The values of λ. The default is 100, down from the one that selects nothing.
         l1_ratio, standardize, loss, penalty_factor, bounds, tol: As for `lasso`.
 
@@ -193,7 +204,9 @@ def lasso_path(
         >>> bh.lasso_path("price ~ area + age", "homes.csv").coef.shape
         (100, 2)
     """
-    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
+    inputs = FitInputs.read(
+        X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
+    )
     options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
     return _path(inputs, options, lams)
 
@@ -208,6 +221,8 @@ def ridge_path(
     lams: ArrayLike | None = None,
     weights: ByRow | None = None,
     intercept: bool = True,
+    impute: bool = False,
+    where: Where | None = None,
     names: Sequence[str] | None = None,
     standardize: bool = True,
     loss: Literal["mean", "sum"] = "mean",
@@ -216,7 +231,7 @@ def ridge_path(
     """Fit ridge regression at many values of λ, from one decomposition.
 
     Args:
-        X, y, formula, data, weights, intercept, names: As for `ols`.
+        X, y, formula, data, weights, intercept, impute, where, names: As for `ols`.
         lams: The values of λ. The default is 100, from full shrinkage to none.
         standardize, loss, penalty_factor: As for `ridge`.
 
@@ -231,7 +246,9 @@ def ridge_path(
         >>> bh.ridge_path("price ~ area + age", "homes.csv", lams=[1, 0]).df.round(2)
         array([1., 2.])
     """
-    inputs = FitInputs.read(X, y, formula, data, weights, intercept, names=names)
+    inputs = FitInputs.read(
+        X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
+    )
     options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
     return _path(inputs, options, lams)
 

@@ -12,6 +12,7 @@ from betahat.cli.reading import (
     Data,
     Formula,
     ReadingOptions,
+    RowOptions,
     Scheduler,
     Seed,
     Weights,
@@ -41,6 +42,7 @@ def compare(
     folds: Annotated[str, Option(metavar="K|COLUMN", help="The held-out folds.")] = "10",
     seed: Seed = 0,
     scheduler: Scheduler = None,
+    chosen: RowOptions,
     outputs: ComparisonOutputs,
     reading: ReadingOptions,
 ) -> None:
@@ -56,7 +58,7 @@ def compare(
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
         outputs.check(file.paths)
         result = bh.compare(
-            formula, table, weights=weights, folds=count_or_column(folds), seed=seed
+            formula, table, weights=weights, folds=count_or_column(folds), seed=seed, **vars(chosen)
         )
         outputs.draw(result)
     if outputs.json:

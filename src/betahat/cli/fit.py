@@ -15,6 +15,7 @@ from betahat.cli.reading import (
     Formula,
     Method,
     ReadingOptions,
+    RowOptions,
     Scheduler,
     Seed,
     Weights,
@@ -72,6 +73,7 @@ def fit(
     data: Data,
     formula: Formula,
     model: Model,
+    chosen: RowOptions,
     outputs: FitOutputs,
     extras: Extras,
     errors: Errors,
@@ -91,7 +93,7 @@ def fit(
       betahat fit homes.csv "price ~ ." --method lasso --save model.json
     """
     check_order(data, formula)
-    arguments = _arguments(model, penalty, errors, extras) | {"by": model.by or None}
+    arguments = _arguments(model, penalty, errors, extras) | vars(chosen) | {"by": model.by or None}
     streams.check_csv_name(outputs.rows)
     if outputs.format != "text":
         refuse_given(extras, "does not go with --format, which prints only the coefficients")

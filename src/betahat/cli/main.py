@@ -27,6 +27,7 @@ app = typer.Typer(
 for command in (
     fit.fit,
     predict.predict,
+    predict.score,
     compare.compare,
     simulate.simulate,
     table.table,

@@ -22,7 +22,7 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV, gzip, Parquet, Arrow or xlsx file; a 'glob'; or - for standard input.",
+        help="A CSV, Parquet, Excel, Stata, SPSS or SAS file; a 'glob'; or - for standard input.",
     ),
 ]
 Formula = Annotated[
@@ -36,6 +36,18 @@ Seed = Annotated[int, Option(metavar="N", help="The seed of all that is random."
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Read the files on a running Dask cluster.")
 ]
+
+
+@dataclass(frozen=True)
+class RowOptions:
+    """The rows to fit"""
+
+    where: Annotated[
+        str | None, Option(metavar='"x > 0"', help="Fit only the rows that meet this condition.")
+    ] = None
+    impute: Annotated[
+        bool, Option("--impute", help="Keep the rows that lack a predictor, by filling the gaps.")
+    ] = False
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import betahat as bh
 from betahat.cli import streams
 from betahat.cli.fit_options import Errors, refuse_given
-from betahat.cli.reading import ReadingOptions, Weights, opened, saved_fit
+from betahat.cli.reading import ReadingOptions, RowOptions, Weights, opened, saved_fit
 from betahat.errors import BetahatError
 from betahat.runtime.writing import check_destination
 
@@ -64,6 +64,7 @@ def table(
     ],
     *,
     weights: Weights = None,
+    chosen: RowOptions,
     options: TableOptions,
     errors: Errors,
     reading: ReadingOptions,
@@ -81,7 +82,7 @@ def table(
     formulas = [each for each in models if "~" in each[1:] and not os.path.exists(each)]
     with streams.working():
         if not formulas:
-            for group in (errors, reading):
+            for group in (chosen, errors, reading):
                 refuse_given(group, "is for fitting formulas; a saved model is fitted already")
             if weights is not None:
                 raise BetahatError("--weights is for fitting formulas to a data file.")
@@ -90,7 +91,10 @@ def table(
             with opened(models[0], reading) as file:
                 if options.output:
                     check_destination(options.output, file.paths)
-                fits = [bh.ols(x, file, weights=weights, **errors.arguments()) for x in formulas]
+                fits = [
+                    bh.ols(x, file, weights=weights, **vars(chosen), **errors.arguments())
+                    for x in formulas
+                ]
                 text = bh.coefficient_table(fits, **arguments)
         else:
             raise BetahatError('Give one data file, and then the formulas: DATA "y ~ a" "y ~ b".')

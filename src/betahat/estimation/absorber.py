@@ -18,7 +18,7 @@ import numpy as np
 from betahat.array_types import Bools, Floats, Ints
 from betahat.errors import BetahatError
 from betahat.estimation.absorption import Absorption, EffectLevels, Leverage
-from betahat.estimation.rows import check_some_usable
+from betahat.estimation.rows import check_some_usable, warn_of_lost_rows
 from betahat.formula import habits
 from betahat.inference.cluster_sums import CLUSTER_ROLES, ClusterSums
 from betahat.inference.regression import AbsorbedEffects
@@ -51,6 +51,7 @@ class Absorber:
         totals, found = total_by_level(given, effects, clusters)
         self._given = given.coded(found.coding, found.tally)
         check_some_usable(found.tally)
+        warn_of_lost_rows(found.tally, found.coding)
         cells, counts, ones = totals.finish(), totals.counts, found.coding.width + 1
         singletons = 0
         if given.traits.weighted or any((sums[:, ones] == 1).any() for sums in totals.sums):

@@ -208,7 +208,7 @@ class Absorption:
             raise BetahatError(
                 f"{levels.name!r} has the level {':'.join(map(level_name, given))[:60]!r} in row "
                 f"{at + 1:,}, which the model never saw, so its effect is not known. Leave out that "
-                "row, or refit with that level present."
+                'row, or pass unseen="missing". Absorbed effects have no average level.'
             )
 
     def breaks(self, block: Block, relations: Floats) -> Bools:

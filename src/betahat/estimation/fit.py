@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,11 +15,19 @@ from betahat.sources.block import Block, Source
 INTERCEPT = "Intercept"
 
 
+@dataclass
+class Smearing:
+    """Holds the factor of a logged response, once `smearing` has found it or a file gave it."""
+
+    factor: float | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class FitRecord(ABC):
     """A fitted linear model. Prediction, tables, plots and findings are written on this."""
 
     rows: TrainingRows
+    smearing: Smearing = field(default_factory=Smearing, init=False)
 
     @property
     @abstractmethod
@@ -109,6 +117,16 @@ class FitRecord(ABC):
     def estimates(self) -> Floats:
         """A value for each of `terms`."""
         return np.concatenate((self.beta[:1], self.coef))[self.first_term :]
+
+    @property
+    def selects_columns(self) -> bool:
+        """Whether a slope of 0 means that the model does without the column."""
+        return False
+
+    def residuals(self, block: Block) -> Floats:
+        """Return the residuals of some training rows."""
+        residuals: Floats = block.y - self.beta[0] - block.X @ self.beta[1:]
+        return residuals
 
     def fitted(self, block: Block) -> Floats:
         with np.errstate(all="ignore"):  # a row to predict may be missing

@@ -87,6 +87,9 @@ class GroupTotals:
             self.sums = [GroupMoments(self._p) for _ in responses]
         # The rows that are not fitted, by their group's id and the response.
         self.left_out: dict[tuple[int, int], Tally] = {}
+        self.chosen: set[int] = set()  # under where=, the ids of the groups that keep a row
+        if block.excluded is not None:
+            self.chosen.update(np.unique(self._ids_of(block)[~block.excluded]).tolist())
 
     def labels(self) -> list[tuple[Any, ...]]:
         """Return each group's labels, with None for a missing one."""
@@ -107,6 +110,7 @@ class GroupTotals:
             for key, tally in other.left_out.items():
                 self.left_out[key] = self.left_out.get(key, Tally()) + tally
         self.waiting += other.waiting
+        self.chosen |= other.chosen
         if sum(block.tally.rows for block in self.waiting) * (self._p + 2) >= _WAITING_VALUES:
             self.add_waiting()
         return self
@@ -187,10 +191,18 @@ class GroupTotals:
         for name, gap in gaps.items():
             for group, count in Counter(ids[gap].tolist()).items():
                 missing[group][name] = count
-        for group, count in Counter(
-            np.delete(ids, block.row_numbers() - block.start).tolist()
-        ).items():
-            tally = Tally(count, incomplete[group], count - incomplete[group], missing[group])
+        excluded = Counter(() if block.excluded is None else ids[block.excluded].tolist())
+        left_out = Counter(np.delete(ids, block.row_numbers() - block.start).tolist())
+        for group, count in left_out.items():
+            weightless = count - incomplete[group] - excluded[group]
+            tally = Tally(
+                count,
+                incomplete[group],
+                weightless,
+                missing[group],
+                excluded=excluded[group],
+                conditions=block.tally.conditions,
+            )
             self.left_out[group, j] = self.left_out.get((group, j), Tally()) + tally
 
     def _check_size(self) -> None:

@@ -1,15 +1,16 @@
 """Predict each new row from the fit of its own group, for every response."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from betahat.array_types import Floats, Ints
-from betahat.errors import BetahatError, BetahatWarning, listing, warn
+from betahat.array_types import Bools, Floats, Ints
+from betahat.errors import BetahatError, listing, warn
 from betahat.estimation import prediction
 from betahat.estimation.fits import FitsRecord
+from betahat.estimation.predictor import STRICT, PredictionOptions, Predictor
+from betahat.estimation.rows import worst_columns
 from betahat.matrices import Mixed
 from betahat.numerics.grouping import number_keys
 from betahat.sources.block import Block
@@ -19,7 +20,13 @@ from betahat.sources.opening import open_new
 from betahat.sources.vectors import is_table, wrong_length
 
 
-def predict_each(fits: FitsRecord, new: Any, by: Any = None, first_row: int = 0) -> Floats:
+def predict_each(
+    fits: FitsRecord,
+    new: Any,
+    by: Any = None,
+    first_row: int = 0,
+    options: PredictionOptions = STRICT,
+) -> Floats:
     """Return (n, k) predictions. `by` has the rows' labels, unless they are columns of `new`."""
     roles = list(by_roles(by).values()) or list(fits.by)
     if len(roles) != len(fits.by):
@@ -28,10 +35,12 @@ def predict_each(fits: FitsRecord, new: Any, by: Any = None, first_row: int = 0)
     groups = _groups_of(fits, labels, n, first_row)
     k, estimates = len(fits.responses), fits.estimates
     predictions = np.full((n, k), np.nan)
-    if len(fits.in_arrays):
-        predictions = _from_arrays(fits, new, groups, first_row)
     # These may have their own columns, or rows that they do not determine.
     apart = set(estimates.made)
+    if options != STRICT:
+        apart.update(fits.in_arrays.tolist())
+    elif len(fits.in_arrays):
+        predictions = _from_arrays(fits, new, groups, first_row)
     if estimates.aliased is not None:
         apart.update(fits.in_arrays[estimates.aliased[fits.in_arrays].any(axis=1)].tolist())
     rows_of, undetermined = rows_by_id(groups) if apart else {}, []
@@ -41,30 +50,44 @@ def predict_each(fits: FitsRecord, new: Any, by: Any = None, first_row: int = 0)
             continue
         own = new if len(rows) == n else new[rows]
         try:
-            with warnings.catch_warnings(
-                record=True, action="always", category=BetahatWarning
-            ) as seen:
-                predictions[rows, j] = prediction.predict(estimates.fit(member), own)
+            predictor = Predictor(estimates.fit(member), options)
+            predictions[rows, j] = predictor.values(own)
         except BetahatError as error:
             raise BetahatError(f"Among the rows of {fits.keys[member]!r}: {error}") from None
-        if seen:
+        if predictor.shortfall.undetermined:
             undetermined.append(fits.keys[member])
     if undetermined:
         warn(
             f"The singular fits of {listing(undetermined, 3)} do not determine the prediction of "
             "some rows. Those are predicted as if the aliased coefficients were 0."
         )
+    if (lacking := np.isnan(predictions).any(axis=1)).any():
+        _warn_of_lacking(new, lacking, fits)
     return predictions
 
 
-def file_with_each_prediction(fits: FitsRecord, file: Any) -> Iterator[Any]:
+def _warn_of_lacking(new: Any, lacking: Bools, fits: FitsRecord) -> None:
+    missing = {}
+    if fits.rows.coding.formula is not None:
+        gaps = {x.name: x.fill_nan(None) if x.dtype.is_float() else x for x in new.filter(lacking)}
+        missing = {name: x.null_count() for name, x in gaps.items() if x.null_count()}
+    columns = f" They have gaps in {worst_columns(missing, 8)}." if missing else ""
+    warn(
+        f"{lacking.sum():,} of {len(lacking):,} rows got no prediction, since each lacks a usable "
+        f"value or is in a group that has no fit.{columns}"
+    )
+
+
+def file_with_each_prediction(
+    fits: FitsRecord, file: Any, options: PredictionOptions
+) -> Iterator[Any]:
     """Yield a file's rows as written, then `prediction`, or `prediction_y` for each response y."""
     names = (
         [f"prediction_{name}" for name in fits.responses] if fits.responses[1:] else ["prediction"]
     )
 
     def added(used: Any, start: int) -> dict[str, Floats]:
-        return dict(zip(names, predict_each(fits, used, None, start).T, strict=True))
+        return dict(zip(names, predict_each(fits, used, None, start, options).T, strict=True))
 
     return prediction.file_with_columns(fits.rows.coding, file, added, groups=fits.by)
 

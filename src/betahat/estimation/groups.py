@@ -66,7 +66,7 @@ def ols_fitter(errors: CovarianceOptions) -> Fitter:
 def fit_many(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRecord:
     """Fit each response to each group. `by` has the labels that the source carries, by role."""
     coding = source.coding
-    learns_from_group = bool(coding.absorbed or (by and coding.learnt))
+    learns_from_group = bool(coding.absorbed or (by and (coding.learnt or coding.impute)))
     summable = fitter.of_moments and coding.width <= MOST_SUMMED_COLUMNS and not learns_from_group
     # A gap would cost a stream a second pass.
     if not (by or coding.absorbed) and (source.traits.rows_in_memory is not None or not summable):
@@ -137,6 +137,8 @@ class _Groups:
         check_some_usable(found.tally)
         labels = with_numbers_read(totals.labels(), source)
         codes = np.flatnonzero(totals.ids != NO_LABEL).tolist()
+        if found.tally.excluded:
+            codes = [code for code in codes if int(totals.ids[code]) in totals.chosen]
         if len(codes) > limits.GROUPS:
             raise too_many_groups()
         try:

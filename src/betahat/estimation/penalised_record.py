@@ -137,9 +137,9 @@ class PenalisedRecord(FitRecord):
         """Solve the same objective, at the same λ, on other moments or columns."""
         return self.objective.solver.at(data, self.lam * self.objective.lam_scale)
 
-    def residuals(self, block: Block) -> Floats:
-        residuals: Floats = block.y - self.beta[0] - block.X @ self.beta[1:]
-        return residuals
+    @property
+    def selects_columns(self) -> bool:
+        return self.objective.l1_ratio > 0 and self.unpenalised is None
 
     def table(self, level: float) -> Table:
         return {"term": self.terms, "estimate": self.estimates}

@@ -1,11 +1,11 @@
 """What a fit knows about the rows that it was fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from betahat.errors import BetahatError, listing
+from betahat.errors import BetahatError, warn
 from betahat.estimation.route import Route
 from betahat.formula.design import Coding
 from betahat.inference.regression import AbsorbedEffects
@@ -13,6 +13,9 @@ from betahat.sources.block import Source, Tally
 
 if TYPE_CHECKING:  # it loads Polars
     from betahat.estimation.absorption import Absorption
+
+_LARGE_SHARE = 0.2
+_FEWEST_LOST_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,36 @@ def check_some_usable(tally: Tally) -> None:
         return
     if not tally.rows:
         raise BetahatError("The data has no rows.")
+    if tally.excluded == tally.rows:
+        conditions = "".join(f"{text!r} " for text in tally.conditions)
+        raise BetahatError(f"where= {conditions}holds in none of the {tally.rows:,} rows.")
     if not tally.incomplete:
         raise BetahatError("Every row has weight 0, so there is nothing to fit.")
-    worst = sorted(tally.missing, key=lambda name: -tally.missing[name])
     raise BetahatError(
-        f"No row is left to fit: each has a missing value in {listing(worst, 3)}. "
-        "Leave out the column with the most gaps."
+        f"No row is left to fit: each has a missing value in {worst_columns(tally.missing)}. "
+        "Leave out the column with the most gaps, or fill those in the predictors by impute=True "
+        "(--impute)."
     )
+
+
+def warn_of_lost_rows(tally: Tally, coding: Coding) -> None:
+    """Warn if imputation would have kept a large share of the rows."""
+    if tally.incomplete < _FEWEST_LOST_ROWS or coding.impute:
+        return
+    inputs = set(coding.inputs)
+    in_predictors = {name: count for name, count in tally.missing.items() if name in inputs}
+    elsewhere = sum(tally.missing.values()) - sum(in_predictors.values())
+    chosen = tally.rows - tally.excluded
+    if tally.incomplete - elsewhere >= max(_LARGE_SHARE * chosen, _FEWEST_LOST_ROWS):
+        warn(
+            f"{tally.incomplete:,} of {chosen:,} rows ({tally.incomplete / chosen:.0%}) were "
+            f"dropped for missing values, most in {worst_columns(in_predictors)}. To keep them, "
+            "leave out such columns or pass impute=True (--impute)."
+        )
+
+
+def worst_columns(missing: Mapping[str, int], most: int = 5) -> str:
+    """Name the columns with the most gaps, each with its count."""
+    names = sorted(missing, key=lambda name: -missing[name])
+    shown = ", ".join(f"{name!r} ({missing[name]:,})" for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

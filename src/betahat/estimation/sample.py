@@ -12,7 +12,7 @@ from betahat import limits
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
 from betahat.estimation.route import Route
-from betahat.estimation.rows import TrainingRows, check_some_usable
+from betahat.estimation.rows import TrainingRows, check_some_usable, warn_of_lost_rows
 from betahat.formula.design import Coding
 from betahat.matrices import Mixed, leading_columns
 from betahat.numerics import least_squares
@@ -163,6 +163,7 @@ def take_moments(source: Source, folds: Folds | None = None, exact: bool = False
     moments, found = _survey_moments(source, folds, exact)
     source = source.coded(found.coding, found.tally)
     check_some_usable(found.tally)
+    warn_of_lost_rows(found.tally, found.coding)
     data, splits = _split_moments(moments, folds)
     if len(source.coding.response_names) == 1:  # each of several is watched once it is handed out
         source = watched(source, found, data)
@@ -213,6 +214,7 @@ def gather_rows(source: Source, style: str, route: Route) -> tuple[TrainingRows,
     """Return all the rows as one block in this process's memory."""
     block, later = gather(source)
     check_some_usable(block.tally)
+    warn_of_lost_rows(block.tally, block.coding)
     coding = block.coding.for_fit(style, True)
     if coding is not block.coding:
         block, later = source.coded(coding).whole().on_host(), later.coded(coding)

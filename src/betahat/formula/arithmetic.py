@@ -10,7 +10,7 @@ import polars as pl
 from betahat.errors import BetahatError, suggestion
 from betahat.formula import habits
 from betahat.formula.syntax import Node
-from betahat.formula.transforms import TRANSFORMS, columns_in, transform_of
+from betahat.formula.transforms import TRANSFORMS, columns_in, transform_of, walk
 from betahat.formula.values import DAYS, is_text
 from betahat.formula.variables import Factor, Variable
 
@@ -192,6 +192,18 @@ def holds_text(
         for node in nodes
         for each in outcomes(node)
     )
+
+
+def compared_with_text(*nodes: Node) -> set[str]:
+    """Return the columns that are tested for equality with a quoted text."""
+    return {
+        child.value
+        for expression in nodes
+        for node in walk(expression)
+        if node.operator in ("==", "!=") and any(each.kind == "text" for each in node.children)
+        for child in node.children
+        if child.kind == "name"
+    }
 
 
 def makes_text(node: Node) -> bool:

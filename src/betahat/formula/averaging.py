@@ -19,7 +19,7 @@ from betahat.formula.coding import FormulaCoding, Stretch
 from betahat.formula.derivatives import Differentiator, varies_smoothly
 from betahat.formula.transforms import columns_in
 from betahat.formula.values import BatchValues, distinct_levels
-from betahat.formula.variables import Factor, Variable
+from betahat.formula.variables import MISSING_LEVEL, Factor, Variable
 
 _VALUES_A_ROW = 20  # about so many numbers are held for each row of a grid
 
@@ -150,6 +150,7 @@ class CodedRows:
         with np.errstate(all="ignore"):
             series = self.coding.evaluator(self.values).levels(factor.expression)
         local, names = distinct_levels(series.drop_nulls(), factor.label)
-        codes = np.full(self.n, -1)
+        gap = matrix.level_positions(factor, [MISSING_LEVEL])[0] if self.coding.impute else -1
+        codes = np.full(self.n, gap)
         codes[series.is_not_null().to_numpy()] = matrix.level_positions(factor, names)[local]
         return codes

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat import limits
-from betahat.array_types import Bools, Ints
+from betahat.array_types import Bools, Floats, Ints
 from betahat.errors import BetahatError
-from betahat.formula.arithmetic import mixes_units
+from betahat.formula.arithmetic import compared_with_text, mixes_units
 from betahat.formula.design import EventColumns, TermColumns
 from betahat.formula.evaluation import Evaluator
 from betahat.formula.factors import Indicators
@@ -19,10 +19,10 @@ from betahat.formula.syntax import Node
 from betahat.formula.terms import Piece, Term, full_rank_pieces
 from betahat.formula.transforms import columns_in, walk
 from betahat.formula.values import BatchValues
-from betahat.formula.variables import Constants, Factor, Variable
+from betahat.formula.variables import MISSING_LEVEL, Constants, Factor, Variable
 from betahat.runtime.caching import cached_property
 
-_NOWHERE = -(2**40)  # stays negative whatever steps are added to it
+NOWHERE = -(2**40)  # stays negative whatever steps are added to it
 
 
 class Stretch(NamedTuple):
@@ -39,7 +39,17 @@ class Stretch(NamedTuple):
 def steps_among(parts: Sequence[str], wanted: Sequence[str], stride: int) -> Ints:
     """Return how far along a stretch each wanted part lies, or far below 0 if it is absent."""
     steps = {part: i * stride for i, part in enumerate(parts)}
-    return np.array([steps.get(part, _NOWHERE) for part in wanted], np.int64)
+    return np.array([steps.get(part, NOWHERE) for part in wanted], np.int64)
+
+
+def number_in(variable: Variable) -> Node | None:
+    """Return the number that a variable's columns are made from, if there is one."""
+    return variable.expression if variable.kind == "basis" else variable.numeric_part
+
+
+def mean_key(node: Node) -> str:
+    """Return the name under which a coding keeps the mean that fills a number's gaps."""
+    return f"mean({node.text})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +73,8 @@ class FormulaCoding:
     zones: Mapping[str, str] = field(default_factory=dict)  # of the columns of times that have one
     marks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as `File.marks` gave them
     true_or_false: frozenset[str] = frozenset()  # the variables that are coded as 1 and 0
+    impute: bool = False  # the means are then among `learnt`, by `mean_key`
+    from_matrix: bool = False  # whether `inputs` were the columns of X, which an array has in order
     swept: frozenset[str] = frozenset()  # the variables that only '.' brought in
     # Models of file format 1 speak language 1, which widens float32 before it compares, takes days
     # from seconds as they are, and needs both sides of & and |. Their coefficients suit only that.
@@ -96,6 +108,11 @@ class FormulaCoding:
             for event in self.events
             if event.base
         )
+        if self.impute:
+            remarks.append(
+                f"Gaps are imputed: a number takes its training mean, beside an indicator is.na(), "
+                f"and a factor takes the level {MISSING_LEVEL}."
+            )
         for factor in self.factors.values():
             if twins := factor.twin_levels():
                 remarks.append(
@@ -115,6 +132,12 @@ class FormulaCoding:
     @cached_property
     def factors(self) -> dict[str, Factor]:
         return {text: each for text, each in self.variables.items() if isinstance(each, Factor)}
+
+    @cached_property
+    def numbers(self) -> list[Node]:
+        """The expressions that are computed as numbers, each once."""
+        nodes = (number_in(variable) for variable in self.variables.values())
+        return list({x.text: x for x in nodes if x and not x.is_call("is.na")}.values())
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
@@ -210,6 +233,22 @@ class FormulaCoding:
         chosen = [each.columns for each in self.term_columns if each.variables in wanted]
         return np.fromiter(itertools.chain(*chosen), np.int64)
 
+    def coded_inputs(self, bare_too: bool = False) -> set[str]:
+        """Return the columns that must be numbers even if a file has labels for their values.
+
+        A bare name may be either until the columns' types are known; then ask for it too.
+        """
+        nodes = [variable.node for variable in self.variables.values()]
+        bare = [x for x in nodes if x.kind == "name" and (x.text in self.factors or not bare_too)]
+        as_labels = {*self.label_columns, *columns_in(*bare), *compared_with_text(*nodes)}
+        needed = columns_in(*(node for node in nodes if not node.is_call("is.na")))
+        return {*self.response_inputs, *(set(needed) - as_labels)}
+
+    def without_effect(self, coef: Floats) -> frozenset[str]:
+        """Return the variables that have a coefficient of 0 in every column."""
+        used = [x.variables for x in self.stretches if coef[x.start : x.start + x.width].any()]
+        return frozenset(self.variables).difference(*used)
+
     def evaluator(self, values: BatchValues) -> Evaluator:
         return Evaluator(values, self.learnt, self.zones, self.language)
 
@@ -245,6 +284,11 @@ class FormulaCoding:
     def pooled(self, other: object) -> "FormulaCoding":
         if other is self:
             return self
+        if isinstance(other, FormulaCoding) and self.impute and self.learnt != other.learnt:
+            raise BetahatError(
+                "Each part's gaps were filled with its own means, so the moments cannot add. Fill "
+                "them with fixed values, as in ifelse(is.na(x), 0, x) + is.na(x)."
+            )
         if not isinstance(other, FormulaCoding) or self.outline != other.outline:
             raise BetahatError(
                 "These moments come from different formulas or column types, so they cannot add."
@@ -255,15 +299,8 @@ class FormulaCoding:
                 "moments cannot add. Use fixed constants, as in I((x - 50) / 10), raw=True, or a "
                 "spline's knots and boundary_knots."
             )
-        grown = {}
-        for text, mine in self.factors.items():
-            theirs = other.factors[text]
-            if mine.levels != theirs.levels:
-                declared = max(mine.declared, theirs.declared, key=len)
-                grown[text] = mine.with_levels(mine.levels + theirs.levels, declared)
-        if all(factor == self.factors[text] for text, factor in grown.items()):
-            return self
-        return replace(self, variables={**self.variables, **grown})
+        both = {text: mine.pooled(other.factors[text]) for text, mine in self.factors.items()}
+        return replace(self, variables={**self.variables, **both}) if both else self
 
     def positions_in(self, other: "FormulaCoding") -> Ints | None:
         if other is self or other.stretches == self.stretches:

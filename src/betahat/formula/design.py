@@ -72,6 +72,14 @@ class Coding(Protocol):
         """Whether a term such as a:b has contrasts of a or b too, which the formula lacks."""
 
     @property
+    def impute(self) -> bool:
+        """Whether a gap in a predictor is filled, and so does not drop its row."""
+
+    @property
+    def from_matrix(self) -> bool:
+        """Whether a formula was made for the columns of X, which an array then has in order."""
+
+    @property
     def inputs(self) -> tuple[str, ...]:
         """The columns of the data that the predictors use."""
 
@@ -127,7 +135,7 @@ class PlainCoding:
     given_names: tuple[str, ...] | None = None
     response_names: tuple[str, ...] = ("y",)
     formula = None
-    transformed_response = fills_lower_terms = False
+    transformed_response = fills_lower_terms = impute = from_matrix = False
     style = "all"
     absorbed = events = label_columns = remarks = ()
     levels = baselines = learnt = units = MappingProxyType[str, Any]({})

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from betahat.array_types import Floats
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, listing
 from betahat.formula.arithmetic import (
     COMPARISONS,
     IFELSE,
@@ -178,6 +178,13 @@ class Evaluator:
         series = self.levels(left)
         names = level_names(series).str.strip_chars()
         if right.kind == "number":
+            if isinstance(series.dtype, pl.Enum) and not any(
+                map(is_number, series.dtype.categories)
+            ):
+                raise BetahatError(
+                    f"{left.label!r} holds labels, so it cannot equal the number {right.text}. "
+                    f"Compare it with one of {listing(series.dtype.categories.to_list())}."
+                )
             present = names.drop_nulls().unique()
             same = names.is_in([x for x in present if loose_name(x) == loose_name(right.text)])
         elif right.kind != "text":

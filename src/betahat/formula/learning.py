@@ -17,9 +17,10 @@ from betahat.formula.syntax import FormulaParts, Node, column, parse_formula
 from betahat.formula.terms import Expansion, Term
 from betahat.formula.transforms import columns_in, transforms_to_learn, walk
 from betahat.formula.values import DAYS, BatchValues, is_text, unit_of
-from betahat.formula.variables import AnotherPass, Factor, Variable, is_number
+from betahat.formula.variables import MISSING_LEVEL, AnotherPass, Factor, Variable, is_number
 
 Part = Literal["responses", "absorbed", "instruments"]  # those that not every fit can use
+RowsOf = Callable[[pl.DataFrame, int], BatchValues]
 
 _UNNAMED = ("", "Unnamed: 0")  # the second is pandas' name for the first
 
@@ -187,10 +188,13 @@ def _is_true_or_false(node: Node, schema: pl.Schema) -> bool:
     return is_test(inner) or (inner.kind == "name" and schema[inner.value] == pl.Boolean)
 
 
-def with_constants(coding: FormulaCoding, reduce: Callable[[Any, Any], Any]) -> FormulaCoding:
+def with_constants(
+    coding: FormulaCoding, reduce: Callable[[Any, Any], Any], rows_of: RowsOf
+) -> FormulaCoding:
     """Learn each transform's constants as R does, from its own argument's non-missing values.
 
-    `reduce` makes a pass over the batches. A transform waits for those inside it.
+    `reduce` makes a pass over the batches, and `rows_of` gives the rows of one that count. A
+    transform waits for those inside it.
     """
     waiting = transforms_to_learn(*coding.expressions)
     hints: dict[str, Any] = {}
@@ -200,7 +204,7 @@ def with_constants(coding: FormulaCoding, reduce: Callable[[Any, Any], Any]) -> 
             for text, transform in waiting.items()
             if not any(inner.text in waiting for inner in walk(transform.expression))
         }
-        totals = reduce(partial(_summaries, coding, ready, hints), _merged)
+        totals = reduce(partial(_summaries, coding, ready, hints, rows_of), _merged)
         for text, transform in ready.items():
             outcome = transform.conclude(totals[text])
             if isinstance(outcome, AnotherPass):
@@ -215,10 +219,11 @@ def _summaries(
     coding: FormulaCoding,
     transforms: Mapping[str, Variable],
     hints: Mapping[str, Any],
+    rows_of: RowsOf,
     frame: pl.DataFrame,
     start: int,
 ) -> dict[str, Any]:
-    values = BatchValues(frame, start, coding.units)
+    values = rows_of(frame, start)
     return {
         text: each.learn(computed(each.expression, values, coding, strict=False), hints.get(text))
         for text, each in transforms.items()
@@ -234,7 +239,7 @@ def check_factors(coding: FormulaCoding, rows: int) -> None:
     for text, factor in coding.factors.items():
         if factor.node.kind != "name":
             continue
-        name, levels = factor.label, factor.levels
+        name, levels = factor.label, [level for level in factor.levels if level != MISSING_LEVEL]
         keep = f"or write C({text}) to keep its levels as they are."
         if text in coding.swept and len(levels) > (rows / 2 if rows >= 20 else max(rows - 1, 3)):
             raise BetahatError(

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,11 +11,12 @@ import polars as pl
 
 from betahat.array_types import Bools, Floats, Ints
 from betahat.errors import BetahatError, listing
-from betahat.formula.coding import FormulaCoding, Stretch, steps_among
+from betahat.formula.coding import NOWHERE, FormulaCoding, Stretch, mean_key, number_in, steps_among
 from betahat.formula.syntax import Node
 from betahat.formula.transforms import columns_in, transform_of
+from betahat.formula.unseen import Unseen, UnseenLevels
 from betahat.formula.values import BatchValues, distinct_levels
-from betahat.formula.variables import Factor, Variable, loose_name
+from betahat.formula.variables import MISSING_LEVEL, Factor, Variable, loose_name
 from betahat.matrices import Mixed
 
 _DENSE_CELLS = 12  # a term with more combinations of levels than this is held sparse
@@ -37,19 +38,31 @@ class Entries(NamedTuple):
 
 
 def gaps(coding: FormulaCoding, values: BatchValues, with_responses: bool) -> dict[str, Bools]:
-    """Return, for each column that has some, the rows that lack a value which the formula needs.
+    """Return, for each column that has some, the rows that a missing value makes unusable."""
+    nodes = list(coding.responses) if with_responses else []
+    names = list(coding.response_inputs) if with_responses else []
+    if not coding.impute:
+        nodes += (variable.node for variable in coding.variables.values())
+        names += coding.inputs
+    return _gaps(nodes, names, values, coding)
 
-    As in R, a gap does not count in the branch that ifelse() passes over, inside is.na(), or where
-    the other side of & or | decides.
+
+def gaps_in(node: Node, values: BatchValues, coding: FormulaCoding) -> dict[str, Bools]:
+    """Return, for each column that has some, the rows that lack a value which `node` needs."""
+    return _gaps([node], columns_in(node), values, coding)
+
+
+def _gaps(
+    nodes: Sequence[Node], names: Sequence[str], values: BatchValues, coding: FormulaCoding
+) -> dict[str, Bools]:
+    """As in R, a gap does not count in the branch that ifelse() passes over, inside is.na(), or
+    where the other side of & or | decides.
     """
-    names = (*coding.response_inputs, *coding.inputs) if with_responses else coding.inputs
     missing = {name: gap for name in names if (gap := values.missing(name)) is not None}
     if not missing:
         return missing
-    nodes = [
-        *(coding.responses if with_responses else ()),
-        *(x.node for x in coding.variables.values()),
-    ]
+    if values.kept is not None:
+        missing = {name: gap[values.kept] for name, gap in missing.items()}
     needed: dict[str, Any] = dict.fromkeys(names, False)
     with np.errstate(all="ignore"):
         for node in nodes:
@@ -86,7 +99,7 @@ def responses(
     strict: bool,
     lacking: Sequence[Mapping[str, Bools]] = (),
 ) -> Floats:
-    """Return y: a vector for one response; for several, a column each, NaN where it is `lacking`."""
+    """Return y: a vector for one response, or a column for each, NaN where it is `lacking`."""
     if len(coding.responses) == 1:
         return computed(coding.responses[0], values, coding, strict)
     Y = np.full((len(coding.responses), values.n), np.nan)
@@ -114,16 +127,29 @@ def find_levels(coding: FormulaCoding, values: BatchValues, strict: bool) -> dic
     for text, factor in coding.factors.items():
         with np.errstate(all="ignore"):
             series = coding.evaluator(values).levels(factor.expression)
-        if series.null_count() and strict:
-            raise _not_finite(
-                factor.expression, values, series.is_null().arg_true()[0], "undefined"
-            )
         if series.null_count():
-            values.keep(series.is_not_null().to_numpy())
-            return find_levels(coding, values, strict)
-        declared = tuple(series.dtype.categories) if isinstance(series.dtype, pl.Enum) else ()
-        distinct[text] = Distinct(*distinct_levels(series, factor.label), declared)
+            undefined = series.is_null().to_numpy() & ~_imputed(factor.expression, values, coding)
+            if undefined.any() and strict:
+                raise _not_finite(factor.expression, values, int(undefined.argmax()), "undefined")
+            if undefined.any():
+                values.keep(~undefined)
+                return find_levels(coding, values, strict)
+        distinct[text] = _distinct(series, factor.label)
     return distinct
+
+
+def _distinct(series: pl.Series, label: str) -> Distinct:
+    declared = tuple(series.dtype.categories) if isinstance(series.dtype, pl.Enum) else ()
+    if not series.null_count():
+        return Distinct(*distinct_levels(series, label), declared)
+    codes, names = np.arange(0), list[str]()
+    if series.count():
+        codes, names = distinct_levels(series.drop_nulls(), label)
+    if MISSING_LEVEL not in names:
+        names.append(MISSING_LEVEL)
+    every = np.full(len(series), names.index(MISSING_LEVEL))
+    every[series.is_not_null().to_numpy()] = codes
+    return Distinct(every, names, declared)
 
 
 def with_levels_of(
@@ -132,29 +158,56 @@ def with_levels_of(
     """Return the coding that has just the levels in these rows."""
     found = {}
     for text, factor in coding.factors.items():
-        names = distinct[text].names
-        if factor.declared and (strangers := sorted(set(names) - set(factor.declared))):
-            raise BetahatError(f"{factor.label!r} leaves out the levels {listing(strangers)}.")
-        found[text] = factor.with_levels(names, factor.declared or distinct[text].declared)
+        codes, names, declared = distinct[text]
+        if factor.declared and (strangers := set(names) - {*factor.declared, MISSING_LEVEL}):
+            raise BetahatError(
+                f"{factor.label!r} leaves out the levels {listing(sorted(strangers))}."
+            )
+        counts = dict(zip(names, np.bincount(codes, minlength=len(names)).tolist(), strict=True))
+        found[text] = replace(factor, counts=counts).with_levels(names, factor.declared or declared)
     return replace(coding, variables={**coding.variables, **found}) if found else coding
 
 
 def level_codes(
-    coding: FormulaCoding, values: BatchValues, distinct: Mapping[str, Distinct], strict: bool
-) -> dict[str, Ints]:
-    """Return each row's position among each factor's levels; −1 if unseen and not `strict`."""
-    codes = {}
+    coding: FormulaCoding, distinct: Mapping[str, Distinct], unseen: Unseen
+) -> tuple[dict[str, Ints], dict[str, Bools]]:
+    """Return each row's position among each factor's levels, and the rows that cannot have one.
+
+    The position −1 stands for the average level. Where a model imputes, that serves for a gap if
+    its training rows had none.
+    """
+    codes, refused = {}, {}
     for text, factor in coding.factors.items():
-        local, names = distinct[text].codes, distinct[text].names
-        codes[text] = level_positions(factor, names)[local]
-        if strict and codes[text].min(initial=0) < 0:
-            row = int(np.argmin(codes[text]))
-            raise BetahatError(
-                f"{factor.label!r} has the level {names[local[row]][:60]!r} in row "
-                f"{values.row_number(row):,}, which the model never saw. Recode it as one of "
-                f"{listing(factor.levels)}, or refit with that level present."
-            )
-    return codes
+        local, names, _ = distinct[text]
+        positions = level_positions(factor, names)
+        strange = positions < 0
+        if coding.impute and MISSING_LEVEL in names:
+            strange[names.index(MISSING_LEVEL)] = False
+        if coding.impute and unseen == "missing":
+            positions[strange] = level_positions(factor, [MISSING_LEVEL])[0]
+        elif unseen != "average" and strange.any():
+            refused[text] = strange[local]
+        codes[text] = positions[local]
+    return codes, refused
+
+
+def unseen_levels(
+    coding: FormulaCoding,
+    values: BatchValues,
+    distinct: Mapping[str, Distinct],
+    refused: Mapping[str, Bools],
+) -> UnseenLevels:
+    """Describe the rows that `level_codes` refused."""
+    first_rows = {}
+    for text, mask in refused.items():
+        rows = np.flatnonzero(mask)
+        codes, firsts = np.unique(distinct[text].codes[rows], return_index=True)
+        first_rows[coding.factors[text].label] = {
+            distinct[text].names[code]: values.row_number(row)
+            for code, row in zip(codes, rows[firsts], strict=True)
+        }
+    count = int(np.any(list(refused.values()), axis=0).sum())
+    return UnseenLevels(first_rows, count, coding.levels)
 
 
 def level_positions(factor: Factor, names: list[str]) -> Ints:
@@ -169,23 +222,34 @@ def level_positions(factor: Factor, names: list[str]) -> Ints:
 
 
 def design_matrix(
-    coding: FormulaCoding, values: BatchValues, codes: Mapping[str, Ints], strict: bool
+    coding: FormulaCoding,
+    values: BatchValues,
+    codes: Mapping[str, Ints],
+    strict: bool,
+    ignored: Collection[str] = (),
 ) -> Floats | Mixed:
-    columns = {
-        text: numeric_columns(variable, values, coding, strict)
-        for text, variable in coding.variables.items()
-        if variable.numeric_part
-    }
+    """The `ignored` variables are not read: a number is 0, and a factor has its first level."""
+    columns, codes = {}, dict(codes)
+    for text, variable in coding.variables.items():
+        if text in ignored and text in coding.factors:
+            codes[text] = np.zeros(values.n, np.int64)
+        elif text in ignored:
+            columns[text] = [np.zeros(values.n)] * len(variable.parts)
+        elif variable.numeric_part:
+            columns[text] = numeric_columns(variable, values, coding, strict)
     dense, sparse = _by_storage(coding)
     X, start = np.empty((sum(each.width for each in dense), values.n)), 0
     with np.errstate(all="ignore"):
         for stretch in dense:
-            _fill(X[start : start + stretch.width], entries_of(stretch, coding, columns, codes))
+            own = X[start : start + stretch.width]
+            _fill(own, entries_of(stretch, coding, columns, codes))
+            if len(rows := _rows_to_average(stretch, codes)):
+                own[:, rows] = _averaged(stretch, coding, columns, codes, rows).T
             start += stretch.width
         if not sparse:
             return X.T
-        entries = [entries_of(stretch, coding, columns, codes) for stretch in sparse]
-    return Mixed(X.T, _compressed(sparse, entries, values.n), _spanned(dense), _spanned(sparse))
+        compressed = _compressed(sparse, coding, columns, codes, values.n)
+    return Mixed(X.T, compressed, _spanned(dense), _spanned(sparse))
 
 
 def layout_of(coding: FormulaCoding) -> tuple[Ints, Ints] | None:
@@ -210,14 +274,33 @@ def _by_storage(coding: FormulaCoding) -> tuple[list[Stretch], list[Stretch]]:
     return dense, sparse
 
 
+def filled(node: Node, values: BatchValues, coding: FormulaCoding, strict: bool) -> Floats:
+    """Evaluate a number. If the coding imputes, its gaps take the training mean."""
+    if not coding.impute or not (imputed := _imputed(node, values, coding)).any():
+        return computed(node, values, coding, strict)
+    x, present = np.full(values.n, coding.learnt[mean_key(node)][0]), copy.copy(values)
+    present.keep(~imputed)
+    x[~imputed] = computed(node, present, coding, strict)
+    return x
+
+
+def _imputed(node: Node, values: BatchValues, coding: FormulaCoding) -> Bools:
+    rows = np.zeros(values.n, np.bool_)
+    if coding.impute:
+        for gap in gaps_in(node, values, coding).values():
+            rows |= gap
+    return rows
+
+
 def numeric_columns(
     variable: Variable, values: BatchValues, coding: FormulaCoding, strict: bool
 ) -> list[Floats]:
     """Return the numbers that a variable multiplies into its terms."""
-    assert variable.numeric_part is not None
+    node = number_in(variable)
+    assert node is not None
+    x = filled(node, values, coding, strict)
     if variable.kind != "basis":
-        return [computed(variable.numeric_part, values, coding, strict)]
-    x = computed(variable.expression, values, coding, strict)
+        return [x]
     with np.errstate(all="ignore"):
         return list(variable.apply(x, coding.learnt.get(variable.node.text, ())))
 
@@ -238,7 +321,8 @@ def entries_of(
     stride = 1
     for text, parts in zip(stretch.variables, stretch.parts, strict=True):
         if text in codes:
-            own = steps_among(parts, coding.factors[text].levels, stride)[codes[text]]
+            steps = steps_among(parts, coding.factors[text].levels, stride)
+            own = np.append(steps, NOWHERE)[codes[text]]  # the average level, −1, has no cell
             cell = own if cell is None else cell + own
         if text in columns:
             products = {
@@ -262,18 +346,58 @@ def _fill(columns: Floats, entries: Entries) -> None:
         columns[at + offset, rows] = (cell >= 0) * value
 
 
-def _compressed(stretches: list[Stretch], entries: list[Any], n: int) -> Any:
-    from scipy.sparse import csr_array
+def _rows_to_average(stretch: Stretch, codes: Mapping[str, Ints]) -> Ints:
+    own = [codes[text] for text in stretch.variables if text in codes]
+    if all(each.min(initial=0) >= 0 for each in own):
+        return np.arange(0)
+    return np.flatnonzero(np.min(own, axis=0) < 0)
 
-    indices, data, start = [], [], 0
-    for stretch, (cell, by_offset) in zip(stretches, entries, strict=True):
+
+def _averaged(
+    stretch: Stretch,
+    coding: FormulaCoding,
+    columns: Mapping[str, list[Floats]],
+    codes: Mapping[str, Ints],
+    rows: Ints,
+) -> Floats:
+    """Return some rows of a stretch, with each level's share of the training rows for code −1."""
+    products = np.ones((len(rows), 1))
+    for text, parts in zip(stretch.variables, stretch.parts, strict=True):
+        own: Any = np.column_stack([x[rows] for x in columns[text]]) if text in columns else 1.0
+        if text in codes:
+            factor, code = coding.factors[text], codes[text][rows, None]
+            indicators = code == steps_among(factor.levels, parts, 1)
+            own = own * np.where(code < 0, factor.shares(parts), indicators)
+        products = (own[:, :, None] * products[:, None, :]).reshape(len(rows), -1)
+    return products
+
+
+def _compressed(
+    stretches: list[Stretch],
+    coding: FormulaCoding,
+    columns: Mapping[str, list[Floats]],
+    codes: Mapping[str, Ints],
+    n: int,
+) -> Any:
+    from scipy.sparse import coo_array, csr_array
+
+    indices, data, averages, start = [], [], [], 0
+    width = sum(stretch.width for stretch in stretches)
+    for stretch in stretches:
+        cell, by_offset = entries_of(stretch, coding, columns, codes)
+        assert cell is not None
         for offset, value in by_offset.items():
             indices.append(np.maximum(cell, 0) + (start + offset))
             data.append((cell >= 0) * value)
+        if len(rows := _rows_to_average(stretch, codes)):
+            found = coo_array(_averaged(stretch, coding, columns, codes, rows))
+            averages.append(
+                csr_array((found.data, (rows[found.row], found.col + start)), (n, width))
+            )
         start += stretch.width
     starts = np.arange(n + 1) * len(data)
     flat = np.column_stack(data).ravel(), np.column_stack(indices).ravel(), starts
-    return csr_array(flat, shape=(n, start))
+    return sum(averages, csr_array(flat, shape=(n, width)))
 
 
 def _spanned(stretches: list[Stretch]) -> Ints:

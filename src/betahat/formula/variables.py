@@ -2,8 +2,8 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from betahat.errors import BetahatError, suggestion
 from betahat.formula.syntax import Node
 
 Constants = tuple[float, ...]
+MISSING_LEVEL = "(missing)"  # that imputation gives a gap in a factor
 
 _TRUTH = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
 _SYNONYMS = {
@@ -114,6 +115,7 @@ class Factor(Variable):
     reference: str | None = None
     omitted: tuple[str, ...] = ()  # the levels that have no column in any fit
     multiplier: Node | None = None  # what a level's column holds in its own rows, in place of 1
+    counts: Mapping[str, int] = field(default_factory=dict, compare=False)  # training rows by level
     kind = "factor"
     FUNCTIONS = ("C", "factor", "as.factor", "relevel")
 
@@ -157,13 +159,36 @@ class Factor(Variable):
         """Order the levels as declared, or else by value if all are numbers, or else as text."""
         present = set(levels)
         check_level_count(self.label, len(present))
+        last = [MISSING_LEVEL] if MISSING_LEVEL in present else []
+        present.discard(MISSING_LEVEL)
         if present <= set(declared):
             ordered = [level for level in declared if level in present]
         else:
             ordered, declared = sorted(present), ()
             if all(map(is_number, ordered)):
                 ordered.sort(key=float)
-        return replace(self, levels=tuple(ordered), declared=declared)
+        return replace(self, levels=(*ordered, *last), declared=declared)
+
+    def pooled(self, other: "Factor") -> Self:
+        """Return the factor of both sets of rows."""
+        counts = dict(self.counts)
+        for level, count in other.counts.items():
+            counts[level] = counts.get(level, 0) + count
+        both = replace(self, counts=counts)
+        if self.levels == other.levels:
+            return both
+        declared = max(self.declared, other.declared, key=len)
+        return both.with_levels(self.levels + other.levels, declared)
+
+    def shares(self, levels: Iterable[str]) -> Floats:
+        """Return the share of the training rows that had each of these levels."""
+        if not self.counts.keys() >= set(self.levels):
+            raise BetahatError(
+                f"The model was saved without the number of rows at each level of {self.label!r}, "
+                "so it has no average level. Fit it again."
+            )
+        total = sum(self.counts[level] for level in self.levels)
+        return np.array([self.counts[level] / total for level in levels])
 
     def check_reference(self) -> None:
         if self.reference is not None and self.reference not in self.levels:

@@ -18,6 +18,8 @@ _FORMAT_1_DEFAULTS: dict[str, Any] = {
     "true_or_false": [],
     "zones": {},
     "marks": {},
+    "impute": False,
+    "from_matrix": False,
 }
 
 
@@ -31,6 +33,9 @@ def write_rows(rows: TrainingRows) -> dict[str, Any]:
 def read_rows(record: Record) -> TrainingRows:
     counts = record.part("rows")
     tally = read_tally(counts)
+    if counts.has("excluded"):
+        conditions = counts.texts("conditions")
+        tally = replace(tally, excluded=counts.count("excluded"), conditions=conditions)
     rows = TrainingRows(_read_coding(record.part("coding")), tally, counts.flag("weighted"))
     require(rows.n > 0, "rows")
     return rows
@@ -63,7 +68,13 @@ def _write_coding(coding: Any) -> dict[str, Any]:
         "instruments": coding.instruments,
         "style": coding.style,
         "factors": {
-            text: {"levels": factor.levels, "declared": factor.declared}
+            text: {
+                "levels": factor.levels,
+                "declared": factor.declared,
+                "counts": [factor.counts[level] for level in factor.levels]
+                if factor.counts
+                else None,
+            }
             for text, factor in coding.factors.items()
         },
         "true_or_false": sorted(coding.true_or_false),
@@ -71,6 +82,8 @@ def _write_coding(coding: Any) -> dict[str, Any]:
         "units": coding.units,
         "zones": coding.zones,
         "marks": coding.marks,
+        "impute": coding.impute,
+        "from_matrix": coding.from_matrix,
     }
 
 
@@ -85,7 +98,7 @@ def _read_coding(record: Record) -> Coding:
 
 def _read_formula_coding(record: Record) -> Coding:
     from betahat.formula.arithmetic import NUMPY_CONSTANTS, read_variable
-    from betahat.formula.coding import FormulaCoding
+    from betahat.formula.coding import FormulaCoding, mean_key
     from betahat.formula.syntax import parse_expression
     from betahat.formula.transforms import columns_in, transforms_to_learn
     from betahat.formula.variables import Factor
@@ -114,7 +127,12 @@ def _read_formula_coding(record: Record) -> Coding:
         if isinstance(variable, Factor):
             levels, declared = (factors.part(text).texts(key) for key in ("levels", "declared"))
             require(0 < len(levels) == len(set(levels)), "levels")
-            variable = replace(variable, levels=levels, declared=declared)
+            variable = replace(
+                variable,
+                levels=levels,
+                declared=declared,
+                counts=_read_counts(factors.part(text), levels),
+            )
         variables[text] = variable
 
     constants, learnt = record.part("constants"), {}
@@ -123,7 +141,7 @@ def _read_formula_coding(record: Record) -> Coding:
         learnt[text] = tuple(constants.array(text, (transform.constant_count,)).tolist())
         require(transform.could_have_learnt(learnt[text]), "constants")
     marks = record.part("marks")
-    return FormulaCoding(
+    coding = FormulaCoding(
         record.text("formula"),
         tuple(each.node for each in responses),
         terms,
@@ -139,7 +157,20 @@ def _read_formula_coding(record: Record) -> Coding:
         zones=_texts_by_name(record.part("zones")),
         marks={option: marks.texts(option) for option in marks.fields},
         language=record.count("language", FormulaCoding.language),
+        impute=record.flag("impute"),
+        from_matrix=record.flag("from_matrix"),
     )
+    keys = map(mean_key, coding.numbers if coding.impute else ())
+    means = {key: tuple(constants.array(key, (1,)).tolist()) for key in keys}
+    return replace(coding, learnt=learnt | means)
+
+
+def _read_counts(factor: Record, levels: tuple[str, ...]) -> dict[str, int]:
+    if not factor.has("counts"):  # format 1
+        return {}
+    counts = factor.array("counts", (len(levels),))
+    require(counts.min() >= 1, "counts")
+    return dict(zip(levels, map(int, counts), strict=True))
 
 
 def _read_terms(record: Record, key: str) -> tuple[tuple[str, ...], ...]:

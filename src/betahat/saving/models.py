@@ -13,6 +13,7 @@ from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PathRecord, PenalisedRecord, Postponed
 from betahat.estimation.rows import TrainingRows
 from betahat.estimation.sample import Sample
+from betahat.estimation.smearing import factor_to_keep
 from betahat.inference.covariance import Covariance, rounding_noise
 from betahat.inference.held_out import ResidualSizes
 from betahat.inference.regression import Regression
@@ -43,7 +44,7 @@ def write_model(model: Model) -> Fields:
     if model.absorbed_effects:
         raise BetahatError("A fit with absorbed effects cannot be saved.")
     estimates = dict(zip(model.terms, model.estimates.tolist(), strict=True))
-    common = {"estimates": estimates, **write_rows(model.rows)}
+    common = {"estimates": estimates, "smearing": factor_to_keep(model), **write_rows(model.rows)}
     if isinstance(model, OlsRecord):
         return {"kind": "ols", **common, **_write_ols(model)}
     assert isinstance(model, PenalisedRecord)
@@ -56,7 +57,10 @@ def read_model(record: Record) -> Model:
         moments = read_moments(record.part("moments"), rows.n, rows.coding.width)
         require(moments.exact and rows.coding.style == "all", "moments")
         return Sample(rows, moments)
-    return _read_ols(record, rows) if kind == "ols" else _read_penalised(record, rows, kind)
+    fit = _read_ols(record, rows) if kind == "ols" else _read_penalised(record, rows, kind)
+    if record.has("smearing"):
+        fit.smearing.factor = record.number("smearing", 0)
+    return fit
 
 
 def _write_sums(moments: Moments) -> Fields:

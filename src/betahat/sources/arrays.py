@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from betahat.array_types import Bools
 from betahat.formula.design import PlainCoding
 from betahat.matrices import Array, Mixed, namespace, on_device, take_rows, to_host
 from betahat.runtime.caching import cached_property
@@ -51,6 +52,8 @@ class ArraySource(Source):
     first_row: int = 0  # the rows before these, when they are part of a longer input
     index: Any = None  # pandas' labels for the rows
     gives_inputs: bool = False
+    chosen: Bools | None = None  # the rows that where= leaves in
+    conditions: tuple[str, ...] = ()  # as `Tally` has them
     drops_gaps: bool = (
         False  # whether a NaN in y leaves out its row, as in one of several responses
     )
@@ -130,8 +133,9 @@ class ArraySource(Source):
         y = None if self.y is None else self.y[span, ...]
         keys = {role: own[span] for role, own in self.keys.items()}
         every_row = block = Block(self.columns, X, y, None, start, Tally(rows), None, keys)
-        if self.w is not None:
-            block = _weighted(block, self.w[span])
+        if self.w is not None or self.chosen is not None:
+            w, chosen = (None if each is None else each[span] for each in (self.w, self.chosen))
+            block = _usable_rows(block, w, chosen, self.conditions)
         if self.drops_gaps:
             block = block.response(0)
         if not self.gives_inputs:
@@ -142,21 +146,29 @@ class ArraySource(Source):
         return replace(block, inputs=Inputs(frame, None if block.kept is None else every_row))
 
 
-def _weighted(block: Block, w: Array) -> Block:
-    """Give a block its weights, leaving out the rows of weight 0."""
-    xp = namespace(w)
-    X, y, w = block.X, block.y, xp.astype(w, xp.float64, copy=False)
-    tally, kept = block.tally, None
-    if check_weights(w, block.start):
-        kept = np.flatnonzero(to_host(w))
-        X, y, w = take_rows(X, kept), None if y is None else take_rows(y, kept), take_rows(w, kept)
-        tally = Tally(tally.rows, weightless=tally.rows - len(kept))
-    return Block(block.coding, X, y, w, block.start, tally, kept, block.keys)
+def _usable_rows(
+    block: Block, w: Array, chosen: Bools | None, conditions: tuple[str, ...]
+) -> Block:
+    """Give a block its weights, leaving out the rows that are not chosen or have weight 0."""
+    X, y, wanted = block.X, block.y, chosen
+    if w is not None:
+        xp = namespace(w)
+        w = xp.astype(w, xp.float64, copy=False)
+        if check_weights(w if chosen is None else np.where(chosen, to_host(w), 1.0), block.start):
+            wanted = to_host(w) != 0 if chosen is None else chosen & (to_host(w) != 0)
+    if wanted is None:
+        return Block(block.coding, X, y, w, block.start, block.tally, None, block.keys)
+    kept, rows = np.flatnonzero(wanted), block.tally.rows
+    X, y, w = (None if each is None else take_rows(each, kept) for each in (X, y, w))
+    count = 0 if chosen is None else rows - int(chosen.sum())
+    tally = Tally(rows, weightless=rows - count - len(kept), excluded=count, conditions=conditions)
+    excluded = None if chosen is None else ~chosen
+    return replace(block, X=X, y=y, w=w, tally=tally, kept=kept, excluded=excluded)
 
 
 def thinned(source: Source) -> Block | None:
     """Return a few rows from all over, where they cost next to nothing beside a pass."""
-    if not isinstance(source, ArraySource):
+    if not isinstance(source, ArraySource) or source.chosen is not None:
         return None
     n, p = source.X.shape
     step = n // max(512, 8 * p)

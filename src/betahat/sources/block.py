@@ -32,10 +32,12 @@ class Tally:
     weightless: int = 0
     missing: Mapping[str, int] = field(default_factory=dict)  # by column; a row may miss several
     singletons: int = 0  # rows that are alone in a level of an absorbed effect
+    excluded: int = 0  # by where=, and then counted nowhere else
+    conditions: tuple[str, ...] = field(default=(), compare=False)  # added moments may have several
 
     @property
     def usable(self) -> int:
-        return self.rows - self.incomplete - self.weightless - self.singletons
+        return self.rows - self.excluded - self.incomplete - self.weightless - self.singletons
 
     def __add__(self, other: "Tally") -> "Tally":
         missing = dict(self.missing)
@@ -47,6 +49,8 @@ class Tally:
             self.weightless + other.weightless,
             missing,
             self.singletons + other.singletons,
+            self.excluded + other.excluded,
+            tuple(dict.fromkeys(self.conditions + other.conditions)),
         )
 
 
@@ -75,6 +79,7 @@ class Block:
     # For each response, the input rows that each column lacks; empty if no row lacks anything. The
     # rows that lack only one of several responses are kept, with NaN for it.
     gaps: Sequence[Mapping[str, Bools]] = ()
+    excluded: Bools | None = None  # the input rows that where= leaves out
     given: "Block | None" = None  # the block that this was, before effects were subtracted
 
     @property
@@ -121,7 +126,7 @@ class Block:
         if not self.gaps and not lacking.any():
             return replace(self, coding=coding, y=y)
         gaps = self.gaps[j] if self.gaps else {coding.response_name: self.aligned(lacking, 0) > 0}
-        rows, total = np.flatnonzero(~lacking), self.tally.rows
+        rows, chosen = np.flatnonzero(~lacking), self.tally.rows - self.tally.excluded
         incomplete = int(np.any(list(gaps.values()), axis=0).sum())
         missing = {name: int(gap.sum()) for name, gap in gaps.items()}
         return replace(
@@ -130,7 +135,12 @@ class Block:
             X=take_rows(self.X, rows),
             y=take_rows(y, rows),
             w=None if self.w is None else take_rows(self.w, rows),
-            tally=Tally(total, incomplete, total - incomplete - len(rows), missing),
+            tally=replace(
+                self.tally,
+                incomplete=incomplete,
+                weightless=chosen - incomplete - len(rows),
+                missing=missing,
+            ),
             kept=self.row_numbers()[rows] - self.start,
             gaps=[gaps],
         )
@@ -152,8 +162,8 @@ class Block:
         where = f"in row {self.row_numbers()[row] + 1:,}"
         if np.isnan(value):
             raise BetahatError(
-                f"Column {name!r} is NaN {where}. Drop or fill that row; a fit by formula drops "
-                "rows with missing values itself."
+                f"Column {name!r} is NaN {where}. Drop or fill that row, or pass impute=True; a "
+                "fit by formula drops such rows itself."
             )
         raise BetahatError(f"Column {name!r} is {value} {where}. Correct or drop that row.")
 

@@ -45,6 +45,13 @@ class ClusterTable(Table):
         table.paths, table.index_columns, table.marks = files.paths, files.index_names, files.marks
         return table
 
+    def with_codes(self, names: Collection[str]) -> Table:
+        if not self.paths:
+            return self
+        table = ClusterTable(self.names, [part.with_codes(names) for part in self._parts])
+        table.paths, table.index_columns, table.marks = self.paths, self.index_columns, self.marks
+        return table
+
     def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
         return self.stream(reading, lambda batch, start: batch)
 
@@ -126,7 +133,8 @@ class ClusterArraySource(ArraySource):
         results, start = [], 0
         for height, *arrays in zip(heights, cut(X), cut(self.y), cut(self.w), strict=True):
             keys = {role: own[start : start + height] for role, own in self.keys.items()}
-            empty = self._in_memory(None, None, None, keys=keys, first_row=start)
+            chosen = None if self.chosen is None else self.chosen[start : start + height]
+            empty = self._in_memory(None, None, None, keys=keys, first_row=start, chosen=chosen)
             results.append(dask.delayed(partial(_visit_chunk, empty, function, merge))(*arrays))
             start += height
         return _merged(results, merge)
@@ -143,6 +151,15 @@ class ClusterArraySource(ArraySource):
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         own.update(X=X, y=y, w=w, index=None, **changes)
         return ArraySource(**own)
+
+
+def frame_of_arrays(arrays: Sequence[Any], names: Sequence[str]) -> Any:
+    """Return a Dask frame of arrays that stand side by side."""
+    import dask.dataframe
+
+    columns = [dask.array.asarray(each).reshape(len(each), -1) for each in arrays]
+    joined = dask.array.concatenate(columns, axis=1).rechunk({0: columns[0].chunks[0], 1: -1})
+    return dask.dataframe.from_dask_array(joined, columns=list(names))
 
 
 def _visit_chunk(

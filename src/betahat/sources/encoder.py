@@ -1,9 +1,9 @@
 """Turn a batch of a table into a block: drop the rows that cannot be used, and code the rest."""
 
 from collections.abc import Mapping, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,11 @@ import polars as pl
 from betahat.array_types import Bools
 from betahat.errors import BetahatError
 from betahat.formula import matrix
+from betahat.formula.arithmetic import compared_with_text
 from betahat.formula.coding import FormulaCoding
+from betahat.formula.conditions import Condition
+from betahat.formula.imputation import Means
+from betahat.formula.unseen import NO_ALLOWANCES, Allowances, UnseenLevels, UnseenLevelsError
 from betahat.formula.values import BatchValues
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Inputs, Tally
@@ -19,9 +23,19 @@ from betahat.sources.keys import NO_LABEL, Keys, LazyKeys, effect_role
 from betahat.sources.vectors import check_weights, wrong_length
 
 # "complete" is a fit that refuses missing values. "predict" needs no response, and "lenient" gives
-# NaN or no row where "predict" would refuse.
-Purpose = Literal["fit", "complete", "predict", "lenient"]
+# NaN or no row where "predict" would refuse. "score" reads new rows with their response.
+Purpose = Literal["fit", "complete", "predict", "lenient", "score"]
 Gaps = dict[str, Bools]  # the rows that each column lacks
+
+
+class _Usable(NamedTuple):
+    """The rows of a batch that can be coded. All but `values` are of every input row."""
+
+    values: BatchValues
+    w: Any
+    tally: Tally
+    gaps: Gaps
+    excluded: Bools | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,8 @@ class Encoder:
     later_labels: Mapping[str, str | Keys] = field(default_factory=dict)
     own_levels: bool = False  # whether each batch is coded with the levels that it has
     gives_inputs: bool = False
+    where: Condition | Bools | None = None
+    allowances: Allowances = NO_ALLOWANCES
 
     @cached_property
     def needed(self) -> list[str]:
@@ -48,19 +64,33 @@ class Encoder:
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.needed, *_names(*self.later_labels.values())]))
+        tested = self.where.inputs if isinstance(self.where, Condition) else ()
+        return list(dict.fromkeys([*self.needed, *tested, *_names(*self.later_labels.values())]))
 
     @cached_property
     def label_columns(self) -> frozenset[str]:
         """The columns that a file should not try to read as numbers."""
         groups = set(_names(*self._labels.values(), *self.later_labels.values()))
         numbers = {*self.coding.inputs, *self.coding.response_inputs}
-        return (self.coding.label_columns | (groups - numbers)) - set(_names(self.weights))
+        labels = (self.coding.label_columns | (groups - numbers)) - set(_names(self.weights))
+        if not isinstance(self.where, Condition):
+            return labels
+        return labels - (set(self.where.inputs) - compared_with_text(self.where.node))
+
+    @cached_property
+    def heeded(self) -> FormulaCoding:
+        """The coding of only the variables that can change the result."""
+        ignored, variables = self.allowances.ignored, self.coding.variables
+        if not ignored:
+            return self.coding
+        return replace(
+            self.coding, variables={x: variables[x] for x in variables if x not in ignored}
+        )
 
     @cached_property
     def by_position(self) -> dict[str, Sized]:
         """The values that are given beside the table, one for each of its rows."""
-        given = {"weights": self.weights, **self.labels, **self.later_labels}
+        given = {"weights": self.weights, "where": self.where, **self.labels, **self.later_labels}
         return {what: x for what, x in given.items() if isinstance(x, np.ndarray | Keys)}
 
     @cached_property
@@ -79,25 +109,47 @@ class Encoder:
 
     def levels(self, frame: pl.DataFrame, start: int) -> tuple[FormulaCoding, Tally]:
         """Return the coding with this batch's levels, without making its matrix."""
-        values, _, tally, _ = self._usable_rows(frame, start)
-        distinct = matrix.find_levels(self.coding, values, strict=True)
-        return matrix.with_levels_of(self.coding, values, distinct), tally
+        usable = self._usable_rows(frame, start)
+        distinct = matrix.find_levels(self.coding, usable.values, strict=True)
+        return matrix.with_levels_of(self.coding, usable.values, distinct), usable.tally
+
+    def chosen_rows(self, frame: pl.DataFrame, start: int) -> BatchValues:
+        """Return the rows that where= leaves in, complete or not."""
+        values = BatchValues(frame, start, self.coding.units)
+        if (excluded := self._excluded(frame, start)) is not None:
+            values.keep(~excluded)
+        return values
+
+    def means(self, frame: pl.DataFrame, start: int) -> Means:
+        return Means.of(self.coding, self._usable_rows(frame, start).values)
+
+    def unseen_levels(self, frame: pl.DataFrame, start: int) -> UnseenLevels:
+        values = self._usable_rows(frame, start).values
+        distinct = matrix.find_levels(self.heeded, values, strict=True)
+        _, refused = matrix.level_codes(self.heeded, distinct, "error")
+        return matrix.unseen_levels(self.heeded, values, distinct, refused)
 
     def block(self, frame: pl.DataFrame, start: int) -> Block:
         coding, strict = self.coding, self.purpose != "lenient"
-        values, w, tally, gaps = self._usable_rows(frame, start)
+        values, w, tally, gaps, excluded = self._usable_rows(frame, start)
         keys = _lazy_keys({**self._labels, **self.later_labels}, frame, start)
-        distinct = matrix.find_levels(coding, values, strict)
+        heeded, unseen = self.heeded, self.allowances.unseen if strict else "missing"
+        distinct = matrix.find_levels(heeded, values, strict)
         if self.own_levels:
-            coding = matrix.with_levels_of(coding, values, distinct)
-        codes = matrix.level_codes(coding, values, distinct, strict)
-        if not strict and codes:
-            seen = np.logical_and.reduce([each >= 0 for each in codes.values()])
+            heeded = coding = matrix.with_levels_of(coding, values, distinct)
+        codes, refused = matrix.level_codes(heeded, distinct, unseen)
+        if refused and unseen == "error":
+            found = matrix.unseen_levels(heeded, values, distinct, refused)
+            raise UnseenLevelsError(found.message())
+        if refused:
+            seen = ~np.any(list(refused.values()), axis=0)
             values.keep(seen)
             codes = {text: each[seen] for text, each in codes.items()}
-        X = matrix.design_matrix(coding, values, codes, strict)
+            counts = {heeded.factors[text].label: int(x.sum()) for text, x in refused.items()}
+            tally += Tally(incomplete=len(seen) - values.n, missing=counts)
+        X = matrix.design_matrix(coding, values, codes, strict, self.allowances.ignored)
         y, response_gaps = None, []
-        if self.purpose not in ("predict", "lenient"):
+        if self._has_responses:
             if len(coding.responses) > 1:
                 response_gaps = matrix.response_gaps(
                     coding, BatchValues(frame, start, coding.units)
@@ -113,15 +165,25 @@ class Encoder:
         if self.gives_inputs:
             lenient = Encoder(coding, "lenient")
             inputs = Inputs(frame, None if values.kept is None else lenient.block(frame, start))
-        each = [own | gaps for own in response_gaps] or [gaps]
+        each = [_among_chosen(own, excluded) | gaps for own in response_gaps] or [gaps]
         return Block(
-            coding, X, y, w, start, tally, values.kept, keys, inputs, each if any(each) else ()
+            coding,
+            X,
+            y,
+            w,
+            start,
+            tally,
+            values.kept,
+            keys,
+            inputs,
+            each if any(each) else (),
+            excluded,
         )
 
-    def _usable_rows(self, frame: pl.DataFrame, start: int) -> tuple[BatchValues, Any, Tally, Gaps]:
+    def _usable_rows(self, frame: pl.DataFrame, start: int) -> _Usable:
         values, rows = BatchValues(frame, start, self.coding.units), frame.height
-        needs_response = self.purpose in ("fit", "complete") and len(self.coding.responses) == 1
-        gaps = matrix.gaps(self.coding, values, needs_response)
+        needs_response = self._has_responses and len(self.coding.responses) == 1
+        gaps = matrix.gaps(self.heeded, values, needs_response)
         for name in _names(self.weights, *self._labels.values()):
             if (unfilled := values.missing(name)) is not None:
                 gaps[name] = unfilled
@@ -132,14 +194,18 @@ class Encoder:
         w = self._weights(values, start)
         if w is not None and not isinstance(self.weights, str) and (gap := np.isnan(w)).any():
             gaps["weights"] = gap
+        excluded = self._excluded(frame, start)
+        gaps = _among_chosen(gaps, excluded)
         if gaps and self.purpose == "complete":
             name, gap = next(iter(gaps.items()))
             raise BetahatError(
                 f"Column {name!r} is missing (NaN) in row {start + int(gap.argmax()) + 1:,}. Drop "
-                "or fill that row; a fit by formula drops rows with missing values itself."
+                "or fill that row, or pass impute=True; a fit by formula drops such rows itself."
             )
         dropped = np.logical_or.reduce(list(gaps.values())) if gaps else None
         incomplete = 0 if dropped is None else int(dropped.sum())
+        if excluded is not None:
+            dropped = excluded if dropped is None else dropped | excluded
         if w is not None:
             of_complete_rows = w if dropped is None else np.where(dropped, 1, w)
             if check_weights(of_complete_rows, start):
@@ -147,7 +213,22 @@ class Encoder:
         if dropped is not None:
             values.keep(~dropped)
         missing = {name: int(gap.sum()) for name, gap in gaps.items()}
-        return values, w, Tally(rows, incomplete, rows - values.n - incomplete, missing), gaps
+        left_out = 0 if excluded is None else int(excluded.sum())
+        weightless = rows - left_out - incomplete - values.n
+        conditions = (self.where.text,) if isinstance(self.where, Condition) else ()
+        tally = Tally(
+            rows, incomplete, weightless, missing, excluded=left_out, conditions=conditions
+        )
+        return _Usable(values, w, tally, gaps, excluded)
+
+    @property
+    def _has_responses(self) -> bool:
+        return self.purpose not in ("predict", "lenient")
+
+    def _excluded(self, frame: pl.DataFrame, start: int) -> Bools | None:
+        if isinstance(self.where, Condition):
+            return ~self.where.holds(frame, start)
+        return None if self.where is None else ~_stretch(self.where, "where", start, frame.height)
 
     def _weights(self, values: BatchValues, start: int) -> Any:
         if isinstance(self.weights, str):
@@ -160,6 +241,12 @@ class Encoder:
 def read_labels(labels: Any, role: str) -> str | Keys:
     """Return a column's name as it is, and values as keys."""
     return labels if isinstance(labels, str) else Keys.of(labels, role)
+
+
+def _among_chosen(gaps: Gaps, excluded: Bools | None) -> Gaps:
+    if excluded is None:
+        return gaps
+    return {name: own for name, gap in gaps.items() if (own := gap & ~excluded).any()}
 
 
 def _names(*given: object) -> list[str]:

@@ -1,5 +1,6 @@
 """The rows of a table, coded by a formula."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,9 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from betahat.formula import learning
+from betahat.formula import imputation, learning
 from betahat.formula.coding import FormulaCoding
+from betahat.formula.conditions import Condition
 from betahat.formula.matrix import entries_a_row, layout_of
+from betahat.formula.unseen import UnseenLevels
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Merge, Result, Source, Tally, Traits
 from betahat.sources.encoder import Encoder, read_labels
@@ -37,13 +40,17 @@ class FormulaSource(Source):
         reading = Reading(encoder.columns, encoder.label_columns)
         first = table.head(reading)
         schema = first.schema
-        coding = learning.with_constants(
-            learning.with_column_types(encoder.coding, schema),
-            partial(table.reduce, reading),
-        )
-        encoder = replace(encoder, coding=coding, own_levels=True)
         if isinstance(table, FrameTable):
             encoder.check_lengths(table.height)
+        encoder = replace(encoder, coding=learning.with_column_types(encoder.coding, schema))
+        if isinstance(encoder.where, Condition):
+            encoder = replace(encoder, where=encoder.where.with_column_types(schema))
+        reduce = partial(table.reduce, reading)
+        coding = learning.with_constants(encoder.coding, reduce, encoder.chosen_rows)
+        if coding.impute:
+            means = reduce(replace(encoder, coding=coding).means, operator.add)
+            coding = imputation.with_means(coding, means)
+        encoder = replace(encoder, coding=coding, own_levels=True)
         if coding.factors:
             coding, tally = encoder.levels(first, 0)
             learning.check_factors(coding, tally.rows)
@@ -106,6 +113,10 @@ class FormulaSource(Source):
     def with_inputs(self) -> "FormulaSource":
         return replace(self, encoder=replace(self.encoder, gives_inputs=True))
 
+    def unseen_levels(self) -> UnseenLevels:
+        """Make a pass to find every level that the coding lacks."""
+        return self.table.reduce(self._reading, self.encoder.unseen_levels, operator.add)
+
     def _encoding(self, function: Callable[[Block], Result]) -> Visit[Result]:
         encoder = self.encoder  # and not the source, whose table must not travel
         return lambda frame, start: function(encoder.block(frame, start))
@@ -118,7 +129,8 @@ class FormulaSource(Source):
         if self.coding.absorbed:  # each block has more steps, but is dense and is copied
             most = _DEMEANED_VALUES // max(self.coding.width, 16)
             fewest_rows = min(most, (self.traits.rows_in_memory or 0) // 20)
-        elif self.traits.layout:  # sparse rows are cheap, so it takes many to outweigh a p × p result
+        elif self.traits.layout and encoder.purpose in ("fit", "complete"):
+            # Sparse rows are cheap, so it takes many to outweigh a p × p result.
             fewest_rows = min(self.coding.width**2 // 4, _MOST_JOINED_VALUES // (len(columns) + 1))
         return Reading(columns, encoder.label_columns, fewest_rows, self.first_row)
 

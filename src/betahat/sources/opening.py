@@ -1,6 +1,7 @@
 """Make a source of whatever a user passes, to fit or to predict."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.formula.design import Coding, PlainCoding
+from betahat.formula.unseen import NO_ALLOWANCES, Allowances
 from betahat.matrices import beside, on_device
 from betahat.sources.arrays import ArraySource, SideBySide
 from betahat.sources.block import Source
@@ -20,6 +22,7 @@ from betahat.sources.vectors import (
     one_a_row,
     real_array,
     real_matrix,
+    row_mask,
     shared_index,
     wrong_length,
 )
@@ -48,39 +51,67 @@ def open_source(
 
         if options.names is not None:
             raise BetahatError("names= is for the columns of X. A formula names its own.")
-        return tabular.formula_source(X, y, weights, intercept, groups, accepts=accepts)
+        return tabular.formula_source(X, y, weights, intercept, groups, "fit", accepts, options)
     names, Y = options.names, _several_responses(y) if "responses" in accepts else None
+    response = response_names(y, 1 if Y is None else Y.shape[1])
+    responses = {response[0]: y} if Y is None else dict(zip(response, Y.T, strict=True))
+    beside_x = {"y": y, "weights": weights, "where": options.where, **groups}
     if is_table(X):
         from betahat.sources import named_columns, tabular
 
         table = named_columns.renamed(tabular.open_table(X), options)
-        index = shared_index({"y": y, "weights": weights, **groups}, table.index)
-        numbers = tabular.numeric_columns(X, table)
+        index = shared_index(beside_x, table.index)
+        numbers = None if options.impute else tabular.numeric_columns(X, table)
         if numbers is None:
-            responses = {"y": y}
-            if Y is not None:
-                responses = dict(zip(response_names(y, Y.shape[1]), Y.T, strict=True))
-            return tabular.frame_source(table, responses, weights, intercept, groups, index)
+            return tabular.frame_source(
+                table, responses, weights, intercept, groups, index, options
+            )
         X, names = numbers[0], names or numbers[1]
     else:
-        index = shared_index({"y": y, "weights": weights, **groups})
+        index = shared_index(beside_x)
         X = real_matrix(X, "X")
     n, p = X.shape
     options.check_name_count(p)
-    response = response_names(y, 1 if Y is None else Y.shape[1])
+    coding = PlainCoding(p, intercept, names, response)
     y = _vector(y, "y", X) if Y is None else _placed(Y, "y", X)
     w = None if weights is None else _vector(weights, "weights", X)
+    if options.impute:
+        from betahat.sources import named_columns, tabular
+
+        data, left = named_columns.side_by_side(X, y, coding, index)
+        return tabular.on_every_column(data, left, w, intercept, groups, options)
     keys = {role: row_keys(labels, role, n) for role, labels in groups.items()}
-    return _array_kind(X)(PlainCoding(p, intercept, names, response), X, y, w, keys, index=index)
+    return _with_chosen_rows(_array_kind(X)(coding, X, y, w, keys, index=index), options.where)
 
 
-def open_new(coding: Coding, new: Any, weights: Any = None, first_row: int = 0) -> Source:
+def _with_chosen_rows(source: ArraySource, where: Any) -> ArraySource:
+    if where is None:
+        return source
+    if not isinstance(where, str):
+        return replace(source, chosen=one_a_row(row_mask(where), "where", source.X.shape[0]))
+    from betahat.sources import named_columns
+
+    chosen, text = named_columns.chosen_rows(where, source.X, source.y, source.coding)
+    return replace(source, chosen=chosen, conditions=(text,))
+
+
+def open_new(
+    coding: Coding,
+    new: Any,
+    weights: Any = None,
+    first_row: int = 0,
+    allowances: Allowances = NO_ALLOWANCES,
+) -> Source:
     """Return the rows to predict. Columns are matched by name wherever both sides have names."""
+    if coding.from_matrix and not is_table(new):
+        from betahat.sources import named_columns
+
+        new = named_columns.matrix_table(_new_matrix(new, len(coding.inputs)), coding.inputs)
     if not isinstance(coding, PlainCoding) or is_table(new):
         from betahat.sources import tabular
 
         if not isinstance(coding, PlainCoding):
-            return tabular.prediction_source(coding, new, weights, first_row)
+            return tabular.prediction_source(coding, new, weights, first_row, allowances)
         new, weights = tabular.matching_columns(coding, new, weights)
     X = _new_matrix(new, coding.width)
     if isinstance(weights, Real):

@@ -53,12 +53,14 @@ class _ArrayPartition:
         X, y = take_rows(self._by_rows, rows), take_rows(source.y, rows)
         w = None if source.w is None else take_rows(source.w, rows)
         keys = {role: own[rows] for role, own in source.keys.items() if role not in self._roles}
-        return replace(source, X=X, y=y, w=w, keys=keys, index=None)
+        chosen = None if source.chosen is None else source.chosen[rows]
+        return replace(source, X=X, y=y, w=w, keys=keys, index=None, chosen=chosen)
 
     def separately(self, groups: Ints, sizes: Ints) -> Iterator[Any]:
         whole, source = self, self._source
         if not source.in_memory and source.X.size <= LOADED_VALUES:  # or each would read all chunks
             X, y, w = (x if x is None else np.asarray(x) for x in (source.X, source.y, source.w))
-            whole = _ArrayPartition(ArraySource(source.coding, X, y, w, source.keys), self._roles)
+            held = ArraySource(source.coding, X, y, w, source.keys, chosen=source.chosen)
+            whole = _ArrayPartition(replace(held, conditions=source.conditions), self._roles)
         for group in groups.tolist():
             yield lambda group=group: whole.part(group)

@@ -51,11 +51,12 @@ class TablePartition:
         table = FrameTable(whole.names, len(rows), lambda name: whole.column(name)[rows])
         table.paths = whole.paths
         labels = {role: x[rows] if isinstance(x, Keys) else x for role, x in labels.items()}
-        weights = encoder.weights
-        weights = weights[rows] if isinstance(weights, np.ndarray) else weights
-        return replace(
-            source, table=table, encoder=replace(encoder, weights=weights, labels=labels)
+        weights, where = (
+            each[rows] if isinstance(each, np.ndarray) else each
+            for each in (encoder.weights, encoder.where)
         )
+        encoder = replace(encoder, weights=weights, labels=labels, where=where)
+        return replace(source, table=table, encoder=encoder)
 
     def separately(self, groups: Ints, sizes: Ints) -> Iterator[Any]:
         source = self._source

@@ -53,6 +53,10 @@ class Table(ABC):
         """A file's header may differ from these names in letter case, and then takes them."""
         return self
 
+    def with_codes(self, names: Collection[str]) -> "Table":
+        """A file that has value labels for these columns gives their codes instead."""
+        return self
+
     def head(self, reading: Reading) -> pl.DataFrame:
         """Return the first rows, which show the columns' types."""
         return next(self.batches(reading))
@@ -107,6 +111,10 @@ class FileTable(Table):
     def spelled_as(self, names: Collection[str]) -> Table:
         return self if set(names) <= set(self.names) else FileTable(self.file.spelled_as(names))
 
+    def with_codes(self, names: Collection[str]) -> Table:
+        file = self.file.with_codes(names)
+        return self if file is self.file else FileTable(file)
+
     def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
         return map(in_usable_types, self.file.batches(reading.columns, reading.labels))
 
@@ -121,6 +129,18 @@ class MarkedTable(Table):
     def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
         for batch in self._table.batches(reading):
             yield batch.with_columns(without_marks(values, self._missing) for values in batch)
+
+
+class SlicedTable(Table):
+    """Another table's rows, in batches of at most so many."""
+
+    def __init__(self, table: Table, rows: int) -> None:
+        self._table, self._rows = table, rows
+        self.names, self.keeps_order = table.names, table.keeps_order
+
+    def batches(self, reading: Reading) -> Iterator[pl.DataFrame]:
+        for batch in self._table.batches(reading):
+            yield from batch.iter_slices(self._rows) if len(batch) > self._rows else [batch]
 
 
 class QueryTable(Table):

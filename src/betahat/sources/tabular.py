@@ -14,20 +14,25 @@ from betahat.errors import BetahatError
 from betahat.files import File
 from betahat.formula import learning
 from betahat.formula.coding import FormulaCoding
+from betahat.formula.conditions import Condition
 from betahat.formula.design import Coding, PlainCoding
 from betahat.formula.syntax import column, parse_formula
 from betahat.formula.transforms import columns_in
+from betahat.formula.unseen import NO_ALLOWANCES, Allowances
 from betahat.formula.values import BatchValues
 from betahat.runtime.forks import check_not_forked
 from betahat.sources.arrays import SideBySide
 from betahat.sources.encoder import Encoder, Purpose, read_labels
 from betahat.sources.formula_source import FormulaSource
+from betahat.sources.named_columns import apart_from
+from betahat.sources.options import AS_GIVEN, DataOptions
 from betahat.sources.tables import (
     FileTable,
     FrameTable,
     MarkedTable,
     QueryTable,
     Reading,
+    SlicedTable,
     Table,
     frame_table,
 )
@@ -38,10 +43,13 @@ from betahat.sources.vectors import (
     is_table,
     one_a_row,
     real_array,
+    row_mask,
     shared_index,
 )
 
 _COPY_BELOW_VALUES = 2**17
+_WIDE = 200  # columns
+_AVERAGED_VALUES = 2**24
 
 
 def open_table(data: Any) -> Table:
@@ -68,12 +76,13 @@ def formula_source(
     groups: Mapping[str, Any],
     purpose: Purpose = "fit",
     accepts: Collection[learning.Part] = (),
+    options: DataOptions = AS_GIVEN,
 ) -> FormulaSource:
     if isinstance(data, str) and "~" in data[1:] and "~" not in formula:
         raise BetahatError("The formula comes first, and then the data.")
     extras = {"weights": weights, **groups}
     table = open_table(data)
-    shared_index(extras, table.index)
+    shared_index({**extras, "where": options.where}, table.index)
     named = [each for each in extras.values() if isinstance(each, str)]
     if table.paths:
         parts = parse_formula(formula)
@@ -85,10 +94,18 @@ def formula_source(
     coding = learning.read_formula(formula, table.names, reserved, intercept, accepts)
     if coding.absorbed:  # the effects hold the constant
         coding = replace(coding, intercept=False)
-    if table.marks:
-        coding = replace(coding, marks=table.marks)
+    if table.marks or options.impute:
+        coding = replace(coding, marks=table.marks, impute=options.impute)
+    table = table.with_codes(
+        [*coding.coded_inputs(), *([weights] if isinstance(weights, str) else [])]
+    )
+    where = options.where
+    if where is not None:
+        where = Condition.read(where, table.names) if isinstance(where, str) else row_mask(where)
     keys = {role: read_labels(labels, role) for role, labels in groups.items()}
-    return FormulaSource.learn(table, Encoder(coding, purpose, _weights(weights), keys))
+    return FormulaSource.learn(
+        table, Encoder(coding, purpose, _weights(weights), keys, where=where)
+    )
 
 
 def frame_source(
@@ -98,23 +115,40 @@ def frame_source(
     intercept: bool,
     groups: Mapping[str, Any],
     index: Any,
+    options: DataOptions,
 ) -> FormulaSource:
-    """Fit the responses on every column of a frame that has text or dates among them."""
+    """Fit the responses on every column of a frame that has text, dates or gaps to impute."""
     if not isinstance(table, FrameTable):
         raise BetahatError("Data that is not in memory needs a formula, such as 'y ~ .'.")
-    added = {}
-    for name, values in responses.items():
-        while name in table.names or name in added:
-            name += "_"
-        added[name] = one_a_row(host_copy(real_array(values, "y")), "y", table.height)
+    added = {
+        name: one_a_row(host_copy(real_array(values, "y")), "y", table.height)
+        for name, values in zip(apart_from(table.names, responses), responses.values(), strict=True)
+    }
 
     def fetch(name: str) -> Any:
         return added[name] if name in added else table.column(name)
 
     both = FrameTable([*table.names, *added], table.height, fetch, index, table.index_columns)
-    left = ", ".join(column(name).text for name in added)
-    formula = f"{left} ~ ." if len(added) == 1 else f"cbind({left}) ~ ."
-    return formula_source(formula, both, weights, intercept, groups, "complete", ["responses"])
+    return on_every_column(both, list(added), weights, intercept, groups, options)
+
+
+def on_every_column(
+    data: Any,
+    responses: Sequence[str],
+    weights: Any,
+    intercept: bool,
+    groups: Mapping[str, Any],
+    options: DataOptions,
+) -> FormulaSource:
+    """Fit some columns of a table on all the others, which were given as X."""
+    left = ", ".join(column(name).text for name in responses)
+    formula = f"{left} ~ ." if len(responses) == 1 else f"cbind({left}) ~ ."
+    purpose: Purpose = "fit" if options.impute else "complete"
+    source = formula_source(
+        formula, data, weights, intercept, groups, purpose, ["responses"], options
+    )
+    encoder = replace(source.encoder, coding=replace(source.encoder.coding, from_matrix=True))
+    return replace(source, encoder=encoder, known=replace(source.known, from_matrix=True))
 
 
 def numeric_columns(X: Any, table: Table) -> tuple[Any, tuple[str, ...] | None] | None:
@@ -168,15 +202,35 @@ def matching_columns(coding: PlainCoding, new: Any, weights: Any) -> tuple[Any, 
     return X, values.numbers(weights) if named_weights else weights
 
 
-def prediction_source(coding: Any, new: Any, weights: Any, first_row: int) -> FormulaSource:
-    table = new_table(coding, new if is_table(new) else _by_position(coding, new), weights)
+def numbers_in(data: Any, name: str) -> Any:
+    """Return one column of a table as numbers."""
+    table = open_table(data).spelled_as([name]).with_codes([name])
+    learning.check_columns([name], table.names)
+    return BatchValues(table.whole(Reading([name])), 0, {}).numbers(name)
+
+
+def prediction_source(
+    coding: Any,
+    new: Any,
+    weights: Any,
+    first_row: int,
+    allowances: Allowances = NO_ALLOWANCES,
+    purpose: Purpose = "predict",
+) -> FormulaSource:
+    table = new_table(
+        coding,
+        new if isinstance(new, Table) or is_table(new) else _by_position(coding, new),
+        weights,
+    )
     weights = float(weights) if isinstance(weights, Real) else _weights(weights)
-    encoder = Encoder(coding, "predict", weights)
+    encoder = Encoder(coding, purpose, weights, allowances=allowances)
     learning.check_columns(encoder.columns, table.names)
     if isinstance(table, FrameTable):
         encoder.check_lengths(table.height)
     if "missing" in coding.marks and not isinstance(table, FileTable):
         table = MarkedTable(table, coding.marks["missing"])
+    if allowances.unseen != "error" and coding.width > _WIDE:  # an averaged row is not sparse
+        table = SlicedTable(table, max(_AVERAGED_VALUES // coding.width, 256))
     return FormulaSource(table, encoder, coding, first_row=first_row)
 
 
@@ -197,7 +251,11 @@ def file_to_predict(coding: Coding, file: File) -> File:
     """Return the file as this model reads it: by its names, its marks and its levels."""
     marks = coding.marks if isinstance(coding, FormulaCoding) else {}
     levels = [level for each in coding.levels.values() for level in each]
-    return file.for_prediction(marks, levels).spelled_as(coding.inputs)
+    file = file.for_prediction(marks, levels)
+    if not isinstance(coding, FormulaCoding):
+        return file.spelled_as(coding.inputs).with_codes(coding.inputs)
+    file = file.spelled_as([*coding.inputs, *coding.response_inputs])
+    return file.with_codes(coding.coded_inputs(bare_too=True))
 
 
 def new_table(coding: Coding, new: Any, weights: Any) -> Table:

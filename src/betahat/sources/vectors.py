@@ -145,6 +145,16 @@ def one_a_row(values: Array, what: str, n: int | None) -> Array:
     return values
 
 
+def row_mask(where: Any) -> Any:
+    """Return the values of where= as true or false for each row, in an array of its own."""
+    values = one_a_row(host_copy(real_array(where, "where")), "where", None)
+    if not np.isin(values[~np.isnan(values)], (0, 1)).all():
+        raise BetahatError(
+            'where= must be a condition, such as "year >= 2000", or true or false for each row.'
+        )
+    return values == 1
+
+
 def wrong_length(what: str, length: int, n: int) -> BetahatError:
     return BetahatError(f"There are {n:,} rows of data but {length:,} values in {what}.")
 

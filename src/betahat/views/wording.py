@@ -6,7 +6,8 @@ from typing import Any
 
 from betahat.errors import listing
 from betahat.estimation.fit import FitRecord
-from betahat.estimation.rows import TrainingRows
+from betahat.estimation.rows import TrainingRows, worst_columns
+from betahat.estimation.scoring import ScoreRecord
 from betahat.report.document import Document, Notes
 from betahat.report.numbers import counted, grid, number
 
@@ -23,6 +24,19 @@ def describe_moments(rows: TrainingRows, table: dict[str, Any]) -> Document:
     table, more = shortened(table)
     parts = grid(table), Notes([*row_notes(rows), *more])
     return Document(titled(f"Moments of {counted(rows.n, 'row')}", rows), parts)
+
+
+def describe_score(score: ScoreRecord) -> Document:
+    figures = grid(
+        score.table() | {"rows": [f"{score.sums.n:,}"]}, {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+    )
+    notes, left_out = [], score.tally.rows - score.sums.n
+    if left_out:
+        causes = (
+            f", for lack of {worst_columns(score.tally.missing)}" if score.tally.missing else ""
+        )
+        notes.append(f"Left out {left_out:,} of {counted(score.tally.rows, 'row')}{causes}.")
+    return Document(f"Errors in predicting {score.response}", [figures, Notes(notes)])
 
 
 def titled(title: str, rows: TrainingRows) -> str:
@@ -65,13 +79,16 @@ def first_few(items: Sequence[str], most: int = 20) -> str:
 
 def row_notes(rows: TrainingRows) -> list[str]:
     tally, coding, notes = rows.tally, rows.coding, []
+    if tally.conditions or tally.excluded:
+        chosen = f"{tally.rows - tally.excluded:,} of {counted(tally.rows, 'row')}"
+        conditions = ", and where ".join(tally.conditions)
+        which = f"where {conditions}" if conditions else "that where= marks"
+        notes.append(f"Took the {chosen} {which}.")
     if tally.incomplete:
         worst = sorted(tally.missing.items(), key=lambda item: (-item[1], item[0]))
+        among = counted(tally.rows - tally.excluded, "row")
         causes = first_few([f"{name} ({count:,})" for name, count in worst])
-        notes.append(
-            f"Dropped {tally.incomplete:,} of {counted(tally.rows, 'row')} with a missing value in "
-            f"{causes}."
-        )
+        notes.append(f"Dropped {tally.incomplete:,} of {among} with a missing value in {causes}.")
     if tally.weightless:
         notes.append(f"Left out {counted(tally.weightless, 'row')} of weight 0.")
     if tally.singletons:
