@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -250,3 +251,39 @@ def test_too_many_clusters_moments_are_refused(rng, monkeypatch):
     monkeypatch.setattr("betahat.inference.few_clusters.CLUSTER_MOMENTS", 200)
     with pytest.raises(bh.BetahatError, match="at most 5 clusters"):
         bh.ols(FORMULA, panel(rng), vcov="CR2", cluster="state")
+
+
+@pytest.mark.filterwarnings("ignore:CR. gives no standard error for")  # of the dummies
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("kind", ["CR2", "CR3"])
+@pytest.mark.parametrize(
+    "effects",
+    ["state", "town", "wave", "state + wave", "wave + town + kind", "state:kind + town + wave"],
+)
+def test_absorbed_effects_give_what_their_dummies_do(
+    rng, effects, kind, weights, tmp_path, small_blocks
+):
+    small_blocks()
+    frame = panel(rng, (20, 22, 25, 30, 30, 45, 60))
+    frame = frame.with_columns(
+        town=10 * pl.col("state") + pl.int_range(pl.len()).over("state") % 3,
+        kind=pl.int_range(pl.len()).over("state") % 2,
+        wave=pl.col("year") % 5,
+    )
+    frame.write_parquet(tmp_path / "panel.parquet")
+    options = {"vcov": kind, "cluster": "state", "weights": weights}
+    dummies = re.sub(r"\w+", r"C(\g<0>)", effects)
+    expected = bh.ols(f"y ~ a + b + {dummies}", frame, **options)
+    for data in (frame, pl.scan_parquet(tmp_path / "panel.parquet")):
+        fit = bh.ols(f"y ~ a + b | {effects}", data, **options)
+        assert_allclose(fit.table()["p_value"], expected.table()["p_value"][1:3])
+        for hypothesis, bootstrap in itertools.product(["a - b", "a = 0.5, b"], [None, 999]):
+            found, right = (x.test(hypothesis, bootstrap=bootstrap) for x in (fit, expected))
+            assert_allclose(found.p_value, right.p_value)
+            assert_allclose(found.conf_low, right.conf_low, rtol=1e-6)
+
+
+def test_too_many_levels_that_cross_the_clusters_are_refused(rng, monkeypatch):
+    monkeypatch.setattr("betahat.inference.effect_columns._MOST_COLUMNS", 10)
+    with pytest.raises(bh.BetahatError, match="each level of 'year'"):
+        bh.ols("y ~ a | state + year", panel(rng), vcov="CR3", cluster="state")

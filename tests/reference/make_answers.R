@@ -262,8 +262,11 @@ store(list(fits = list(
   cr2_no_intercept = cr2("sales ~ 0 + law + price"),
   cr2_dummies = cr2(dummies, terms = slopes),
   cr2_dummies_weighted = cr2(dummies, "people", terms = slopes),
+  cr2_absorbed = cr2("sales ~ law + price | state + year", NULL, dummies, terms = slopes),
+  cr2_absorbed_weighted = cr2("sales ~ law + price | state + year", "people", dummies, terms = slopes),
   cr3 = cr3("sales ~ law + price + tax"),
   dk = dk("sales ~ law + price"),
   dk_weighted = dk("sales ~ law + price", "people"),
+  dk_absorbed = dk("sales ~ law + price | state + year"),
   dk_5_lags = dk("sales ~ law + price", lags = 5)
 )), "few_clusters.json", c("estimatr", "fixest", "sandwich"))

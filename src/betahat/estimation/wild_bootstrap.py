@@ -11,7 +11,6 @@ from betahat.errors import BetahatError
 from betahat.estimation.hypothesis import WaldRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference import wild
-from betahat.inference.few_clusters import check_effects_are_nested
 from betahat.inference.row_algebra import scaled_norms
 from betahat.tuning.folds import check_seed
 
@@ -34,10 +33,11 @@ def bootstrapped(fit: OlsRecord, test: WaldRecord, repeats: Any, seed: Any) -> W
     norms = scaled_norms(test.directions, None)
     found = np.full((len(norms), len(wild.WildTest._fields)), np.nan)
     for i in np.flatnonzero(table["std_error"] > 0):
-        direction = test.directions[i] / norms[i]
-        mix = direction @ Q  # the direction as a combination of the columns of Q
+        mix = (
+            test.directions[i] / norms[i] @ Q
+        )  # the direction as a combination of the columns of Q
         link, distance = sums.links @ mix, float(test.distance @ mix) / unit
-        found[i] = wild.wild_t_test(sums.scores, link, direction, distance, signs, test.level)
+        found[i] = wild.wild_t_test(sums.scores, link, sums.Q @ mix, distance, signs, test.level)
     table["p_value"], below, above = found.T
     table["conf_low"] = table["estimate"] - below * unit * norms
     table["conf_high"] = table["estimate"] + above * unit * norms
@@ -46,7 +46,7 @@ def bootstrapped(fit: OlsRecord, test: WaldRecord, repeats: Any, seed: Any) -> W
     elif fit.covariance.within(Q) is None:
         p_value = math.nan
     else:
-        p_value = wild.wild_f_test(sums, Q, test.distance / unit, signs)
+        p_value = wild.wild_f_test(sums, test.distance / unit, signs)
     return replace(test, table=table, p_value=p_value, signs=signs)
 
 
@@ -63,4 +63,5 @@ def _check_applies(fit: OlsRecord) -> None:
             "The wild bootstrap flips the signs of independent clusters, or rows, which this fit's "
             "covariance does not assume. Fit with one cluster=, the one with the fewest groups."
         )
-    check_effects_are_nested(fit.regression, "The wild bootstrap")
+    if fit.regression.absorbed.df and not fit.covariance.clusters:
+        raise BetahatError("With absorbed effects, the wild bootstrap needs a fit with cluster=.")

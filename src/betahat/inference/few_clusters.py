@@ -6,7 +6,7 @@ follows from their k × k cross-products, however many rows there are.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.inference.cluster_sums import CLUSTER_ROLES, ClusterSums, check_cluster_count
 from betahat.inference.covariance import FULL_LEVERAGE, Covariance, rounding_noise
+from betahat.inference.effect_columns import effect_columns
 from betahat.inference.regression import Regression
 from betahat.inference.row_algebra import plain
 from betahat.inference.satterthwaite import ClusterProducts
@@ -26,38 +27,27 @@ from betahat.sources.block import Source
 def cr2(source: Source, whitening: Whitening) -> Covariance:
     """Bell and McCaffrey's (2002) estimator, unbiased if the errors are independent and alike."""
     regression = whitening.regression
-    moments = _cluster_moments(source, regression, "CR2", unweighted_too=True)
-    if moments.weighted:
-        return _weighted_cr2(moments, regression)
-    S, k = moments.cross, whitening.solution.rank
+    if source.traits.weighted:
+        return _weighted_cr2(cluster_moments(source, regression, unweighted_too=True), regression)
+    S, scores, fewest_rows = cluster_moments(source, regression)
     adjusting, undefined = _power_of_residual_maker(S, -0.5)
-    products = ClusterProducts(S, S @ adjusting, -np.eye(k), moments.fewest_rows)
-    return _covariance("CR2", regression, adjusting @ moments.scores, undefined, products)
+    products = ClusterProducts(S, S @ adjusting, -np.eye(S.shape[1]), fewest_rows)
+    return _covariance("CR2", regression, adjusting @ scores, undefined, products)
 
 
 def cr3(source: Source, whitening: Whitening) -> Covariance:
     """Σ (b_g − b)(b_g − b)ᵀ, where b_g is the estimate without cluster g: the jackknife."""
-    moments = _cluster_moments(source, whitening.regression, "CR3", unweighted_too=False)
+    moments = cluster_moments(source, whitening.regression)
     adjusting, undefined = _power_of_residual_maker(moments.cross, -1.0)
     return _covariance("CR3", whitening.regression, adjusting @ moments.scores, undefined)
 
 
-def check_effects_are_nested(regression: Regression, what: str) -> None:
-    """An effect within one cluster drops out of that cluster's sums. Others tie them together."""
-    if regression.absorbed.unnested_df > 1:
-        raise BetahatError(
-            f"{what} can absorb only effects that lie within the clusters. Write an effect that "
-            "crosses them as a factor, as in y ~ x + C(year) | state."
-        )
-
-
-class _ClusterMoments(NamedTuple):
-    """FᵀF and Fᵀr for each cluster, where F is Z or, if `weighted`, [Z/√w, Z·√w] and r is raw."""
+class ClusterMoments(NamedTuple):
+    """ZᵀZ and Zᵀr for each cluster. Z begins with any columns that absorbed effects need."""
 
     cross: Floats  # (G, m, m)
     scores: Floats  # (G, m, 1)
     fewest_rows: int
-    weighted: bool
 
 
 @dataclass(frozen=True)
@@ -77,15 +67,20 @@ def _check_size(clusters: int, products: int) -> None:
         )
 
 
-def _cluster_moments(
-    source: Source, regression: Regression, kind: str, unweighted_too: bool
-) -> _ClusterMoments:
-    check_effects_are_nested(regression, kind)
+def cluster_moments(
+    source: Source, regression: Regression, unweighted_too: bool = False
+) -> ClusterMoments:
+    """With `unweighted_too`, [Z/√w, Z·√w] stands for Z, and the residuals are not weighted."""
+    absorbed, effects = regression.absorbed, None
+    if absorbed.crosses_clusters or (absorbed.df and unweighted_too):
+        effects = effect_columns(source, keep_nested=unweighted_too)
     whitening = Whitening(regression)  # dense, whatever the source's layout
     mean_weight = regression.solution.moments.weight / regression.n
 
     def visit(tile: Tile) -> _Products:
         Z = plain(tile.Z).T
+        if effects is not None:
+            Z = np.vstack((effects.of(tile).T, Z))
         columns = [Z, tile.residual]
         if unweighted_too and tile.w is not None:
             root = np.sqrt(tile.w / mean_weight)
@@ -100,8 +95,7 @@ def _cluster_moments(
     check_cluster_count(len(sums))
     m = math.isqrt(sums.shape[1]) - 2
     sums = sums.reshape(len(sums), m + 2, m + 2)
-    fewest_rows, weighted = int(sums[:, -1, -1].min()), m > regression.solution.rank
-    return _ClusterMoments(sums[:, :m, :m], sums[:, :m, m, None], fewest_rows, weighted)
+    return ClusterMoments(sums[:, :m, :m], sums[:, :m, m, None], int(sums[:, -1, -1].min()))
 
 
 def _power_of_residual_maker(S: Floats, power: float) -> tuple[Floats, Floats | None]:
@@ -117,18 +111,14 @@ def _power_of_residual_maker(S: Floats, power: float) -> tuple[Floats, Floats | 
     return (vectors * factors[:, None]) @ vectors.mT, null.T @ null if len(null) else None
 
 
-def _weighted_cr2(moments: _ClusterMoments, regression: Regression) -> Covariance:
+def _weighted_cr2(moments: ClusterMoments, regression: Regression) -> Covariance:
     """As estimatr and clubSandwich do, take the errors to have one variance whatever the weights.
 
     With F = [U, V] = [Z/√w, Z·√w], a cluster's residuals then have the covariance I + F·K·Fᵀ. Its
     inverse root is I + F·K·Rᵀ·f(R·K·Rᵀ)·R on the columns of F, where RᵀR = FᵀF and
     f(x) = ((1 + x)^−½ − 1)/x. Nothing is inverted, so R may be singular.
     """
-    if regression.absorbed.df:
-        raise BetahatError(
-            'With weights, CR2 cannot absorb effects. Write them as factors, or use vcov="CR3".'
-        )
-    S, k = moments.cross, regression.solution.rank
+    S, k = moments.cross, moments.cross.shape[1] // 2
     own, identity = S[:, k:, k:], np.eye(k)
     K = np.block([[own.sum(axis=0), -identity], [-identity, np.zeros((k, k))]])
     squares, vectors = np.linalg.eigh(S)
@@ -152,7 +142,13 @@ def _covariance(
     undefined: Floats | None,
     products: ClusterProducts | None = None,
 ) -> Covariance:
-    count, scores = len(scores), scores[:, :, 0]
+    """Keep the fit's own coordinates, which come after those of any absorbed effects."""
+    count, own = len(scores), slice(scores.shape[1] - regression.solution.rank, None)
+    scores = scores[:, own, 0]
+    if undefined is not None:
+        undefined = undefined[own, own]
+    if products is not None:
+        products = replace(products, own=products.own[:, own, own], links=products.links[:, :, own])
     inner = scores.T @ scores * regression.df_resid
     noise = rounding_noise(Whitening(regression), inner.diagonal())
     return Covariance(

@@ -28,6 +28,10 @@ class AbsorbedEffects:
     # The effects' part of the leverage of some rows of a block, if it is known.
     leverage: Callable[[Block, slice], Floats] | None = None
 
+    @property
+    def crosses_clusters(self) -> bool:
+        return self.unnested_df > 1
+
 
 @dataclass(frozen=True)
 class FirstStage:

@@ -15,6 +15,7 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.inference.cluster_sums import CLUSTER_ROLES, ClusterSums, check_cluster_count
+from betahat.inference.few_clusters import cluster_moments
 from betahat.inference.regression import Regression
 from betahat.inference.resampling import CHUNK_VALUES, Result, repeated
 from betahat.inference.scores import Scores
@@ -31,10 +32,24 @@ class ClusterScores(NamedTuple):
 
     scores: Floats  # (G, k)
     links: Floats  # (G, k, q)
+    Q: Floats  # (k, q); Z begins with any columns that absorbed effects need
 
 
 def cluster_scores(source: Source, regression: Regression, Q: Floats) -> ClusterScores:
     """Without clusters, each row is its own."""
+    if regression.absorbed.crosses_clusters:
+        moments = cluster_moments(source, regression)
+        Q = np.pad(Q, [(moments.cross.shape[1] - len(Q), 0), (0, 0)])
+        scores, links = moments.scores[:, :, 0], moments.cross @ Q
+    else:
+        sums = _summed_scores(source, regression, Q)
+        scores, links = sums[:, 0], sums[:, 1:].mT
+    # In this order each cluster gets the same signs, whatever its label and wherever its rows are.
+    order = np.argsort(scores @ Q[:, 0], kind="stable")
+    return ClusterScores(scores[order], links[order], Q)
+
+
+def _summed_scores(source: Source, regression: Regression, Q: Floats) -> Floats:
     scores = Scores(Whitening(regression), Q)
 
     def visit(block: Block) -> ClusterSums:
@@ -43,12 +58,9 @@ def cluster_scores(source: Source, regression: Regression, Q: Floats) -> Cluster
             block, block.row_numbers() if clusters is None else block.usable(clusters.ids)
         )
 
-    sums = scores.whitened(source.reduce(visit, operator.add)).sums
+    sums: Floats = scores.whitened(source.reduce(visit, operator.add)).sums
     check_cluster_count(len(sums))
-    sums = sums.reshape(len(sums), -1, len(Q))
-    # In this order each cluster gets the same signs, whatever its label and wherever its rows are.
-    sums = sums[np.argsort(sums[:, 0] @ Q[:, 0], kind="stable")]
-    return ClusterScores(sums[:, 0], sums[:, 1:].mT)
+    return sums.reshape(len(sums), -1, len(Q))
 
 
 @dataclass(frozen=True)
@@ -142,12 +154,12 @@ def _last_accepted(accepts: Callable[[float], bool]) -> float:
     return low
 
 
-def wild_f_test(sums: ClusterScores, Q: Floats, distance: Floats, signs: Signs) -> float:
-    """Return the p-value of Wald's statistic for a `distance` along the orthonormal columns Q."""
+def wild_f_test(sums: ClusterScores, distance: Floats, signs: Signs) -> float:
+    """Return the p-value of Wald's statistic for a `distance` along the tested directions."""
     restricted = sums.scores + sums.links @ distance
 
     def statistics(signs: Floats) -> Floats:
-        refits = [_refit(signs, restricted, sums.links[:, :, j], q) for j, q in enumerate(Q.T)]
+        refits = [_refit(signs, restricted, sums.links[:, :, j], q) for j, q in enumerate(sums.Q.T)]
         changes = np.array([change for change, _ in refits]).T
         scores = np.array([scores for _, scores in refits]).T  # (draws, G, q)
         precision = np.linalg.pinv(scores.mT @ scores, hermitian=True)
