@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 TrainingSets = Callable[[], Iterator[Callable[[], Data]]]
 
 
+@single_threaded_blas()
 def cross_validate(splits: Splits, solver: Solver, lams: Floats | None) -> Curve:
     """Score `lams`, or else as much of the solver's grid as the error curve needs."""
     search = _Search(splits.data, splits.weights, solver, lams)
@@ -44,6 +45,7 @@ def fold_errors(splits: Splits, solver: Solver, lams: Floats) -> Floats:
     return paths.each_fold(lams, last=True)
 
 
+@single_threaded_blas()
 def nested_errors(splits: Splits, solver: Solver) -> Floats:
     """Return each fold's error from the fit to the other folds, at the λ that those choose.
 
