@@ -61,7 +61,7 @@ def test_the_grid_ends_once_the_error_has_clearly_risen():
     assert_allclose(fit.cv.mean, whole.cv.mean[:count], rtol=1e-3)
 
 
-@pytest.mark.parametrize("shape", [(100, 600), (200, 600), (400, 20)])
+@pytest.mark.parametrize("shape", [(100, 600), (320, 600), (400, 20)])
 def test_the_grid_goes_on_while_the_error_falls(shape):
     random = np.random.default_rng(1)
     X = random.normal(size=shape)
@@ -82,7 +82,7 @@ def test_rough_folds_choose_the_lambda_of_exact_ones(l1_ratio, rule):
 
 @pytest.mark.parametrize("sparse", [False, True])
 def test_paths_that_are_dropped_for_memory_give_the_same_curve(sparse, monkeypatch):
-    X, y = words(np.random.default_rng(3), 200, 700)
+    X, y = words(np.random.default_rng(3), 320, 700)
     X = X if sparse else X.toarray()
     kept = bh.lasso(X, y, tol=1e-10)
     monkeypatch.setattr(LassoFollower, "nbytes", np.inf)

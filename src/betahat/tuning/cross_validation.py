@@ -20,7 +20,7 @@ _STILL_FALLING = 0.999  # the grid's last few steps cut the error by more than t
 _FURTHER = 1e-6  # how far past its end the lasso's grid may grow
 _LASTING = 5  # steps of the grid
 # Short of these rows and columns the lasso's whole grid is cheap, and no later dip is risked.
-_LEAST_CUT_SHORT = (150, 500)
+_LEAST_CUT_SHORT = (300, 500)
 _RIDGE_STRETCHES = (40, 5)  # so much shrinkage as in the first takes only a few iterations
 _LASSO_STRETCHES = (48, 16)
 

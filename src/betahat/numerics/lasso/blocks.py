@@ -41,7 +41,7 @@ _COPIED_AT_ONCE = 60_000  # entries
 # From these sizes on, work is shared between threads.
 _THREADED_PRODUCTS = 10_000_000
 _THREADED_ENTRIES = 100_000
-_FULLEST_ROWS = 32  # with more entries in a typical row, a sparse ZᵀZ is too dear to form
+_FULLEST_ROWS = 12  # with more entries in a typical row, a sparse ZᵀZ is too dear to form
 
 
 class ScaledRows(NamedTuple):
@@ -166,8 +166,8 @@ class DenseBlock:
 
     def gradients(self, coef: Floats) -> Floats:
         """Return XᵀW(y − Zb) for each row b, over all of X as it stands."""
-        rows, weighted = self._rows, np.zeros((len(coef), len(self._X)))
-        weighted[:, rows.rows] = centred(rows.y - coef @ self.Zt, rows.ones) * rows.root
+        weighted = np.zeros((len(coef), len(self._X)))
+        _weigh_residuals(few_times(coef, self.Zt), *self._rows, weighted)
         return few_times(weighted, self._X)
 
     def compressed(self) -> Compressed:
@@ -304,6 +304,19 @@ def _take(
             for r in range(np.uint64(first), np.uint64(min(first + 8, len(rows)))):
                 prefetch(X, rows[r] + 8, j)
                 out[at, r] = (X[np.uint64(rows[r]), np.uint64(j)] - shift) * scale * root[r]
+
+
+@kernel(reorder=True)
+def _weigh_residuals(
+    fitted: MatrixIn, rows: IndicesIn, root: VectorIn, ones: VectorIn, y: VectorIn, out: Matrix
+) -> None:
+    """Write √w times each centred y − fitted, in the places that its `rows` have in X."""
+    for at in range(len(fitted)):
+        level = 0.0
+        for i in range(len(y)):
+            level += ones[i] * (y[i] - fitted[at, i])
+        for i in range(len(y)):
+            out[at, rows[i]] = root[i] * (y[i] - fitted[at, i] - level * ones[i])
 
 
 @kernel()

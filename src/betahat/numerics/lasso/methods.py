@@ -62,6 +62,15 @@ class WorkingSetSolver:
     def can_factor(self) -> bool:
         return not isinstance(self._problem, ColumnProblem) or self._size <= LARGEST_GRAM
 
+    @property
+    def stays_factored(self) -> bool:
+        """Whether no other method could take over, so that there is no need to pause for it."""
+        problem = self._problem
+        if not isinstance(problem, ColumnProblem) or self._size <= _LEAST_SWEPT:
+            return True
+        # Without a ridge, no more columns move than there are rows.
+        return not problem.data.sparse and self.can_factor and not problem.penalty.l2.any()
+
     def intake(self) -> tuple[float, int]:
         """Return the score from which a column is worth taking on, and how many at most.
 

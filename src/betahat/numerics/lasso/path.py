@@ -56,9 +56,10 @@ class _Walk:
         """Solve at `lams`, in any order, on the working set that they turn out to need."""
         grid, places = _with_stepping_stones(self._lam, lams)
         screen, self._lam, batches = self._screen, grid[-1], []
-        if screen is None:
+        if screen is not None:
+            screen.take_necessary(grid)
+        if screen is None or (screen.is_complete and self.solver.stays_factored):
             return self.solver.solve(grid, tolerance, seek_ties).take(places)
-        screen.take_necessary(grid[-1])
         while len(grid):
             check_cancelled()
             some = grid[: self._batch]

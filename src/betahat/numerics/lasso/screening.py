@@ -3,16 +3,19 @@
 import numpy as np
 
 from betahat.array_types import Floats, Ints
-from betahat.numerics.kernel import Indices, MatrixIn, Vector, VectorIn, kernel
+from betahat.numerics.kernel import MatrixIn, Vector, VectorIn, kernel, step
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.variables import FORGIVEN, ROUNDING
 
 _TIED = 1 - 1e-9  # a tied column joins too, since it may make the solution non-unique
 _MOST_FREE = 2000
-_FEW = 200  # so few columns cost less to include than to find out about
+# So few columns cost less to include than to find out about. For a whole path, so do more, if
+# their Gram matrix takes no more than these products.
+_FEW, _FEW_FOR_A_PATH, _CHEAP_GRAM = 200, 1200, 2.5e8
 _TREND = 4  # the last so many gradients give the trend
 _FARTHEST = 10  # times their span, it is extended
 _BLURRING_MEAN = 10  # in SDs
+_VIOLATOR = 1e30  # times its score is the priority of a column that violates already
 _TINY = 1e-300  # keeps a threshold above 0
 
 
@@ -33,6 +36,11 @@ class Screen:
         self._gradients = problem.all_cross[None] / np.where(scale > 0, scale, 1.0)
         self._lams = np.zeros(1)
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether the working set holds every column."""
+        return len(self._problem.working) == len(self._outside)
+
     def take(self, columns: Ints) -> None:
         """Move those of these columns that are outside into the working set."""
         new = columns[self._outside[columns]]
@@ -40,18 +48,24 @@ class Screen:
         self._up[new] = self._down[new] = self._blur[new] = self._score[new] = 0.0
         self._problem.grow(new)
 
-    def take_necessary(self, least_lam: float) -> None:
+    def take_necessary(self, lams: Floats) -> None:
         """Take the columns that are not 0 even at λ = ∞, or all if there are few.
 
         A gradient cannot rule out a column that is all but free and nearly depends on others.
         """
         problem, penalty = self._problem, self._problem.penalty
-        free = penalty.nearly_free(least_lam, problem.total)
+        n, p = len(problem.y), len(self._outside)
+        cheap = p <= _FEW_FOR_A_PATH and n * p * p <= _CHEAP_GRAM and not problem.data.sparse
+        if p <= _FEW or (cheap and len(lams) > 60):
+            self.take(np.arange(p))
+        if self.is_complete:
+            return
+        free = penalty.nearly_free(lams[-1], problem.total)
         if np.count_nonzero(free) > _MOST_FREE:
             free &= (penalty.l1 == 0) & (penalty.l2 == 0)
-        free &= np.count_nonzero(free) <= len(problem.y) + _MOST_FREE
+        free &= np.count_nonzero(free) <= n + _MOST_FREE
         forced = (penalty.lower > 0) | (penalty.upper < 0)
-        self.take(np.flatnonzero(free | forced | (len(free) <= _FEW)))
+        self.take(np.flatnonzero(free | forced))
 
     def take_likely(self, far: float, least: float, most: int) -> None:
         """Take the violators, then those expected to score `least` by λ = `far`: `most` in all.
@@ -59,52 +73,81 @@ class Screen:
         While the support stays the same a gradient is linear in λ, so extend its trend. Columns
         that tie are taken together.
         """
-        lams, gradients = self._lams, self._gradients
-        span = lams[0] - lams[-1]
-        ahead = min((lams[-1] - far) / span, _FARTHEST) if span else 0.0
-        forecast = gradients[-1:] + ahead * (gradients[-1] - gradients[0])
-        violates = self._score > _TIED
-        noise = FORGIVEN * self._problem.total**0.5
-        self._add_scores(forecast, np.array([far]), np.array([noise]))
-        likely = np.flatnonzero(self._score > least)
+        span = self._lams[0] - self._lams[-1]
+        ahead = min((self._lams[-1] - far) / span, _FARTHEST) if span else 0.0
+        floor, priority = FORGIVEN * self._problem.total**0.5, np.empty(len(self._score))
+        likely = _forecast(*self._rates, self._gradients, ahead, far, floor, self._score, least, priority)
         if len(likely) > most:
-            priority = np.log(self._score[likely]) + np.where(violates[likely], 1000.0, 0.0)
-            likely = likely[priority >= np.partition(priority, -most)[-most] + np.log(_TIED)]
+            priority = priority[: len(likely)]
+            likely = likely[priority >= _TIED * np.partition(priority, -most)[-most]]
         self.take(likely)
 
     def count_valid(self, coef: Floats, lams: Floats, noise: Floats) -> int:
         """Return how many leading solutions no outside column violates. One pass over X."""
-        if not (self._up.any() or self._down.any() or self._blur.any()):
+        if self.is_complete:
             return len(lams)
         gradients = self._problem.block.gradients(coef)
-        self._gradients, self._lams = gradients[-_TREND:].copy(), lams[-_TREND:]
-        self._score[:] = 0.0
-        violated = self._add_scores(gradients, lams, noise) > 0
-        return int(violated.argmax()) if violated.any() else len(lams)
+        self._gradients, self._lams = gradients[-_TREND:], lams[-_TREND:]
+        return _count_valid(*self._rates, gradients, lams, noise, self._score)
 
-    def _add_scores(self, gradients: Floats, lams: Floats, noise: Floats) -> Ints:
-        counts, l1 = np.zeros(len(lams), np.int64), self._problem.penalty.l1
-        _score(gradients, self._up, self._down, self._blur, l1, lams, noise, self._score, counts)
-        return counts
+    @property
+    def _rates(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self._up, self._down, self._blur, self._problem.penalty.l1
+
+
+@step()
+def _score_of(gradient: float, up: float, down: float, blur: float, threshold: float) -> float:
+    rise, fall = gradient * up, -gradient * down
+    return ((rise if rise > fall else fall) + blur) / (threshold + _TINY)
 
 
 @kernel()
-def _score(
-    gradients: MatrixIn,
+def _count_valid(
     up: VectorIn,
     down: VectorIn,
     blur: VectorIn,
     l1: VectorIn,
+    gradients: MatrixIn,
     lams: VectorIn,
     noise: VectorIn,
     highest: Vector,
-    violations: Indices,
-) -> None:
+) -> int:
+    """Also write each column's highest score."""
+    valid = len(lams)
+    for j in range(len(l1)):
+        highest[j] = 0.0
     for at in range(len(lams)):
-        lam, floor, count = lams[at], noise[at] + _TINY, 0
+        lam, floor, violations = lams[at], noise[at], 0
         for j in range(len(l1)):
-            rise, fall = gradients[at, j] * up[j], -gradients[at, j] * down[j]
-            score = ((rise if rise > fall else fall) + blur[j]) / (lam * l1[j] + floor)
+            score = _score_of(gradients[at, j], up[j], down[j], blur[j], lam * l1[j] + floor)
             highest[j] = score if score > highest[j] else highest[j]
-            count += score > _TIED
-        violations[at] = count
+            violations += score > _TIED
+        if violations:
+            valid = min(valid, at)
+    return valid
+
+
+@kernel()
+def _forecast(
+    up: VectorIn,
+    down: VectorIn,
+    blur: VectorIn,
+    l1: VectorIn,
+    gradients: MatrixIn,
+    ahead: float,
+    lam: float,
+    floor: float,
+    highest: VectorIn,
+    least: float,
+    priority: Vector,
+) -> Ints:
+    """Return the columns that have scored or will score above `least`, and write their priority."""
+    likely, count = np.empty(len(l1), np.int64), 0
+    for j in range(len(l1)):
+        gradient = gradients[-1, j] + ahead * (gradients[-1, j] - gradients[0, j])
+        score = max(highest[j], _score_of(gradient, up[j], down[j], blur[j], lam * l1[j] + floor))
+        if score > least:
+            likely[count] = j
+            priority[count] = score * _VIOLATOR if highest[j] > _TIED else score
+            count += 1
+    return likely[:count]
