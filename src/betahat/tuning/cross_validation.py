@@ -15,7 +15,7 @@ from betahat.tuning.curve import Curve, mean_and_se
 from betahat.tuning.splits import RowSplits, Splits
 
 _THREADED_COLUMNS = 48  # with fewer, a fold is solved sooner than it is handed to a thread
-_SPARE_BYTES = (2**25, 2**28)  # the least and the most that stands in for the p × p moments
+_SPARE_BYTES = (2**26, 2**28)  # the least and the most that stands in for the p × p moments
 _STILL_FALLING = 0.999  # the grid's last few steps cut the error by more than this factor
 _FURTHER = 1e-6  # how far past its end the lasso's grid may grow
 _LASTING = 5  # steps of the grid

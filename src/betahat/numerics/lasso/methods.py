@@ -137,4 +137,5 @@ class WorkingSetSolver:
             if not usable or self._descent_is_cheaper(problem, tolerance):
                 self.method = Descent(problem)
         if self.method is not current:
+            problem.forget_gram()
             self.start[problem.working[: len(current.variables)]] = current.variables["coef"]

@@ -150,6 +150,9 @@ class ColumnProblem:
             _centre_and_mirror(gram, self.offset, old)
         return self._gram, self.cross[None]
 
+    def forget_gram(self) -> None:
+        self._gram, self._gram_size = np.zeros((1, 0, 0)), 0
+
     def _exact_normal_equations(self) -> tuple[Floats, Floats]:
         scaled = self.data.moments(self.working, exact=True).scaled(self.intercept)
         ratio = scaled.unit * self.inverse_unit[np.append(self.working, -1)]
