@@ -326,8 +326,8 @@ def test_descent_on_many_nearly_empty_rows_reads_their_cross_products(l1_ratio, 
 @pytest.mark.parametrize("shared", [0, 3])
 def test_a_wide_elastic_net_with_a_slight_kink_is_solved_by_rows(bounds, shared, methods):
     random = np.random.default_rng(16)
-    X = random.normal(size=(30, 900)) + shared * random.normal(size=(30, 1))
-    y, penalty = X @ random.random(900) / 30, penalty_of(X, 0.002, **bounds)
+    X = random.normal(size=(30, 1500)) + shared * random.normal(size=(30, 1))
+    y, penalty = X @ random.random(1500) / 30, penalty_of(X, 0.002, **bounds)
     data = columns_of(X, y)
     lams = lambda_max(data, penalty) * np.geomspace(1, 1e-3, 30)
     for some in (lams, lams[-1:]):

@@ -237,11 +237,10 @@ class SparseBlock:
         def write(span: slice) -> None:
             spread = aligned_matrix(len(working.base), LANES)
             spread.fill(0.0)
-            _write_products(working, start + span.start, start + span.stop, spread, gram)
+            _write_products(working, span.start, span.stop, start, spread, gram)
 
-        count = len(self._working) - start
-        threads = count * working.readers.entries > LANES * _THREADED_ENTRIES
-        for_spans(write, count, 16 * LANES, threads)
+        m, entries = len(self._working), working.readers.take(slice(start, None)).entries
+        for_spans(write, m, 32 * LANES, threads=m * entries > LANES * _THREADED_ENTRIES)
 
     def gradients(self, coef: Floats) -> Floats:
         """Return Zᵀ(y − Zb) for each row b, over all columns."""
@@ -267,6 +266,8 @@ class SparseBlock:
 def _sparse_gram(columns: Compressed, n: int, most: int) -> Compressed | None:
     """Return ZᵀZ, unless it has over `most` entries or takes too long to form."""
     entries, p = columns.entries, len(columns.starts)
+    if entries > _FULLEST_ROWS * n:
+        return None
     row_sizes = np.bincount(columns.rows[:entries], minlength=n)
     products = int(row_sizes @ row_sizes)
     if products > _FULLEST_ROWS * entries:
@@ -454,26 +455,27 @@ def _find_gradients(columns: Sweepable, state: MatrixIn, gradient: Matrix, out: 
 
 @kernel()
 def _write_products(
-    columns: SweepableIn, start: int, stop: int, zeros: Matrix, gram: Matrix
+    columns: SweepableIn, left: int, right: int, start: int, zeros: Matrix, gram: Matrix
 ) -> None:
-    """Spread a column over each lane of `zeros`, multiply by the others, and clear it again."""
-    _write_in_lanes(columns, start, stop, zeros, np.empty((1, LANES)), gram)
+    """Write the products of the columns from `left` to `right` with those from `start` on."""
+    _write_in_lanes(columns, left, right, start, zeros, np.empty((1, LANES)), gram)
 
 
 @step()
 def _write_in_lanes(
-    columns: Sweepable, start: int, stop: int, zeros: Matrix, products: Matrix, gram: Matrix
+    columns: Sweepable, left: int, right: int, start: int, zeros: Matrix, sums: Matrix, gram: Matrix
 ) -> None:
-    writers = columns.writers
-    for first in range(start, stop, LANES):
-        last = min(first + LANES, stop)
+    """Spread a column over each lane of `zeros`, multiply by the others, and clear it again."""
+    starts, stops, rows, values = columns.writers
+    for first in range(left, right, LANES):
+        last = min(first + LANES, right)
         for j in range(first, last):
-            for at in range(writers.starts[j], writers.stops[j]):
-                zeros[writers.rows[at], j - first] = writers.values[at]
-        for other in range(last):
-            store(products, ZERO, ZERO, column_times(columns.readers, other, zeros))
+            for at in range(np.uint64(starts[j]), np.uint64(stops[j])):
+                zeros[rows[at], j - first] = values[at]
+        for other in range(max(first, start), len(starts)):
+            store(sums, ZERO, ZERO, column_times(columns.readers, other, zeros))
             for j in range(first, last):
-                gram[j, other] = products[0, j - first]
+                gram[other, j] = sums[0, j - first]
         for j in range(first, last):
-            for at in range(writers.starts[j], writers.stops[j]):
-                zeros[writers.rows[at], j - first] = 0.0
+            for at in range(np.uint64(starts[j]), np.uint64(stops[j])):
+                zeros[rows[at], j - first] = 0.0

@@ -86,6 +86,8 @@ class Descent:
         self._probes = centred(
             np.random.default_rng(0).uniform(-1, 1, (2, len(problem.y))), problem.ones
         )
+        # Columns of one length are swept together, so that the processor foresees each loop's end.
+        self._order = np.zeros(0, np.int64)
         self._lams, self._coef = np.zeros(1), np.zeros((1, 0))  # the last batch
         self._goal = np.inf  # the largest step, over ‖y‖, at which sweeps could last have stopped
 
@@ -105,6 +107,8 @@ class Descent:
         self._squares = np.append(self._squares, squares)
         self._coef = np.hstack((self._coef, np.tile(variables["coef"], (len(self._lams), 1))))
         self.variables = joined(self.variables, variables)
+        readers = problem.block.sweepable().readers
+        self._order = np.argsort(readers.starts - readers.stops, kind="stable")
 
     def solve(self, lams: Floats, tolerance: Tolerance, most_sweeps: int) -> Candidates:
         """Solve at each λ, to `tolerance` unless that takes more than `most_sweeps`."""
@@ -178,7 +182,8 @@ class Descent:
         lanes.earlier_state[:] = lanes.state
         while True:
             check_cancelled()
-            movable, small = np.flatnonzero(self._movable(lanes.coef.T)), goal * problem.total**0.5
+            movable = self._order[self._movable(lanes.coef.T)[self._order]]
+            small = goal * problem.total**0.5
             made = _sweep(lanes, columns, self._squares, variables, movable, small, per_call)
             found = self._candidates(columns, lanes, len(lams))
             proof = certify(variables, problem.cross, problem.total, lams, found)

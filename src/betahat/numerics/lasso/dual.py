@@ -42,8 +42,8 @@ class DualNewton:
     """The solver's state, which carries over from one λ to the next and as columns are added."""
 
     @staticmethod
-    def suits(problem: ColumnProblem, support: int, least_lam: float) -> bool:
-        if problem.data.sparse or support < 2 * len(problem.y):
+    def suits(problem: ColumnProblem, least_lam: float) -> bool:
+        if problem.data.sparse:
             return False
         penalty, working = problem.penalty, problem.working
         fixed = penalty.lower[working] == penalty.upper[working]

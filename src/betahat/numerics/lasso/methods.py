@@ -14,6 +14,8 @@ from betahat.numerics.lasso.problems import ColumnProblem, ScaledProblem
 
 LARGEST_GRAM = 8000  # a working set of more columns is never factored
 _LEAST_SWEPT = 300  # and one of fewer always is
+_LEAST_OVERFLOW = 450
+_FEW_TO_SWEEP = 4000
 _USUAL_SWEEPS, _USUAL_ROUGH_SWEEPS, _MOST_SWEEPS = 50, 30, 20_000
 
 
@@ -76,8 +78,11 @@ class WorkingSetSolver:
 
         An idle column costs a Gram matrix a row, and the other methods next to nothing.
         """
+        p = len(self.start)
         if isinstance(self.method, ActiveSet):
             return 0.97, 200 + self._support
+        if p <= _FEW_TO_SWEEP or self._size > max(p // 2, LARGEST_GRAM):
+            return -1.0, p
         return 0.85, 2000 + 4 * self._support
 
     def solve(self, lams: Floats, tolerance: Tolerance, seek_ties: bool) -> SolvedBatch:
@@ -118,10 +123,14 @@ class WorkingSetSolver:
         assert isinstance(self._problem, ColumnProblem)
         return 20 * self._size**2 // (self._problem.block.sweep_cost + 1)
 
+    def _overflows(self, problem: ColumnProblem) -> bool:
+        """Whether a ridge has let in far more columns than there are rows."""
+        return self._support > max(2 * len(problem.y), _LEAST_OVERFLOW)
+
     def _descent_is_cheaper(self, problem: ColumnProblem, tolerance: Tolerance) -> bool:
-        """Dense columns are too ill-conditioned for it, unless a ridge lets more move than rows."""
+        """Dense columns are too ill-conditioned for it, unless they overflow."""
         usual = _USUAL_ROUGH_SWEEPS if tolerance.rough else _USUAL_SWEEPS
-        suits = problem.data.sparse or self._support > 2 * len(problem.y)
+        suits = problem.data.sparse or self._overflows(problem)
         return suits and self._size > _LEAST_SWEPT and self._sweeps_worth_a_batch() > usual
 
     def _choose_method(self, problem: ColumnProblem, least: float, tolerance: Tolerance) -> None:
@@ -129,7 +138,9 @@ class WorkingSetSolver:
         if self._must_factor and self.can_factor:
             if not isinstance(current, ActiveSet):
                 self.method = ActiveSet(problem, self._exact)
-        elif not self._must_factor and DualNewton.suits(problem, self._support, least):
+        elif (
+            not self._must_factor and self._overflows(problem) and DualNewton.suits(problem, least)
+        ):
             if not isinstance(current, DualNewton):
                 self.method = DualNewton(problem)
         elif not isinstance(current, Descent):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from betahat.array_types import Floats, Ints
-from betahat.numerics.kernel import MatrixIn, Vector, VectorIn, kernel, step
+from betahat.numerics.kernel import Flags, MatrixIn, Vector, VectorIn, kernel, step
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.variables import FORGIVEN, ROUNDING
 
@@ -73,10 +73,22 @@ class Screen:
         While the support stays the same a gradient is linear in λ, so extend its trend. Columns
         that tie are taken together.
         """
+        if self.is_complete:
+            return
         span = self._lams[0] - self._lams[-1]
         ahead = min((self._lams[-1] - far) / span, _FARTHEST) if span else 0.0
         floor, priority = FORGIVEN * self._problem.total**0.5, np.empty(len(self._score))
-        likely = _forecast(*self._rates, self._gradients, ahead, far, floor, self._score, least, priority)
+        likely = _forecast(
+            *self._rates,
+            self._gradients,
+            ahead,
+            far,
+            floor,
+            self._score,
+            self._outside,
+            least,
+            priority,
+        )
         if len(likely) > most:
             priority = priority[: len(likely)]
             likely = likely[priority >= _TIED * np.partition(priority, -most)[-most]]
@@ -138,6 +150,7 @@ def _forecast(
     lam: float,
     floor: float,
     highest: VectorIn,
+    outside: Flags,
     least: float,
     priority: Vector,
 ) -> Ints:
@@ -146,7 +159,7 @@ def _forecast(
     for j in range(len(l1)):
         gradient = gradients[-1, j] + ahead * (gradients[-1, j] - gradients[0, j])
         score = max(highest[j], _score_of(gradient, up[j], down[j], blur[j], lam * l1[j] + floor))
-        if score > least:
+        if score > least and outside[j]:
             likely[count] = j
             priority[count] = score * _VIOLATOR if highest[j] > _TIED else score
             count += 1
