@@ -284,6 +284,18 @@ def test_descent_gives_way_to_factoring_where_it_crawls(methods):
     assert_optimal(solutions, Objective(X, y))
 
 
+def test_descent_stays_finite_where_each_sweep_gains_next_to_nothing(methods, monkeypatch):
+    monkeypatch.setattr("betahat.numerics.lasso.methods.LARGEST_GRAM", 0)
+    monkeypatch.setattr("betahat.numerics.lasso.methods._MOST_SWEEPS", 2000)
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        X = DESIGNS["nearly collinear"](random)
+        y, lams = response(X, random), np.geomspace(0.1, 0.01, 8)
+        found = solve_path(as_sparse(X, y, None), penalty_of(X), lams)
+        assert Objective(X, y).kkt_residual(lams[-1], found.coef[-1]) < 1e-5
+    assert set(methods) == {Descent}
+
+
 def test_a_single_fit_by_descent_has_all_its_digits(methods):
     X, y = large_sparse(np.random.default_rng(8))
     penalty, lams = penalty_of(X), np.array([0.01])

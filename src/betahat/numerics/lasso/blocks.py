@@ -35,9 +35,10 @@ from betahat.numerics.products.lanes import (
     store,
 )
 from betahat.numerics.products.skinny import few_times
-from betahat.runtime.parallel import for_spans, map_in_order
+from betahat.runtime.parallel import check_cancelled, for_spans, map_in_order
 
 _COPIED_AT_ONCE = 60_000  # entries
+_PRODUCTS_PER_CALL = 10**10  # then Python gets to see a Ctrl-C
 # From these sizes on, work is shared between threads.
 _THREADED_PRODUCTS = 10_000_000
 _THREADED_ENTRIES = 100_000
@@ -151,18 +152,10 @@ class DenseBlock:
 
     def write_products(self, start: int, gram: Floats) -> None:
         """Write the rows of ZᵀZ from `start` on, as far as the diagonal."""
-        Zt, m = self.Zt, len(self.Zt)
-        new = Zt[start:]
-        if new.size * m < _THREADED_PRODUCTS:
-            np.matmul(new, Zt.T, out=gram[start:m, :m])
-            return
-
-        def write(span: slice) -> None:
-            np.matmul(new, Zt[span].T, out=gram[start:m, span])
-
-        # The new columns' products with each other cost half, since BLAS knows that they mirror.
-        cut = min((start + len(new) // 2) // 2, start)
-        list(map_in_order(write, (slice(cut), slice(cut, start), slice(start, m))))
+        height = max(_PRODUCTS_PER_CALL // self.Zt.size, 64)
+        for first in range(start, len(self.Zt), height):
+            check_cancelled()
+            _write_last_rows(self.Zt[: first + height], first, gram)
 
     def gradients(self, coef: Floats) -> Floats:
         """Return XᵀW(y − Zb) for each row b, over all of X as it stands."""
@@ -178,6 +171,20 @@ class DenseBlock:
     def sweepable(self) -> Sweepable:
         columns, rows = self.compressed(), self._rows
         return Sweepable(columns, columns, rows.y, np.zeros(len(self.Zt)), self.Zt @ rows.ones)
+
+
+def _write_last_rows(Zt: Floats, start: int, gram: Floats) -> None:
+    new, m = Zt[start:], len(Zt)
+
+    def write(span: slice) -> None:
+        np.matmul(new, Zt[span].T, out=gram[start:m, span])
+
+    if new.size * m < _THREADED_PRODUCTS or not start:
+        write(slice(m))
+        return
+    # The new columns' products with each other cost half, since BLAS knows that they mirror.
+    cut = min((start + len(new) // 2) // 2, start)
+    list(map_in_order(write, (slice(cut), slice(cut, start), slice(start, m))))
 
 
 class SparseBlock:

@@ -251,7 +251,7 @@ def _retuned(momentum: float, decay: float) -> float:
     if decay <= momentum:
         return momentum
     rate = decay / ((1 + momentum) * math.sqrt(decay) - momentum)
-    root = math.sqrt(1 - rate)
+    root = math.sqrt(max(1 - rate, 0.0))  # rounding may put the rate above 1
     return clip((momentum + (1 - root) / (1 + root)) / 2, 0.0, _MOST_MOMENTUM)
 
 
