@@ -213,6 +213,25 @@ def compare(title, problems):
     print(f"\nGeometric mean of the lead: {geometric_mean(leads):.1f}×.")
 
 
+def compare_with_exact_folds():
+    """A `tol` below the default makes the folds exact, and given `lams` are all scored."""
+    print_header("Rough folds beside exact ones", "Data", "Same λ", "Largest change in the curve")
+    for name, data_set in DATA_SETS.items():
+        X, y = data_set.load()
+        same, change = True, 0.0
+        for l1_ratio in (1.0, 0.5):
+            options = {"folds": folds_for(len(y)), "l1_ratio": l1_ratio}
+            rough = betahat.lasso(X, y, **options).cv
+            count = len(rough.lams)
+            lams = rough.lams[0] * (rough.lams[1] / rough.lams[0]) ** np.arange(max(count, 100))
+            exact = betahat.lasso(X, y, lams=lams, tol=1e-10, **options).cv
+            same &= np.allclose(
+                [rough.lam_min, rough.lam_1se], [exact.lam_min, exact.lam_1se], 1e-9, 0
+            )
+            change = max(change, np.abs(rough.mean / exact.mean[:count] - 1).max())
+        print_row(name, "yes" if same else "no", f"{change:.0e}")
+
+
 def real_problems(l1_ratio, tuned):
     return (real(name, *each.load(), l1_ratio, tuned) for name, each in DATA_SETS.items())
 
@@ -230,7 +249,10 @@ TITLES = {
 
 
 def main(sections=()):
-    for section in sections or SECTIONS:
+    for section in sections or [*SECTIONS, "exact-folds"]:
+        if section == "exact-folds":
+            compare_with_exact_folds()
+            continue
         for method, l1_ratio in (("Lasso", 1.0), ("Elastic net with α = 0.5", 0.5)):
             compare(f"{method}, {TITLES[section]}", SECTIONS[section](l1_ratio))
 

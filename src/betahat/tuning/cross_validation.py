@@ -15,7 +15,7 @@ from betahat.tuning.curve import Curve, mean_and_se
 from betahat.tuning.splits import RowSplits, Splits
 
 _THREADED_COLUMNS = 48  # with fewer, a fold is solved sooner than it is handed to a thread
-_SPARE_BYTES = (2**26, 2**28)  # the least and the most that stands in for the p × p moments
+_SPARE_BYTES = (48 << 20, 256 << 20)  # the least and the most for paths, beyond the data's size
 _STILL_FALLING = 0.999  # the grid's last few steps cut the error by more than this factor
 _FURTHER = 1e-6  # how far past its end the lasso's grid may grow
 _LASTING = 5  # steps of the grid
@@ -134,6 +134,14 @@ def _is_still_falling(mean: Floats) -> bool:
     return bool(mean[-_LASTING:].min() < _STILL_FALLING * mean[:-_LASTING].min())
 
 
+def _memory_for_paths(splits: Splits) -> int:
+    """Return the bytes that paths may keep: those of the data, and of one matrix of moments."""
+    if not isinstance(splits, RowSplits):  # a path keeps its Gram matrix and half as much again
+        return 2 * splits.nbytes + _SPARE_BYTES[0]
+    moments = 8 * min(splits.data.n, splits.data.p) ** 2
+    return splits.nbytes + int(np.clip(moments, *_SPARE_BYTES))
+
+
 class _FoldPaths:
     """A path on each training set. Each call goes on from where the last one stopped.
 
@@ -156,8 +164,7 @@ class _FoldPaths:
 
         After the `last` call, nothing is kept.
         """
-        moments = 8 * len(self._solver.penalty.factor) ** 2
-        share = (2 * self._splits.nbytes + np.clip(moments, *_SPARE_BYTES)) // len(wanted)
+        share = _memory_for_paths(self._splits) // len(wanted)
 
         def held_out(item: tuple[int, Callable[[], Data] | None]) -> dict[int, Floats]:
             at, training_set = item

@@ -99,7 +99,7 @@ class Screen:
         if self.is_complete:
             return len(lams)
         gradients = self._problem.block.gradients(coef)
-        self._gradients, self._lams = gradients[-_TREND:], lams[-_TREND:]
+        self._gradients, self._lams = gradients[-_TREND:].copy(), lams[-_TREND:]
         return _count_valid(*self._rates, gradients, lams, noise, self._score)
 
     @property
