@@ -1,0 +1,117 @@
+"""betahat effects, and the same options for betahat fit."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from betahat.cli import streams
+from betahat.cli.fit_options import Section, refuse_given
+from betahat.cli.reading import saved_fit
+from betahat.errors import BetahatError
+from betahat.report.displayable import Summary
+from betahat.report.document import Document, Notes
+from betahat.report.numbers import grid
+
+
+@dataclass(frozen=True)
+class EffectOptions:
+    """Effects"""
+
+    slopes: Annotated[
+        bool, Option("--slopes", help="Add each variable's average slope or level differences.")
+    ] = False
+    slope: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="The same, of this variable only.")
+    ] = None
+    means: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Add the marginal mean of each level.")
+    ] = None
+    contrasts: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Add the differences of those means.")
+    ] = None
+    within: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Give them within each of its groups.")
+    ] = None
+    at: Annotated[
+        list[str] | None, Option(metavar="COLUMN=X,Y", help="Give them at these values.")
+    ] = None
+    adjust: Annotated[
+        Literal["tukey", "holm", "none"] | None,
+        Option(metavar="METHOD", help="For --contrasts: tukey, holm or none.  [default: tukey]"),
+    ] = None
+
+    @property
+    def any_wanted(self) -> bool:
+        return bool(self.slopes or self.slope or self.means or self.contrasts)
+
+    def check(self) -> None:
+        """Refuse a mistake before the fit, which may be long."""
+        if not self.contrasts:
+            refuse_given(self, "needs --contrasts", ("adjust",))
+        if not self.any_wanted:
+            refuse_given(self, "needs --slopes, --means or --contrasts")
+        self.given_values()
+
+    def given_values(self) -> dict[str, list[str]]:
+        values: dict[str, list[str]] = {}
+        for entry in self.at or ():
+            name, _, listed = entry.partition("=")
+            if not listed.strip():
+                raise BetahatError(f"--at takes COLUMN=VALUES, as in age=30,60; not {entry!r}.")
+            rows = csv.reader(listed.splitlines(), skipinitialspace=True)
+            values.setdefault(name.strip(), []).extend(value for row in rows for value in row)
+        return values
+
+    def sections(self, fit: Any) -> list[Section]:
+        found, options = [], {"by": self.within, "at": self.given_values()}
+        if self.slopes or self.slope:
+            table = fit.slopes(None if self.slopes else self.slope, **options)
+            found.append(_section("slopes", "Average slopes", table))
+        if self.means:
+            found.append(_section("means", "Marginal means", fit.means(self.means, **options)))
+        if self.contrasts:
+            table = fit.contrasts(self.contrasts, adjust=self.adjust or "tukey", **options)
+            found.append(_section("contrasts", "Differences of marginal means", table))
+        return found
+
+
+def effects(
+    model: Annotated[Path, Argument(metavar="M.json", help="A model from fit --save.")],
+    *,
+    options: EffectOptions,
+    json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Give a saved model's slopes, means or contrasts.
+
+    A model holds no rows to average over, so --at must give a value to each
+    variable that the answer depends on. betahat fit has the same options, and
+    the rows.
+
+    \b
+    Examples:
+      betahat fit homes.csv "price ~ ns(area, 3) + district" --save model.json
+      betahat effects model.json --slope area --at area=60,90,120
+      betahat effects model.json --contrasts district
+    """
+    if not options.any_wanted:
+        raise BetahatError("Ask for --slopes, --means COLUMN or --contrasts COLUMN.")
+    options.check()
+    fit = saved_fit(model)
+    if not hasattr(fit, "slopes"):
+        raise BetahatError(f"{str(model)!r} holds several fits, and effects are of a single one.")
+    sections = options.sections(fit)
+    if json:
+        streams.print_json({each.key: each.content for each in sections})
+    else:
+        print(*(summary for each in sections for summary in each.shown), sep="\n\n")
+
+
+def _section(key: str, title: str, table: Any) -> Section:
+    columns = {each.name: each.to_numpy() for each in table}
+    headings = {name: name for name in table.columns[: table.columns.index("estimate")]}
+    headings |= {"statistic": "t", "conf_low": "2.5%", "conf_high": "97.5%"}
+    document = Document(title, [grid(columns, headings), Notes(table.notes)])
+    return Section(key, table.to_dicts(), [Summary(document)])
