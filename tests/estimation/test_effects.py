@@ -47,7 +47,12 @@ def same(first, second):
         *(f"{name}(x)" for name in "log log2 log10 log1p exp exp2 expm1 sqrt cbrt square".split()),
         *(f"{name}(x)" for name in "sin cos tan sinh cosh tanh asin acos atan asinh atanh".split()),
         *("acosh(x + 1)", "abs(x - 0.5)", "log(x, 3)", "log(3, x)", "I(x ** x)", "I(2 ** -x)"),
-        *("I(1 / x / (1 + x) * x ** 3)", "I(3 - x - x * x)", "power(x, 2.5)", "pmax(x, x * x + 0.2)"),
+        *(
+            "I(1 / x / (1 + x) * x ** 3)",
+            "I(3 - x - x * x)",
+            "power(x, 2.5)",
+            "pmax(x, x * x + 0.2)",
+        ),
         *("pmin(x, 0.4)", "ifelse(x > 0.5, x ** 2, -x)", "I(x * floor(4 * x))"),
     ],
 )
@@ -104,10 +109,16 @@ def test_a_level_moves_every_term_that_uses_its_column(survey):
     fit = bh.ols("y ~ C(year, ref=2005) + year:a + I(g == 'west'):b", survey)
     years = [year for year in range(2000, 2012) if year != 2005]
     base = mean_row(fit, survey, year=2005)
-    check(fit.slopes("C(year, ref=2005)"), fit, [mean_row(fit, survey, year=x) - base for x in years])
+    check(
+        fit.slopes("C(year, ref=2005)"), fit, [mean_row(fit, survey, year=x) - base for x in years]
+    )
     found = fit.slopes("g")
     assert found["term"].to_list() == ["g[T.south]", "g[T.west]"]
-    check(found, fit, [mean_row(fit, survey, g=g) - mean_row(fit, survey, g="north") for g in ("south", "west")])
+    check(
+        found,
+        fit,
+        [mean_row(fit, survey, g=g) - mean_row(fit, survey, g="north") for g in ("south", "west")],
+    )
 
 
 def test_a_number_that_only_takes_steps_has_differences(survey):
@@ -267,7 +278,11 @@ def test_non_linear_hypotheses(survey):
     assert_allclose(found.statistic, wald / 2)
     assert "delta method" in str(found)
     assert "delta method" not in str(fit.test("a = log(2) * b + 2^3"))
-    for hypothesis, message in [("log(b)", "undefined at"), ("I(a**2)", "no term 'I"), ("a:b", "no term")]:
+    for hypothesis, message in [
+        ("log(b)", "undefined at"),
+        ("I(a**2)", "no term 'I"),
+        ("a:b", "no term"),
+    ]:
         with pytest.raises(bh.BetahatError, match=message):
             fit.test(hypothesis)
     with pytest.raises(bh.BetahatError, match="must be linear"):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+import betahat as bh
 from betahat.cli import streams
 from betahat.cli.fit_options import Section, refuse_given
 from betahat.cli.reading import saved_fit
@@ -100,7 +101,7 @@ def effects(
         raise BetahatError("Ask for --slopes, --means COLUMN or --contrasts COLUMN.")
     options.check()
     fit = saved_fit(model)
-    if not hasattr(fit, "slopes"):
+    if isinstance(fit, bh.Fits):
         raise BetahatError(f"{str(model)!r} holds several fits, and effects are of a single one.")
     sections = options.sections(fit)
     if json:

@@ -40,7 +40,7 @@ def wald_test(fit: OlsRecord, hypotheses: str | Sequence[str], level: float) -> 
     stated = read_hypotheses(hypotheses, fit.terms, _whole_terms(fit), fit.estimates)
     own = _independent(stated)
     L = np.hstack((np.zeros((len(stated.rows), fit.first_term)), stated.rows))
-    unidentified = ~is_identified(fit.solution, L) | L[:, len(fit.solution.coef) :].any(axis=1)
+    unidentified = ~is_identified(fit.solution, L)
     aliased = stated.rows[unidentified].any(axis=0) & ~fit.estimated[fit.first_term :]
     if aliased.any():
         raise aliased_in_hypothesis(list(compress(fit.terms, aliased)))

@@ -11,7 +11,7 @@ from betahat.array_types import Floats, Ints
 from betahat.errors import listing, warn
 from betahat.formula.design import TermColumns
 from betahat.inference.covariance import Covariance
-from betahat.inference.identification import exact_relations
+from betahat.inference.identification import exact_relations, open_parts
 from betahat.inference.regression import Regression
 from betahat.inference.wald import FTest, Table, f_test
 from betahat.numerics.least_squares import LeastSquares
@@ -55,16 +55,12 @@ def anova_of_hypotheses(
 
 def _identified_part(solution: LeastSquares, L: Floats) -> Floats:
     """Return independent combinations of L's rows that span all those which are identified."""
-    relations = exact_relations(solution)
-    seen = len(relations)  # a wide fit never looked at the later columns
-    sizes = np.hstack((np.abs(L[:, :seen]) @ np.abs(relations), np.abs(L[:, seen:])))
-    misses = np.hstack((L[:, :seen] @ relations, L[:, seen:]))
-    misses[np.abs(misses) <= 1e-8 * sizes] = 0.0
-    if not misses.any():
-        return L[:, :seen]
-    misses = misses[:, misses.any(axis=0)]
-    combinations = null_space((misses / np.abs(misses).max(axis=0)).T, rcond=1e-9)
-    return np.asarray(combinations.T @ L[:, :seen])
+    parts, L = open_parts(solution, L), L[:, : len(solution.coef)]
+    if not parts.any():
+        return L
+    parts = parts[:, parts.any(axis=0)]
+    combinations = null_space((parts / np.abs(parts).max(axis=0)).T, rcond=1e-9)
+    return np.asarray(combinations.T @ L)
 
 
 def _table(regression: Regression, covariance: Covariance, additions: list[_Addition]) -> Table:

@@ -34,13 +34,20 @@ def is_identified(solution: LeastSquares, L: Floats | None = None) -> Bools:
 
     L has p + 1 columns, the intercept's first. None stands for each coefficient by itself.
     """
-    relations = exact_relations(solution)
     if L is None:
-        return np.asarray(~relations.any(axis=1))
-    if not relations.size:
-        return np.ones(len(L), np.bool_)
-    L = L[:, : len(relations)]  # a wide fit never looked at the later columns
-    return np.asarray((np.abs(L @ relations) <= 1e-8 * (np.abs(L) @ np.abs(relations))).all(axis=1))
+        return np.asarray(~exact_relations(solution).any(axis=1))
+    return np.asarray(~open_parts(solution, L).any(axis=1))
+
+
+def open_parts(solution: LeastSquares, L: Floats) -> Floats:
+    """Return (rows of L, aliased columns): how Lb would move with each aliased coefficient."""
+    seen = len(solution.coef)  # a wide fit never looked at the later columns
+    if solution.kept[:-1].all():
+        return L[:, seen:]
+    relations = exact_relations(solution)
+    parts = L[:, :seen] @ relations
+    parts[np.abs(parts) <= 1e-8 * (np.abs(L[:, :seen]) @ np.abs(relations))] = 0.0
+    return np.hstack((parts, L[:, seen:]))
 
 
 class NearRelation(NamedTuple):

@@ -20,10 +20,10 @@ from betahat.formula.matrix import level_positions
 from betahat.formula.values import level_names
 from betahat.formula.variables import Factor
 from betahat.inference import wald
-from betahat.inference.identification import is_identified
+from betahat.inference.identification import open_parts
 
 _COLUMNS = ("term", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
-_MOST_CELLS = 100_000  # of an interaction that is searched for empty ones
+_CELLS_NAMED = 4
 
 
 class Effects(NamedTuple):
@@ -63,10 +63,10 @@ def estimate(predictors: Predictors, L: Any, names: Sequence[str]) -> Estimates:
     if isinstance(least_squares, OlsRecord):
         arguments.check_size(math.prod(L.shape), "the number of terms, groups or levels")
         L = np.where(missing[:, None], 0.0, L.toarray() if sparse.issparse(L) else L)
-        solution = least_squares.solution
-        undetermined = ~is_identified(solution, L) | L[:, len(solution.coef) :].any(axis=1)
+        parts = open_parts(least_squares.solution, L)
+        undetermined = parts.any(axis=1)
         if undetermined.any():
-            cause = _why_undetermined(predictors, L[undetermined])
+            cause = _why_undetermined(predictors, np.flatnonzero(fit.aliased)[parts.any(axis=0)])
             doubts.append(f"The data cannot estimate {_listed(names, undetermined)}: {cause}")
         missing |= undetermined
     values[missing] = np.nan
@@ -119,13 +119,14 @@ def _listed(names: Sequence[str], chosen: Bools) -> str:
     return listing(list(itertools.compress(names, chosen)), 4)
 
 
-def _why_undetermined(predictors: Predictors, L: Floats) -> str:
-    if empty := _empty_cell(predictors, L):
+def _why_undetermined(predictors: Predictors, columns: Ints) -> str:
+    """`columns` are the aliased ones whose coefficients would matter."""
+    if empty := _empty_cells(predictors, columns):
         return (
-            f"that needs a cell which has no rows, such as {empty}. Choose other levels with "
-            "at, compare within groups with by, or leave the interaction out."
+            f"that needs a cell which has no rows, such as {', or '.join(empty)}. Choose other "
+            "levels with at, compare within groups, or leave the interaction out."
         )
-    aliased = listing(predictors.fit.aliased_names, 3)
+    aliased = listing([predictors.coding.names[j] for j in columns], 3)
     if predictors.absorbed:
         return f"the absorbed effects and the other terms determine {aliased} exactly."
     return (
@@ -134,23 +135,24 @@ def _why_undetermined(predictors: Predictors, L: Floats) -> str:
     )
 
 
-def _empty_cell(predictors: Predictors, L: Floats) -> str | None:
-    """Name a combination of levels that no row has, in an interaction that has lost a column."""
-    fit, coding = predictors.fit, predictors.coding
-    for stretch in predictors.stretches if fit.rows.source else ():
-        columns = slice(stretch.start, stretch.start + stretch.width)
+def _empty_cells(predictors: Predictors, columns: Ints) -> list[str]:
+    """Name a few combinations of levels that no row has, in an interaction with these columns."""
+    coding = predictors.coding
+    for stretch in predictors.stretches if predictors.fit.rows.source else ():
         factors = [coding.factors[text] for text in stretch.variables if text in coding.factors]
         names = [each.expression.value for each in factors if each.expression.kind == "name"]
-        is_crossed = len(set(names)) == len(factors) > 1
-        if not is_crossed or not (fit.aliased[columns].any() and L[:, 1:][:, columns].any()):
+        is_involved = ((columns >= stretch.start) & (columns < stretch.start + stretch.width)).any()
+        if not (is_involved and len(set(names)) == len(factors) > 1):
             continue
         seen = predictors.reduce(partial(_cells_in, factors), set.union, names, "An effect")
         every = itertools.product(*(range(len(each.levels)) for each in factors))
-        for cell in itertools.islice(every, _MOST_CELLS):
-            if cell not in seen:
-                pairs = zip(names, factors, cell, strict=True)
-                return " with ".join(f"{x} = {each.levels[i]!r}" for x, each, i in pairs)
-    return None
+        empty = []
+        for cell in itertools.islice((each for each in every if each not in seen), _CELLS_NAMED):
+            parts = zip(names, factors, cell, strict=True)
+            empty.append(" with ".join(f"{x} = {each.levels[i]!r}" for x, each, i in parts))
+        if empty:
+            return empty
+    return []
 
 
 def _cells_in(factors: Sequence[Factor], frame: pl.DataFrame) -> set[tuple[int, ...]]:
