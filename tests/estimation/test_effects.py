@@ -15,6 +15,8 @@ from polars.testing import assert_frame_equal
 import betahat as bh
 
 CURVED = "y ~ ns(a, df=3) * g + log(b):h + I(a * c) + poly(c, 2)"
+FUNCTIONS = """log log2 log10 log1p exp exp2 expm1 sqrt cbrt square
+    sin cos tan sinh cosh tanh asin acos atan asinh atanh"""
 
 
 def mean_row(fit, rows, **values):
@@ -32,9 +34,9 @@ def slope_row(fit, rows, name, step=1e-4):
 
 def check(table, fit, L, rtol=1e-8):
     L = np.atleast_2d(L)
-    assert_allclose(table["estimate"], L @ fit.table()["estimate"].to_numpy(), rtol=rtol)
+    assert_allclose(table["estimate"], L @ fit.table()["estimate"].fill_null(0).to_numpy(), rtol=rtol)
     if isinstance(fit, bh.OlsFit):
-        assert_allclose(table["std_error"], np.sqrt(np.diag(L @ fit.cov @ L.T)), rtol=rtol)
+        assert_allclose(table["std_error"], np.sqrt(np.diag(L @ np.nan_to_num(fit.cov) @ L.T)), rtol=rtol)
 
 
 def same(first, second):
@@ -44,8 +46,7 @@ def same(first, second):
 @pytest.mark.parametrize(
     "expression",
     [
-        *(f"{name}(x)" for name in "log log2 log10 log1p exp exp2 expm1 sqrt cbrt square".split()),
-        *(f"{name}(x)" for name in "sin cos tan sinh cosh tanh asin acos atan asinh atanh".split()),
+        *(f"{name}(x)" for name in FUNCTIONS.split()),
         *("acosh(x + 1)", "abs(x - 0.5)", "log(x, 3)", "log(3, x)", "I(x ** x)", "I(2 ** -x)"),
         *(
             "I(1 / x / (1 + x) * x ** 3)",
@@ -141,6 +142,28 @@ def test_only_fitted_rows_with_a_value_are_averaged(survey):
     fit = bh.ols("y ~ ifelse(is.na(b), 0, log(b)) + is.na(b) + I(c ** 2)", gaps)
     check(fit.slopes("b"), fit, slope_row(fit, gaps.drop_nulls(), "b"))
     check(fit.slopes("c"), fit, slope_row(fit, gaps.drop_nulls("y"), "c"))
+
+
+@pytest.mark.parametrize("method", [bh.ols, bh.ridge])
+def test_imputed_gaps_stay_filled_while_a_variable_moves(method, survey):
+    gaps = survey.with_columns(
+        b=pl.when(pl.col("firm") > 2).then("b"), year=pl.when(pl.col("firm") != 9).then("year") % 2
+    )
+    formula = "y ~ poly(a, 2) * C(year) + log(b) * g + I(a * b) + year:c"
+    fit = method(formula, gaps, impute=True, where="c < 1.5")
+    rows = gaps.filter(pl.col("c") < 1.5)
+    check(fit.slopes("a"), fit, slope_row(fit, rows, "a"))
+    check(fit.slopes("b"), fit, slope_row(fit, rows.drop_nulls("b"), "b"))
+    found = fit.slopes("year")
+    assert found["term"].to_list() == ["year[T.1]", "year[T.(missing)]"]
+    check(
+        found, fit, [mean_row(fit, rows, year=x) - mean_row(fit, rows, year=0) for x in (1, None)]
+    )
+    grid = rows.select(pl.col("a", "b", "c").mean()).join(
+        pl.DataFrame({"year": [0, 1]}), how="cross"
+    )
+    check(fit.means("g"), fit, [mean_row(fit, grid, g=g) for g in ("north", "south", "west")])
+    assert len(fit.plot("effect").axes) == 5
 
 
 def test_dates_have_slopes_in_their_own_unit(rng):

@@ -8,6 +8,7 @@ from typer import Option
 
 import betahat as bh
 from betahat.cli import streams
+from betahat.cli.effects import EffectOptions
 from betahat.cli.fit_options import Errors, Extras, Penalty, refuse_given
 from betahat.cli.outputs import Format, Outputs
 from betahat.cli.reading import (
@@ -26,6 +27,7 @@ from betahat.cli.reading import (
 
 PlotKind = Literal[
     "line",
+    "effect",
     "observed",
     "added_variable",
     "diagnostics",
@@ -76,6 +78,7 @@ def fit(
     chosen: RowOptions,
     outputs: FitOutputs,
     extras: Extras,
+    effects: EffectOptions,
     errors: Errors,
     penalty: Penalty,
     reading: ReadingOptions,
@@ -89,6 +92,7 @@ def fit(
       betahat fit homes.csv "price ~ area" --plot line.png
       betahat fit homes.csv "price ~ area + age + district" --report homes.html
       betahat fit homes.csv "log(price) ~ poly(age, 2)" --vcov HC3 --anova 2
+      betahat fit homes.csv "price ~ ns(area, 3) * district" --slopes
       betahat fit homes.csv "price ~ area" --by district --format csv
       betahat fit homes.csv "price ~ ." --method lasso --save model.json
     """
@@ -96,15 +100,18 @@ def fit(
     arguments = _arguments(model, penalty, errors, extras) | vars(chosen) | {"by": model.by or None}
     streams.check_csv_name(outputs.rows)
     if outputs.format != "text":
-        refuse_given(extras, "does not go with --format, which prints only the coefficients")
+        for group in (extras, effects):
+            refuse_given(group, "does not go with --format, which prints only the coefficients")
+    effects.check()
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
         outputs.check(file.paths)
         result = getattr(bh, model.method)(formula, table, weights=model.weights, **arguments)
         if isinstance(result, bh.Fits):
             for_one_fit = "is for a single fit, so it does not go with --by or several responses"
             refuse_given(extras, for_one_fit)
+            refuse_given(effects, f"{for_one_fit}. For one fit's effects by group, use --within")
             refuse_given(outputs, for_one_fit, ("rows",))
-        sections = extras.sections(result, model.seed)
+        sections = effects.sections(result) + extras.sections(result, model.seed)
         outputs.draw(result, [x for each in sections if each.key != "findings" for x in each.shown])
         if outputs.save:
             result.save(outputs.save)

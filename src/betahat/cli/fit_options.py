@@ -93,9 +93,9 @@ class Section(NamedTuple):
 class Extras:
     """More statistics"""
 
-    anova: Annotated[int | None, Option(metavar="1|2", help="Add an ANOVA table of this type.")] = (
-        None
-    )
+    anova: Annotated[
+        int | None, Option(metavar="1|2|3", help="Add an ANOVA table of this type.")
+    ] = None
     test: Annotated[
         list[str] | None, Option(metavar='"a = b"', help="Test a hypothesis; commas join several.")
     ] = None

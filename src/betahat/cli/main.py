@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import betahat
-from betahat.cli import compare, demo, fit, predict, simulate, table
+from betahat.cli import compare, demo, effects, fit, predict, simulate, table
 from betahat.cli.groups import GroupedCommand, with_groups
 from betahat.cli.streams import tell
 from betahat.errors import BetahatError
@@ -28,6 +28,7 @@ for command in (
     fit.fit,
     predict.predict,
     predict.score,
+    effects.effects,
     compare.compare,
     simulate.simulate,
     table.table,

@@ -141,6 +141,9 @@ class CodedRows:
         differentiator = Differentiator(self.coding.evaluator(self.values), name)
         assert variable.numeric_part is not None
         derivative = differentiator.derivative(variable.numeric_part)
+        if self.coding.impute:  # the mean that fills a gap does not move
+            for gap in matrix.gaps_in(variable.numeric_part, self.values, self.coding).values():
+                derivative = np.where(gap, 0.0, derivative)
         return list(derivative) if variable.kind == "basis" else [derivative]
 
     def _numbers_of(self, variable: Variable) -> list[Floats]:

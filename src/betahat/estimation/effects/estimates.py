@@ -18,7 +18,7 @@ from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.formula.matrix import level_positions
 from betahat.formula.values import level_names
-from betahat.formula.variables import Factor
+from betahat.formula.variables import MISSING_LEVEL, Factor
 from betahat.inference import wald
 from betahat.inference.identification import open_parts
 
@@ -156,6 +156,7 @@ def _empty_cells(predictors: Predictors, columns: Ints) -> list[str]:
 
 
 def _cells_in(factors: Sequence[Factor], frame: pl.DataFrame) -> set[tuple[int, ...]]:
-    pairs = zip(factors, frame.drop_nulls().unique(), strict=True)
-    codes = [level_positions(each, level_names(x).to_list()).tolist() for each, x in pairs]
+    pairs = zip(factors, frame.unique(), strict=True)
+    named = ((factor, level_names(x).fill_null(MISSING_LEVEL).to_list()) for factor, x in pairs)
+    codes = [level_positions(factor, names).tolist() for factor, names in named]
     return set(zip(*codes, strict=True))

@@ -30,7 +30,7 @@ from betahat.formula.values import (
     level_names,
     quoted_time,
 )
-from betahat.formula.variables import Factor, Variable, is_number, level_name
+from betahat.formula.variables import MISSING_LEVEL, Factor, Variable, is_number, level_name
 from betahat.matrices import Mixed
 from betahat.runtime.forks import check_not_forked
 from betahat.sources.block import Block, Merge, Result
@@ -86,6 +86,9 @@ class Predictors:
             for text, variable in variables.items():
                 for name in columns_in(variable.node):
                     self.variables_of.setdefault(name, {})[text] = variable
+        for name, variables in self.variables_of.items():  # is.na(x) says nothing of x's values
+            valued = {text: x for text, x in variables.items() if not x.node.is_call("is.na")}
+            self.variables_of[name] = valued or variables
         self.absorbed = {name for effect in self.coding.absorbed for name in effect}
         self._summaries: dict[str, ColumnSummary] = {}
 
@@ -143,6 +146,7 @@ class Predictors:
     def positions(self, values: Values, frame: pl.DataFrame) -> Ints:
         """Return which of a column's values each row has, or −1."""
         labels = labels_in(self.coding, frame, column(values.series.name))
+        labels = labels.fill_null(MISSING_LEVEL)
         places = {text: i for i, text in enumerate(values.texts)}
         return labels.replace_strict(places, default=-1, return_dtype=pl.Int64).to_numpy()
 
@@ -187,7 +191,8 @@ class Predictors:
 
     def typical(self, names: Sequence[str], what: str) -> dict[str, Values]:
         """As emmeans does, give a number its mean, unless it has only two values."""
-        found = {name: levels for name in names if (levels := self._declared_levels(name))}
+        declared = {name: self._declared_levels(name) for name in names}
+        found = {name: _without_gaps(levels) for name, levels in declared.items() if levels}
         others = [name for name in names if name not in found]
         what = f"{what}, without a value of {listing(others, 3)} in at,"
         for name, summary in self.summaries(others, what).items():
@@ -274,8 +279,12 @@ class Predictors:
     def _typed(self, name: str, texts: list[str]) -> pl.Series:
         """Return values that are written as text in the type that the formula needs."""
         unit, zone = self.coding.units.get(name), self.coding.zones.get(name)
+        if self.coding.impute and MISSING_LEVEL in texts:
+            gap = texts.index(MISSING_LEVEL)
+            present = self._typed(name, texts[:gap] + texts[gap + 1 :])
+            return pl.concat([present[:gap], present.clear(1), present[gap:]])
         if name in self.coding.label_columns:
-            return pl.Series(name, texts)
+            return pl.Series(name, texts, pl.String)
         if all(map(is_number, texts)):
             return self.as_column(name, np.array(texts, np.float64))
         if unit is not None:
@@ -302,6 +311,14 @@ def labels_in(coding: FormulaCoding, frame: pl.DataFrame, expression: Node) -> p
     with np.errstate(all="ignore"):
         values = coding.evaluator(BatchValues(frame, 0, coding.units)).levels(expression)
     return level_names(values)
+
+
+def _without_gaps(levels: Values) -> Values:
+    """Rows whose level was imputed are no group of their own to average over."""
+    if levels.series.null_count() in (0, len(levels.series)):
+        return levels
+    labels = [label for label in levels.labels if label != MISSING_LEVEL]
+    return Values(levels.title, labels, levels.series.drop_nulls())
 
 
 def _are_all(items: Iterable[Any], kind: type) -> bool:

@@ -31,11 +31,10 @@ from betahat.formula.averaging import CodedRows, Groups, crossed, grid_means, ha
 from betahat.formula.coding import FormulaCoding, Stretch
 from betahat.formula.syntax import Node, column
 from betahat.formula.transforms import columns_in
-from betahat.formula.variables import Factor, is_number
+from betahat.formula.variables import MISSING_LEVEL, Factor, is_number
 from betahat.inference.wald import check_level
 
 _WHAT = "slopes()"
-_MISSING = "(missing)"  # the group of the rows that were fitted without a value of `by`
 
 
 class _Focus(NamedTuple):
@@ -158,7 +157,7 @@ def _group_labels(
     coding: FormulaCoding, nodes: Sequence[Node], frame: pl.DataFrame
 ) -> pl.DataFrame:
     labels = {str(j): labels_in(coding, frame, node) for j, node in enumerate(nodes)}
-    return pl.DataFrame(labels).fill_null(_MISSING)
+    return pl.DataFrame(labels).fill_null(MISSING_LEVEL)
 
 
 def _distinct_groups(
