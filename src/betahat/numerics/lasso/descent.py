@@ -12,13 +12,14 @@ import numba
 import numpy as np
 
 from betahat.array_types import Bools, Floats, Ints
-from betahat.numerics.kernel import ZERO, Indices, IndicesIn, Matrix, Vector, VectorIn, kernel, step
-from betahat.numerics.lasso.blocks import (
+from betahat.numerics.kernel import ZERO, Indices, IndicesIn, Matrix, VectorIn, kernel, step
+from betahat.numerics.lasso.blocks import centred
+from betahat.numerics.lasso.certificate import LAST_DIGIT, Candidates, Tolerance, certify
+from betahat.numerics.lasso.problems import ColumnProblem
+from betahat.numerics.lasso.sparse_products import (
     Compressed,
-    CompressedIn,
     Sweepable,
     SweepableIn,
-    centred,
     find_gradients,
     find_state,
     gradient_of,
@@ -26,8 +27,6 @@ from betahat.numerics.lasso.blocks import (
     products_with,
     subtract_column,
 )
-from betahat.numerics.lasso.certificate import LAST_DIGIT, Candidates, Tolerance, certify
-from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.variables import (
     FORGIVEN,
     HUGE,
@@ -59,9 +58,10 @@ _ENTRIES_PER_CALL = 1e8  # then Python gets to see a Ctrl-C
 _MOST_MOMENTUM = 0.8  # a sweep is not symmetric, and more than this sets it oscillating
 _SAME = 1e-11  # twins' products with a random vector agree to this
 _NUDGE = 1e-3  # of the largest coefficient, to see whether descent comes back to a solution
+_BACK = 1e-9  # and how near it must come
 
 
-class _Lanes(NamedTuple):
+class _Sweeps(NamedTuple):
     """The state of one run of sweeps. Each array has a column for each lane."""
 
     lams: Floats  # (1, LANES)
@@ -71,7 +71,7 @@ class _Lanes(NamedTuple):
     earlier_state: Floats
 
 
-_LanesArgument = Annotated[_Lanes, numba.typeof(_Lanes._make([np.zeros((2, 2))] * 5))]
+_SweepsArgument = Annotated[_Sweeps, numba.typeof(_Sweeps._make([np.zeros((2, 2))] * 5))]
 
 
 class Descent:
@@ -83,9 +83,8 @@ class Descent:
         self.variables: Variables = np.zeros(0, VARIABLE)
         self._squares = np.zeros(0)  # each centred column's ‖z‖²
         self._twin = np.zeros(0, np.int64)  # each column's earlier twin, or −1
-        self._probes = centred(
-            np.random.default_rng(0).uniform(-1, 1, (2, len(problem.y))), problem.ones
-        )
+        noise = np.random.default_rng(0).uniform(-1, 1, (2, len(problem.y)))
+        self._probes = centred(noise, problem.ones)
         # Columns of one length are swept together, so that the processor foresees each loop's end.
         self._order = np.zeros(0, np.int64)
         self._lams, self._coef = np.zeros(1), np.zeros((1, 0))  # the last batch
@@ -99,12 +98,10 @@ class Descent:
         if not len(variables):
             return
         problem, old = self._problem, len(self.variables)
-        new, squares = problem.block.compressed().take(slice(old, None)), np.empty(len(variables))
-        _sum_squares(new, squares)
-        squares -= problem.offset[old:] ** 2
-        twin = _earlier_twins(new, variables, squares > 0, self._probes)
+        new = problem.block.compressed().take(slice(old, None))
+        self._squares = problem.squares[problem.working]
+        twin = _earlier_twins(new, variables, self._squares[old:] > 0, self._probes)
         self._twin = np.append(self._twin, np.where(twin < 0, -1, old + twin))
-        self._squares = np.append(self._squares, squares)
         self._coef = np.hstack((self._coef, np.tile(variables["coef"], (len(self._lams), 1))))
         self.variables = joined(self.variables, variables)
         readers = problem.block.sweepable().readers
@@ -113,7 +110,7 @@ class Descent:
     def solve(self, lams: Floats, tolerance: Tolerance, most_sweeps: int) -> Candidates:
         """Solve at each λ, to `tolerance` unless that takes more than `most_sweeps`."""
         if tolerance is LAST_DIGIT:
-            return self._refine(3 * most_sweeps)
+            return self._refine(lams[0], 3 * most_sweeps)
         if self._goal == np.inf:
             self._goal = max(tolerance.tol / 10, tolerance.rough / 2)
         columns, starts = self._problem.block.sweepable(), self._starts(lams)
@@ -128,12 +125,12 @@ class Descent:
         self.variables["coef"] = found.coef[-1]
         return found
 
-    def _refine(self, most_sweeps: int) -> Candidates:
+    def _refine(self, lam: float, most_sweeps: int) -> Candidates:
         """Carry the last solution on to rounding error, and look for others as good.
 
         The other lanes start a little way from it. If they end elsewhere, it is one of many.
         """
-        lam, coef, variables = self._lams[-1], self._coef[-1], self.variables
+        coef, variables = self._coef[-1], self.variables
         columns, lams = self._problem.block.sweepable(), np.full(LANES, lam)
         size = np.abs(coef).max(initial=0.0)
         nudges = np.random.default_rng(0).uniform(-_NUDGE, _NUDGE, (LANES, len(coef))) * size
@@ -144,7 +141,7 @@ class Descent:
         found, _ = self._converge(columns, lams, starts, LAST_DIGIT, most_sweeps)
         self._lams, self._coef, variables["coef"] = lams[:1], found.coef[:1], found.coef[0]
         spread = np.abs(found.coef - found.coef[0]).max(initial=0.0)
-        self.found_many = bool(spread > _NUDGE**3 * size)
+        self.found_many = bool(spread > _BACK * size)
         found.unique[0] &= not self.found_many
         return Candidates._make(each[:1] for each in found)
 
@@ -177,7 +174,7 @@ class Descent:
         problem, variables, goal, sweeps = self._problem, self.variables, self._goal, 0
         per_call = min(int(_ENTRIES_PER_CALL / columns.cost) + 5, most)
         states = (aligned_matrix(len(columns.base) + 1, LANES) for _ in range(2))
-        lanes = _Lanes(in_lanes(lams[:, None]), in_lanes(starts), in_lanes(starts), *states)
+        lanes = _Sweeps(in_lanes(lams[:, None]), in_lanes(starts), in_lanes(starts), *states)
         find_state(columns, lanes.coef, lanes.state)
         lanes.earlier_state[:] = lanes.state
         while True:
@@ -193,7 +190,7 @@ class Descent:
             if excess <= 1 or sweeps >= most:
                 return found, goal
 
-    def _candidates(self, columns: Sweepable, lanes: _Lanes, count: int) -> Candidates:
+    def _candidates(self, columns: Sweepable, lanes: _Sweeps, count: int) -> Candidates:
         """Return the first lanes' solutions, with gradients that are found afresh."""
         problem, coef = self._problem, lanes.coef[:, :count].T.copy()
         gradient = np.empty_like(coef)
@@ -230,16 +227,6 @@ def _earlier_twins(
     return twin
 
 
-@kernel(reorder=True)
-def _sum_squares(columns: CompressedIn, out: Vector) -> None:
-    starts, stops, _, values = columns
-    for j in range(len(out)):
-        squares = 0.0
-        for at in range(np.uint64(starts[j]), np.uint64(stops[j])):
-            squares += values[at] * values[at]
-        out[j] = squares
-
-
 @step()
 def _retuned(momentum: float, decay: float) -> float:
     """Move towards the best momentum, given the last sweep's ratio of squared step lengths.
@@ -256,7 +243,7 @@ def _retuned(momentum: float, decay: float) -> float:
 
 
 @step()
-def _coast(lanes: _Lanes, listed: Indices, momentum: Lanes) -> None:
+def _coast(lanes: _Sweeps, listed: Indices, momentum: Lanes) -> None:
     for i in range(len(lanes.state)):
         _coast_row(lanes.state, lanes.earlier_state, i, momentum)
     for j in listed:
@@ -273,7 +260,7 @@ def _coast_row(values: Floats, earlier: Floats, i: int, momentum: Lanes) -> None
 
 @kernel()
 def _sweep(
-    lanes: _LanesArgument,
+    lanes: _SweepsArgument,
     columns: SweepableIn,
     squares: VectorIn,
     variables: Variables,
@@ -310,7 +297,7 @@ def _sweep(
 
 @step()
 def _sweep_once(
-    lanes: _Lanes,
+    lanes: _Sweeps,
     columns: Sweepable,
     squares: VectorIn,
     variables: Variables,

@@ -14,9 +14,11 @@ from betahat.numerics.lasso.problems import ColumnProblem, ScaledProblem
 
 LARGEST_GRAM = 8000  # a working set of more columns is never factored
 _LEAST_SWEPT = 300  # and one of fewer always is
-_LEAST_OVERFLOW = 450
-_FEW_TO_SWEEP = 4000
-_USUAL_SWEEPS, _USUAL_ROUGH_SWEEPS, _MOST_SWEEPS = 50, 30, 20_000
+_LEAST_OVERFLOW = 450  # a smaller support is factored, however few the rows
+_FEW_TO_SWEEP = 4000  # descent takes so few columns all at once
+_USUAL_SWEEPS = 50  # for a batch of λ
+_USUAL_ROUGH_SWEEPS = 30
+_MOST_SWEEPS = 20_000
 
 
 class SolvedBatch(NamedTuple):

@@ -100,6 +100,7 @@ class ColumnProblem:
         self.units = Units(unit, centre, sd, weight)
         self.penalty = self.units.restated(penalty)
         self.inverse_unit = np.where(size > 0, 1 / unit, 0.0)
+        self.squares = weight * (size * self.inverse_unit) ** 2  # each column's ‖z‖²
         root = np.sqrt(weights[present])
         self.ones = root / weight**0.5 if self.intercept else np.zeros(len(root))
         self.y = centred((data.y[present] - centre[-1]) * self.inverse_unit[-1] * root, self.ones)

@@ -9,9 +9,10 @@ from betahat.numerics.lasso.variables import FORGIVEN, ROUNDING
 
 _TIED = 1 - 1e-9  # a tied column joins too, since it may make the solution non-unique
 _MOST_FREE = 2000
-# So few columns cost less to include than to find out about. For a whole path, so do more, if
-# their Gram matrix takes no more than these products.
-_FEW, _FEW_FOR_A_PATH, _CHEAP_GRAM = 200, 1200, 2.5e8
+_FEW = 200  # so few columns cost less to include than to find out about
+_LONG_GRID = 60  # from so many λ on, that holds for more columns, if their Gram matrix is cheap
+_FEW_FOR_A_LONG_GRID = 1200
+_CHEAP_GRAM = 2.5e8  # n·p²
 _TREND = 4  # the last so many gradients give the trend
 _FARTHEST = 10  # times their span, it is extended
 _BLURRING_MEAN = 10  # in SDs
@@ -55,8 +56,8 @@ class Screen:
         """
         problem, penalty = self._problem, self._problem.penalty
         n, p = len(problem.y), len(self._outside)
-        cheap = p <= _FEW_FOR_A_PATH and n * p * p <= _CHEAP_GRAM and not problem.data.sparse
-        if p <= _FEW or (cheap and len(lams) > 60):
+        cheap = p <= _FEW_FOR_A_LONG_GRID and n * p * p <= _CHEAP_GRAM and not problem.data.sparse
+        if p <= _FEW or (cheap and len(lams) > _LONG_GRID):
             self.take(np.arange(p))
         if self.is_complete:
             return
