@@ -42,6 +42,8 @@ def test_python_examples(page, folder):
 
 @pytest.mark.parametrize("page", [x for x in PAGES if commands(x)], ids=lambda x: x.name)
 def test_command_line_examples(page, folder):
+    if page.name == "messy-data.md":  # its first example writes the files
+        subprocess.run([sys.executable, "-c", blocks(page, "python")[0]], cwd=folder, check=True)
     for arguments in commands(page):
         line = f"{shlex.quote(sys.executable)} -m betahat {arguments}"
         ran = subprocess.run(line, shell=True, cwd=folder, capture_output=True, text=True)

@@ -164,3 +164,22 @@ def test_a_file_cut_short_is_refused(tmp_path, survey, suffix):
 def test_options_for_text_are_refused(tmp_path, survey):
     with pytest.raises(bh.BetahatError, match="does not apply to Stata"):
         read(write(survey, tmp_path / "s.dta"), "x", sep=";")
+
+
+def test_codes_serve_where_only_a_number_will_do(tmp_path, survey):
+    survey["union"] = (survey.y > 2).astype(int)
+    path = write(survey, tmp_path / "s.dta", {"school": SCHOOL, "union": {0: "no", 1: "yes"}})
+    for formula, where in [("union ~ log(school)", None), ("y ~ x", "union == 1")]:
+        fit, expected = (bh.ols(formula, data, where=where) for data in (path, survey))
+        assert_allclose(fit.coef, expected.coef)
+        assert fit.score(path).rmse == pytest.approx(expected.score(survey).rmse)
+    assert bh.ols("y ~ x", path, where="union == 'yes'").n == survey.union.sum()
+    with pytest.raises(bh.BetahatError, match="holds labels"):
+        bh.ols("y ~ school", path, where="school == 1")
+
+
+def test_a_number_stays_one_when_all_new_values_have_labels(tmp_path, survey):
+    labels = {"age": {97: "97 or older"}}
+    fit = bh.ols("y ~ age", write(survey, tmp_path / "s.dta", labels))
+    found = fit.predict(write(survey[:1], tmp_path / "new.dta", labels))
+    assert_allclose(found, fit.fitted[:1])

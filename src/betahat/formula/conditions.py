@@ -9,7 +9,7 @@ import polars as pl
 from betahat.array_types import Bools
 from betahat.errors import BetahatError
 from betahat.formula import learning
-from betahat.formula.arithmetic import is_test, read_variable, unwrapped
+from betahat.formula.arithmetic import compared_with_text, is_test, read_variable, unwrapped
 from betahat.formula.coding import FormulaCoding
 from betahat.formula.matrix import computed
 from betahat.formula.syntax import Node, parse_expression
@@ -50,6 +50,11 @@ class Condition:
     @property
     def inputs(self) -> tuple[str, ...]:
         return self.coding.response_inputs
+
+    @property
+    def numeric_inputs(self) -> set[str]:
+        """The columns that it does not compare with a quoted text."""
+        return set(self.inputs) - compared_with_text(self.node)
 
     def with_column_types(self, schema: pl.Schema) -> "Condition":
         return Condition(self.text, learning.with_column_types(self.coding, schema))

@@ -48,10 +48,11 @@ def with_means(coding: FormulaCoding, found: Means) -> FormulaCoding:
     learnt = {**coding.learnt, **{mean_key(node): (mean,) for node, mean in pairs}}
     names = [name for name in coding.inputs if name in found.columns_with_gaps]
     texts = [f"is.na({column(name).text})" for name in names]
+    written = set(coding.all_terms)
     added = {
         text: read_variable(parse_expression(text), names)
         for text in texts
-        if (text,) not in coding.all_terms
+        if (text,) not in written
     }
     terms = tuple(sorted([*coding.terms, *((text,) for text in added)], key=len))
     variables = {**coding.variables, **{x: added[x] for x in added if x not in coding.variables}}

@@ -127,9 +127,9 @@ def _parse(text: str, start: str) -> Any:
             raise BetahatError(
                 f"The formula ends too early, at {text[-30:]!r}. A term or a bracket is missing."
             ) from None
+        example = "'response ~ a + b'" if "~" in text else "\"x > 1 & g %in% c('a', 'b')\""
         advice = habits.for_unreadable(text, at) or (
-            "Write it as 'response ~ a + b', with `backticks` around a name that has spaces or "
-            "signs."
+            f"Write it as {example}, with `backticks` around a name that has spaces or signs."
         )
         raise BetahatError(
             f"Cannot read the formula at character {at + 1}: {text[at : at + 25]!r}. {advice}"

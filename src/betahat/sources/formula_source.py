@@ -115,7 +115,7 @@ class FormulaSource(Source):
 
     def unseen_levels(self) -> UnseenLevels:
         """Make a pass to find every level that the coding lacks."""
-        return self.table.reduce(self._reading, self.encoder.unseen_levels, operator.add)
+        return self.table.reduce(self._reading, self.encoder.unseen_levels, UnseenLevels.__add__)
 
     def _encoding(self, function: Callable[[Block], Result]) -> Visit[Result]:
         encoder = self.encoder  # and not the source, whose table must not travel

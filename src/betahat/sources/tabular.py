@@ -96,12 +96,13 @@ def formula_source(
         coding = replace(coding, intercept=False)
     if table.marks or options.impute:
         coding = replace(coding, marks=table.marks, impute=options.impute)
-    table = table.with_codes(
-        [*coding.coded_inputs(), *([weights] if isinstance(weights, str) else [])]
-    )
+    as_numbers = coding.coded_inputs() | ({weights} if isinstance(weights, str) else set())
     where = options.where
     if where is not None:
         where = Condition.read(where, table.names) if isinstance(where, str) else row_mask(where)
+    if isinstance(where, Condition):
+        as_numbers |= where.numeric_inputs - {*coding.inputs, *named}
+    table = table.with_codes(as_numbers)
     keys = {role: read_labels(labels, role) for role, labels in groups.items()}
     return FormulaSource.learn(
         table, Encoder(coding, purpose, _weights(weights), keys, where=where)
