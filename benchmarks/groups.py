@@ -81,8 +81,7 @@ def response_jobs(n, p):
     Y = signal + rng.standard_normal((n, RESPONSES))
 
     def ours(**options):
-        table = bh.ridge(X, Y, loss="sum", standardize=False, **options).table()
-        return table["estimate"].to_numpy().reshape(RESPONSES, -1)[:, 1:]
+        return bh.ridge(X, Y, loss="sum", standardize=False, **options).coef
 
     return {
         "One λ": (

@@ -115,6 +115,9 @@ def assert_members_are_separate_fits(fits, separate):
         assert (type(member), member.n, member.dropped) == (type(alone), alone.n, alone.dropped)
         assert_same_table(member.table(), alone.table())
         assert_same_table(own, alone.table())
+        slopes, place = dict(zip(alone.names, alone.coef, strict=True)), list(fits).index(key)
+        expected = [alone.intercept, *(slopes.get(name, np.nan) for name in fits.names)]
+        assert_allclose([fits.intercept[place], *fits.coef[place]], expected, 1e-7, 1e-10)
         row = statistics.fill_null(np.nan).row(at, named=True)
         for name in row.keys() - {*names, "reason"}:
             assert row[name] == pytest.approx(getattr(alone, name), 1e-8, nan_ok=True), name
@@ -207,12 +210,27 @@ def test_arrays_by_group_with_gaps_in_y(layout, function, options, rng, small_bl
 )
 def test_many_responses_share_a_sample(shape, function, options, rng, monkeypatch):
     monkeypatch.setattr("betahat.numerics.response_moments._LEAST_BAND", 5)
+    monkeypatch.setattr("betahat.numerics.response_moments._MANY_RESPONSES", 5)
     X = rng.normal(3, 1, shape)
     Y = X[:, :3] @ rng.normal(size=(3, 11)) + rng.normal(size=(len(X), 11)) * np.logspace(-7, 1, 11)
     fits = function(X, Y, **options)
     alone = {f"y{j + 1}": lambda j=j: function(X, Y[:, j], **options) for j in range(11)}
     assert_members_are_separate_fits(fits, alone)
     assert_allclose(fits.predict(X)[:, 4], alone["y5"]().predict(X))
+
+
+@pytest.mark.parametrize("shape", [(2500, 310), (70, 4), (60, 310)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_one_decomposition_gives_every_response_its_curve(shape, intercept, rng, monkeypatch):
+    X, w = rng.normal(size=shape), rng.uniform(0, 2, shape[0]).round()
+    Y = 1e6 * intercept + X[:, :3] @ rng.normal(size=(3, 70)) + rng.normal(size=(len(X), 70))
+    options = {"weights": w, "intercept": intercept, "penalty_factor": {"x2": 0}}
+    monkeypatch.setattr("betahat.estimation.responses.fit_tuned", pytest.fail)
+    found, alone = bh.ridge(X, Y, **options)["y70"], bh.ridge(X, Y[:, -1], **options)
+    for name in ("lams", "mean", "se"):
+        assert_allclose(getattr(found.cv, name), getattr(alone.cv, name), rtol=1e-8)
+    assert_allclose(found.coef, alone.coef, rtol=1e-9, atol=1e-12)
+    assert str(found).replace("y70", "y").split() == str(alone).split()
 
 
 def test_sound_groups_take_one_pass_and_no_fit_is_made_until_asked_for(sources, monkeypatch):

@@ -11,7 +11,7 @@ from betahat import saving
 from betahat.api.inputs import ByRow, DataSource, FilePath, Predictors
 from betahat.api.ols_fit import OlsFit
 from betahat.api.penalised_fit import PenalisedFit
-from betahat.api.result import Reported
+from betahat.api.result import Reported, read_only
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
 from betahat.estimation.fits import FitsRecord
@@ -97,6 +97,21 @@ class Fits(Reported, Mapping[Any, Any]):
     def responses(self) -> list[str]:
         """The name of each response."""
         return list(self.record.responses)
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column of `coef`."""
+        return list(self.record.rows.coding.names)
+
+    @property
+    def coef(self) -> Floats:
+        """The slopes, with a row for each key in order; NaN where a fit has no such estimate."""
+        return read_only(self.record.coefficients[:, 1:])
+
+    @property
+    def intercept(self) -> Floats:
+        """The intercept of each key's fit, or 0 when the model has none."""
+        return read_only(self.record.coefficients[:, 0])
 
     @property
     def reasons(self) -> dict[Any, str]:

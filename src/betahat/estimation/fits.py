@@ -91,6 +91,21 @@ class FitsRecord:
         coding = self.rows.coding
         return [INTERCEPT, *coding.names] if coding.intercept else list(coding.names)
 
+    @cached_property
+    def coefficients(self) -> Floats:
+        """(members, p + 1): the intercept and the slopes of those that have a fit."""
+        estimates = self.estimates
+        found = estimates.beta.copy()
+        if estimates.aliased is not None:
+            found[:, 1:][estimates.aliased] = np.nan
+        places = {name: j + 1 for j, name in enumerate(self.rows.coding.names)}
+        for member, fit in estimates.made.items():
+            found[member] = np.nan
+            found[member, 0] = fit.beta[0]
+            shared = [j for j, name in enumerate(fit.names) if name in places]
+            found[member, [places[fit.rows.coding.names[j]] for j in shared]] = fit.coef[shared]
+        return np.delete(found, list(self.refusals), axis=0) if self.refusals else found
+
     def statistics(self) -> dict[str, Floats]:
         """Return some numbers for each member, NaN where it has no fit."""
         found = {name: np.full(self.count, np.nan) for name in STATISTICS[self.method]}

@@ -1,7 +1,10 @@
 """Fit several responses from one sample. If it keeps its digits, one decomposition serves all."""
 
-from dataclasses import fields, replace
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,17 +14,21 @@ from betahat.estimation.fits import Estimates
 from betahat.estimation.objective import Objective
 from betahat.estimation.ols import fit_sample, record_of
 from betahat.estimation.ols_record import OlsRecord
-from betahat.estimation.penalised import fit_at, fit_tuned, warn_if_uncertified
+from betahat.estimation.penalised import can_leave_one_out, fit_at, fit_tuned, warn_if_uncertified
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.route import least_squares_route
 from betahat.estimation.rows import TrainingRows
 from betahat.estimation.sample import Sample, take_moments
 from betahat.estimation.standard_errors import CLASSICAL, CovarianceOptions
 from betahat.numerics import least_squares
+from betahat.numerics.columns import Columns
 from betahat.numerics.penalty import Solutions
 from betahat.numerics.response_moments import solve_each
 from betahat.numerics.ridge.stack import Stack
+from betahat.numerics.solver import TUNING_CONDITION
 from betahat.sources.block import Source
+from betahat.tuning.curve import Curve
+from betahat.tuning.response_curves import curves_of
 
 # Up to this many responses, a Cholesky factor for each costs less than a shared decomposition.
 _FEW_RESPONSES = 8
@@ -71,7 +78,40 @@ def tuned_each(
         warn_if_uncertified(fit.solution, objective)
         return fit
 
-    return Estimates.of(list(sample.for_each(range(sample.response_count), alone).values()))
+    count = sample.response_count
+    found = None
+    if sample.splits is None and can_leave_one_out(sample.response(0), objective, lams):
+        found = sample.with_enough_digits(lambda own: leave_one_out_each(own, objective, lams))
+    if found is None:
+        return Estimates.of(list(sample.for_each(range(count), alone).values()))
+    stack, curves = found
+    chosen = np.array([curve.choose(rule) for curve in curves])
+    fits = _RidgeFits(
+        sample, objective, chosen, stack.solutions(chosen * objective.lam_scale), seed, curves, rule
+    )
+    # As for one response, a decomposition that only had to choose λ may not do for the fit.
+    trusted = chosen * objective.lam_scale > stack.spectrum.floor()
+    trusted &= stack.spectrum.rough or sample.rows.route != "tall"
+
+    def again(own: Sample, j: int) -> PenalisedRecord:
+        fit = fit_at(own, objective, float(chosen[j]))
+        return replace(fit, curve=curves[j], rule=rule, seed=seed)
+
+    return fits.estimates(sample.for_each(np.flatnonzero(~trusted).tolist(), again))
+
+
+def leave_one_out_each(
+    sample: Sample, objective: Objective, lams: Floats | None
+) -> tuple[Stack, list[Curve]] | None:
+    """Return the decomposition and each response's curve, unless some row needs a refit."""
+    scale = objective.lam_scale
+    smallest = None if lams is None else float(lams.min()) * scale
+    stack = Stack.of(sample.data, objective.penalty, smallest, TUNING_CONDITION)
+    grid = stack.spectrum.grid(TUNING_CONDITION) if lams is None else lams * scale
+    source = sample.rows.needed_for("Leave-one-out")
+    curves = curves_of(stack, grid, source, sample.rows.n, sample.weight)
+    shown = grid / scale if lams is None else lams
+    return None if curves is None else (stack, [replace(curve, lams=shown) for curve in curves])
 
 
 def penalised_each(sample: Sample, objective: Objective, lams: Floats, seed: int = 0) -> Estimates:
@@ -103,27 +143,47 @@ def ridge_each(
     sample: Sample, objective: Objective, stack: Stack, lams: Floats, seed: int = 0
 ) -> Estimates:
     """Solve each response of the sample's stack at its own λ."""
-    found = stack.solutions(lams * objective.lam_scale)
-    beta = np.column_stack((found.intercept, found.coef))
-    make = partial(_solved_ridge, sample, objective, lams, found, seed)
-    if sample.rows.route == "tall":
-        statistics = {"n": np.full(len(lams), sample.rows.n), "lam": lams, "r2": found.r2}
-        return Estimates(beta, {}, make, statistics)
-    # These copy no moments, and a pickle of `make` would hold the rows.
-    return Estimates(beta, {j: make(j) for j in range(len(lams))})
+    solutions = stack.solutions(lams * objective.lam_scale)
+    return _RidgeFits(sample, objective, lams, solutions, seed).estimates({})
+
+
+@dataclass(frozen=True)
+class _RidgeFits:
+    """Makes each response's record from the solutions of all."""
+
+    sample: Sample
+    objective: Objective
+    lams: Floats
+    solutions: Solutions
+    seed: int
+    curves: Sequence[Curve] = ()
+    rule: str = "min"
+
+    def estimates(self, made: dict[int, PenalisedRecord]) -> Estimates:
+        beta = np.column_stack((self.solutions.intercept, self.solutions.coef))
+        for j, fit in made.items():
+            beta[j] = fit.beta
+        n = np.full(len(beta), self.sample.rows.n)
+        return Estimates(beta, made, self, {"n": n, "lam": self.lams, "r2": self.solutions.r2})
+
+    def __call__(self, j: int) -> FitRecord:
+        own, curve = self.sample.response(j), self.curves[j] if self.curves else None
+        parts = (getattr(self.solutions, field.name)[j : j + 1] for field in fields(Solutions))
+        lam, solution = float(self.lams[j]), Solutions(*parts)
+        return PenalisedRecord(
+            own.rows, lam, self.objective, solution, own, curve, self.rule, self.seed
+        )
+
+    def __reduce__(self) -> Any:
+        """A wide sample holds the rows, which a pickle must not, so its records are made now."""
+        if isinstance(self.sample.data, Columns):
+            return partial, (operator.getitem, [self(j) for j in range(len(self.lams))])
+        return _RidgeFits, tuple(getattr(self, field.name) for field in fields(self))
 
 
 def _sound_ols(sample: Sample, j: int) -> FitRecord:
     own = sample.response(j)
     return record_of(own.rows, least_squares.solve(own.moments, own.rows.coding.intercept))
-
-
-def _solved_ridge(
-    sample: Sample, objective: Objective, lams: Floats, found: Solutions, seed: int, j: int
-) -> FitRecord:
-    own = sample.response(j)
-    solution = Solutions(*(getattr(found, field.name)[j : j + 1] for field in fields(Solutions)))
-    return PenalisedRecord(own.rows, float(lams[j]), objective, solution, own, seed=seed)
 
 
 def _agree(beta: Floats, direct: PenalisedRecord, column_sds: Floats) -> bool:

@@ -18,7 +18,7 @@ from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError, warn
 from betahat.estimation.fits import Estimates
 from betahat.estimation.penalised import fit_tuned, take_sample
-from betahat.estimation.responses import ridge_each, ridge_stack
+from betahat.estimation.responses import leave_one_out_each, ridge_each, ridge_stack
 from betahat.estimation.route import smaller_side
 from betahat.estimation.sample import Sample
 from betahat.numerics.penalty import Solutions
@@ -107,6 +107,17 @@ class RidgeCV(Estimator, linear_model.RidgeCV):
             self.alpha_: Any = fit.lam
             self.best_score_: Any = -fit.curve.mean.min() * sample.weight / n
             return Estimates.of([fit])
+        if training.count > 1 and not needs_residuals:
+            found = sample.with_enough_digits(
+                lambda own: leave_one_out_each(own, objective, alphas)
+            )
+            if found is not None:
+                errors = np.array([curve.mean for curve in found[1]]).T * sample.weight / n
+                self._choose(alphas, -errors if self.alpha_per_target else -errors.mean(axis=1))
+                chosen, stack = np.full(training.count, self.alpha_), found[0]
+                if stack.spectrum.floor() > chosen.min() * objective.lam_scale:
+                    stack = ridge_stack(sample, objective, chosen.min())
+                return ridge_each(sample, objective, stack, chosen)
         stack, scores, stored = ridge_stack(sample, objective, alphas.min()), [], []
         at_once = max(_MOST_RESIDUALS // training.Y.size, 1)
         for start in range(0, len(alphas), at_once):

@@ -4,7 +4,7 @@ The columns' scales and n·λ stay as they are in the full fit. Where 1 − hᵢ
 any digits, the fit without row i is made in earnest.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,11 +37,52 @@ class _LeftOut(NamedTuple):
     doubtful: Bools  # scorable, but the formula has lost its digits
 
 
+class Leverages(NamedTuple):
+    """What the formula needs of n rows, whatever the response."""
+
+    scores: Floats  # (n, directions)
+    filters: Floats  # (directions, L): how each λ weighs the response's part in each direction
+    room: Floats  # (n, L): 1 − h
+    scorable: Bools
+    doubtful: Bools
+
+
+def tall_leverages(spectrum: ColumnSpectrum, inverse: Floats, X: Any, w: Floats) -> Leverages:
+    """`inverse` is the spectrum's, transposed, and `w` has the rows' shares of the total weight."""
+    scores = spectrum.scores(X)
+    squares = scores * scores
+    beside_ones = 1 - w * spectrum.scaling.intercept
+    room = squares @ inverse
+    room *= -w[:, None]
+    room += beside_ones[:, None]
+    scorable = beside_ones - w * squares[:, : spectrum.free].sum(axis=1) > _OWN_FIT
+    lost = room[:, inverse.sum(axis=0).argmax()] < _LEAST_ROOM  # at the least λ
+    room[lost] = np.maximum(room[lost], 1e-60)
+    return Leverages(scores, inverse, room, scorable, scorable & lost)
+
+
+def wide_leverages(spectrum: RowSpectrum, lams: Floats) -> Leverages:
+    """Sum what stays in the residual, which loses no digits as the fit nears interpolation."""
+    U, null = spectrum.U, spectrum.d == 0
+    # At λ = 0 the ratio has a limit, which a tiny λ gives.
+    tiny = 1e-20 * spectrum.d[~null].min(initial=1.0)
+    left = spectrum.left_over(np.maximum(lams, tiny)).T
+    squares = U * U
+    # A row that takes no part in the dependencies among rows has only rounding errors in them.
+    apart = squares[:, null].sum(axis=1) < 1e-20
+    if null.any():
+        U = np.where(np.outer(apart, null), 0.0, U)
+        squares = U * U
+    room, scorable = squares @ left, squares.sum(axis=1) > _OWN_FIT
+    lost = (room < _LEAST_ROOM * left[~null].max(axis=0, initial=0)).any(axis=1)
+    return Leverages(U, left, room, scorable, scorable & lost)
+
+
 def from_rows(spectrum: RowSpectrum, lams: Floats) -> Curve:
     """Return the curve of wide data."""
     found, w = _of_wide(spectrum, lams), spectrum.problem.w
     sums = _error_sums(found.residuals[:, 0], w * found.scorable)
-    return _curve(lams, sums, len(w), spectrum.scaling.y_size)
+    return curve_of_sums(lams, sums, len(w), spectrum.scaling.y_size)
 
 
 def from_source(
@@ -67,7 +108,7 @@ def from_source(
     if doubtful:
         residuals, w = _refit_tall(stack, lams, source, np.array(doubtful))
         sums += _error_sums(residuals[:, 0] / scaling.y_size, w / weight)
-    return _curve(lams, sums, n, scaling.y_size)
+    return curve_of_sums(lams, sums, n, scaling.y_size)
 
 
 def residuals_of_rows(stack: Stack, lams: Floats, source: Source, weight: float) -> Floats:
@@ -96,50 +137,28 @@ class _TallFormula:
         self._inverse = stack.spectrum.inverse(lams).T
         along = np.atleast_2d(stack.spectrum.c).T[:, :, None] * self._inverse[:, None]
         self._along = along.reshape(len(along), len(stack.size) * len(lams))
-        self._least = int(lams.argmin())
 
     def of(self, block: Block, span: slice) -> tuple[_LeftOut, Floats]:
         """Return the residuals of these rows of a block, and their shares of the total weight."""
-        stack, spectrum = self._stack, self._spectrum
-        scores = spectrum.scores(block.X[span])
-        n = len(scores)
+        stack, X = self._stack, block.X[span]
+        n = X.shape[0]
         w = (np.ones(n) if block.w is None else block.w[span]) / self._weight
+        found = tall_leverages(self._spectrum, self._inverse, X, w)
         Y = (block.y[span].reshape(n, len(stack.size)) - stack.centre) * reciprocal(stack.size)
-        residuals = (scores @ self._along).reshape(*Y.shape, self._inverse.shape[1])
+        residuals = (found.scores @ self._along).reshape(*Y.shape, self._inverse.shape[1])
         np.subtract(Y[:, :, None], residuals, out=residuals)
-        scores *= scores
-        beside_ones = 1 - w * spectrum.scaling.intercept
-        room = scores @ self._inverse
-        room *= -w[:, None]
-        room += beside_ones[:, None]
-        scorable = beside_ones - w * scores[:, : spectrum.free].sum(axis=1) > _OWN_FIT
-        lost = room[:, self._least] < _LEAST_ROOM
-        room[lost] = np.maximum(room[lost], 1e-60)
-        residuals /= room[:, None]
-        return _LeftOut(residuals, scorable, scorable & lost & stack.size.any()), w
+        residuals /= found.room[:, None]
+        return _LeftOut(residuals, found.scorable, found.doubtful & stack.size.any()), w
 
 
 def _of_wide(spectrum: RowSpectrum, lams: Floats) -> _LeftOut:
-    """Sum what stays in the residual, which loses no digits as the fit nears interpolation."""
-    problem, U, null = spectrum.problem, spectrum.U, spectrum.d == 0
-    # At λ = 0 the ratio has a limit, which a tiny λ gives.
-    tiny = 1e-20 * spectrum.d[~null].min(initial=1.0)
-    left = spectrum.left_over(np.maximum(lams, tiny)).T
-    along = np.atleast_2d(problem.y @ U).T[:, :, None] * left[:, None]
-    squares = U * U
-    # A row that takes no part in the dependencies among rows has only rounding errors in them.
-    apart = squares[:, null].sum(axis=1) < 1e-20
-    if null.any():
-        U = np.where(np.outer(apart, null), 0.0, U)
-        squares = U * U
-    room = squares @ left
-    residuals = np.tensordot(U, along, 1)
-    residuals /= (np.maximum(room, 1e-300) * problem.root_w[:, None])[:, None]
-    scorable = squares.sum(axis=1) > _OWN_FIT
-    doubtful = scorable & (room < _LEAST_ROOM * left[~null].max(axis=0, initial=0)).any(axis=1)
-    if doubtful.any():
-        residuals[doubtful] = _refit_wide(spectrum, lams, np.flatnonzero(doubtful))
-    return _LeftOut(residuals, scorable, np.zeros_like(doubtful))
+    problem, found = spectrum.problem, wide_leverages(spectrum, lams)
+    along = np.atleast_2d(problem.y @ spectrum.U).T[:, :, None] * found.filters[:, None]
+    residuals = np.tensordot(found.scores, along, 1)
+    residuals /= (np.maximum(found.room, 1e-300) * problem.root_w[:, None])[:, None]
+    if found.doubtful.any():
+        residuals[found.doubtful] = _refit_wide(spectrum, lams, np.flatnonzero(found.doubtful))
+    return _LeftOut(residuals, found.scorable, np.zeros_like(found.doubtful))
 
 
 def _refit_wide(spectrum: RowSpectrum, lams: Floats, rows: Ints) -> Floats:
@@ -217,7 +236,8 @@ def _error_sums(residuals: Floats, w: Floats) -> Floats:
     return np.array([np.full(len(squares), w.sum()), squares, w @ residuals])
 
 
-def _curve(lams: Floats, sums: Floats, n: int, y_size: float) -> Curve:
+def curve_of_sums(lams: Floats, sums: Floats, n: int, y_size: float) -> Curve:
+    """`sums` are Σw, Σwe² and Σwe⁴ at each λ, for errors e in units of `y_size`."""
     if n < 2 or not sums[0, 0]:
         raise BetahatError("There are too few rows to choose λ by leaving one out. Give lam.")
     mean, fourth = sums[1:] / sums[0]

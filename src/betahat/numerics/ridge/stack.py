@@ -11,9 +11,15 @@ from betahat.numerics.columns import Columns, mean_and_sd
 from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
 from betahat.numerics.response_moments import ResponseMoments
-from betahat.numerics.ridge.solve import spectrum_of
-from betahat.numerics.ridge.spectrum import Scaling, Spectrum, centre_and_size, reciprocal
-from betahat.numerics.ridge.tall import ColumnSpectrum, by_eigenvalues, exact_factor, of_factor
+from betahat.numerics.ridge.solve import smaller_side, spectrum_of
+from betahat.numerics.ridge.spectrum import (
+    TRUSTED_CONDITION,
+    Scaling,
+    Spectrum,
+    centre_and_size,
+    reciprocal,
+)
+from betahat.numerics.ridge.tall import ColumnSpectrum, exact_factor, of_factor
 from betahat.numerics.ridge.wide import RowSpectrum
 
 
@@ -27,23 +33,29 @@ class Stack:
 
     @classmethod
     def of(
-        cls, data: Moments | ResponseMoments | Columns, penalty: Penalty, smallest: float
+        cls,
+        data: Moments | ResponseMoments | Columns,
+        penalty: Penalty,
+        smallest: float | None,
+        condition: float = TRUSTED_CONDITION,
     ) -> "Stack":
-        """Decompose for λ down to `smallest`. Raises ImpreciseError if that takes exact moments."""
-        if isinstance(data, Columns):
-            Y = data.y.reshape(len(data.y), -1)
-            spectrum = spectrum_of(replace(data, y=Y[:, 0]), penalty, smallest)
+        """Decompose X as `spectrum_of` does for the first response, and take in all of them."""
+        own = data if isinstance(data, ResponseMoments) else smaller_side(data)
+        if isinstance(own, Columns):
+            Y = own.y.reshape(len(own.y), -1)
+            spectrum = spectrum_of(replace(own, y=Y[:, 0]), penalty, smallest, condition)
             assert isinstance(spectrum, RowSpectrum)
-            present = Y if data.weights is None else Y[data.weights > 0]
+            present = Y if own.weights is None else Y[own.weights > 0]
             return cls.of_rows(spectrum, present, penalty.intercept)
-        first = data if isinstance(data, Moments) else data.response(0)
-        bands = [data] if isinstance(data, Moments) else data.bands
-        rough = by_eigenvalues(first, penalty)
-        if rough is not None and rough.floor() <= smallest:
-            return cls._of_rough_spectrum(rough, bands)
-        if not data.exact:
+        bands = [own] if isinstance(own, Moments) else own.bands
+        first = bands[0].take(np.arange(len(penalty.factor) + 1))
+        spectrum = spectrum_of(first, penalty, smallest, condition)
+        assert isinstance(spectrum, ColumnSpectrum)
+        if spectrum.rough:
+            return cls._of_rough_spectrum(spectrum, bands)
+        if not own.exact:
             raise ImpreciseError
-        return cls.of_exact_moments(bands, Scaling.of(first.mean, first.sd, penalty))
+        return cls.of_exact_moments(bands, spectrum.scaling)
 
     @classmethod
     def _of_rough_spectrum(cls, spectrum: ColumnSpectrum, bands: Sequence[Moments]) -> "Stack":

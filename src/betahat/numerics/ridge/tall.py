@@ -48,7 +48,7 @@ class ColumnSpectrum(Spectrum):
     def above_rounding(self) -> Floats:
         scaling = self.scaling
         sizes = np.hypot(scaling.size, scaling.centre * scaling.multiplier)
-        noise = ALIASED * (sizes @ np.abs(self.V[:, len(self.c) - len(self.d) :]))
+        noise = ALIASED * (sizes @ np.abs(self.V[:, self.free :]))
         return np.intersect1d(self.d[np.sqrt(self.d) > noise], super().above_rounding())
 
     @cached_property
