@@ -4,7 +4,11 @@ import difflib
 import inspect
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 class BetahatError(ValueError):
@@ -31,11 +35,25 @@ class BetahatWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `BetahatWarning` that points at the user's own line."""
+    if (held := _held.get()) is not None:
+        held.append(message)
+        return
     package = os.path.dirname(__file__) + os.sep
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, BetahatWarning, stacklevel=level)
+
+
+@contextmanager
+def warnings_held() -> Iterator[list[str]]:
+    """Collect this thread's warnings meanwhile, for a caller that makes many fits to sum up."""
+    messages: list[str] = []
+    token = _held.set(messages)
+    try:
+        yield messages
+    finally:
+        _held.reset(token)
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:

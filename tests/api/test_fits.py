@@ -299,6 +299,16 @@ def test_small_and_singular_groups_get_nulls_and_a_reason():
     assert "25: Singular" in str(fits)
 
 
+def test_the_members_warnings_are_summed_up(survey):
+    gappy = survey.with_columns(a=pl.when((pl.col("g") == "north") | (pl.col("c") < 0)).then("a"))
+    with pytest.warns(bh.BetahatWarning) as seen:
+        bh.ols("y ~ a", gappy, by="g", vcov="HC1")
+    overall, members = (str(each.message) for each in seen)
+    assert "of 400 rows" in overall
+    assert members.startswith("In the fit of 'south': ")
+    assert members.endswith("There are warnings too for 'west'.")
+
+
 @pytest.mark.parametrize("call", ["ols", "HC3", "lasso", "tuned ridge"])
 @pytest.mark.parametrize("formula", ["y ~ a + b + f", "cbind(y, z) ~ scale(a) + b"])
 @pytest.mark.filterwarnings("ignore:.*got no prediction")

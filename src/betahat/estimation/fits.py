@@ -56,7 +56,7 @@ class FitsRecord:
     method: str  # "ols", "ridge" or "lasso"
     rows: TrainingRows  # all of them, under the coding of the arrays in `estimates`
     by: Sequence[str]  # the names of the groups' labels; none if all the rows are one group
-    groups: Sequence[tuple[Any, ...]]  # each group's labels, in order
+    labels: Sequence[Sequence[Any]]  # for each of those, the label of each group, in order
     estimates: Estimates
     refusals: Mapping[int, str] = field(default_factory=dict)  # why a member has no fit
 
@@ -66,7 +66,12 @@ class FitsRecord:
 
     @property
     def count(self) -> int:
-        return len(self.groups) * len(self.responses)
+        return (len(self.labels[0]) if self.labels else 1) * len(self.responses)
+
+    @cached_property
+    def groups(self) -> list[tuple[Any, ...]]:
+        """Each group's labels."""
+        return list(zip(*self.labels, strict=True)) or [()]
 
     @cached_property
     def keys(self) -> list[Any]:

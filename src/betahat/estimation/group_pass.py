@@ -18,12 +18,12 @@ from betahat.numerics.grouping import number_keys
 from betahat.runtime.parallel import map_reduce
 from betahat.sources.arrays import SideBySide
 from betahat.sources.block import Block, Source, Tally
-from betahat.sources.groups import group_ids, labels_of
+from betahat.sources.groups import group_ids, label_column
 from betahat.sources.keys import NO_LABEL, Keys
 from betahat.sources.watching import Survey, survey
 
 MOST_SUMMED_COLUMNS = 100  # with more, a fit's own work outweighs what fitting it apart adds
-_ROWS_A_GROUP = 8  # a block with fewer waits for others, since each group's sums cost m² to touch
+_ROWS_A_GROUP = 32  # a block with fewer waits for others, since each group's sums cost m² to touch
 _WAITING_VALUES = 2**22
 
 
@@ -91,11 +91,10 @@ class GroupTotals:
         if block.excluded is not None:
             self.chosen.update(np.unique(self._ids_of(block)[~block.excluded]).tolist())
 
-    def labels(self) -> list[tuple[Any, ...]]:
-        """Return each group's labels, with None for a missing one."""
-        if not self._plan.roles:
-            return [()]
-        return [labels for piece in self.keys for labels in labels_of(piece)]
+    def labels(self) -> list[list[Any]]:
+        """Return, for each role, the label of each group."""
+        roles = range(len(self._plan.roles))
+        return [[x for piece in self.keys for x in label_column(piece[at])] for at in roles]
 
     def absorb(self, other: "GroupTotals") -> "GroupTotals":
         """Add the other's rows to these totals, and return them."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from betahat import limits
 from betahat.array_types import Ints
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, listing, warn, warnings_held
 from betahat.estimation.fit import FitRecord
 from betahat.estimation.fits import Estimates, FitsRecord
 from betahat.estimation.group_pass import (
@@ -27,7 +27,7 @@ from betahat.estimation.group_pass import (
 )
 from betahat.estimation.ols import fit_sample, fit_source, record_of
 from betahat.estimation.responses import ols_together
-from betahat.estimation.rows import TrainingRows, check_some_usable
+from betahat.estimation.rows import TrainingRows, check_some_usable, warn_of_lost_rows
 from betahat.estimation.sample import Sample
 from betahat.estimation.standard_errors import CovarianceOptions
 from betahat.formula.design import Coding
@@ -72,7 +72,7 @@ def fit_many(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRecor
     if not (by or coding.absorbed) and (source.traits.rows_in_memory is not None or not summable):
         with suppress(ResponseGapError):
             if shared := fitter.of_responses(source):
-                return FitsRecord(fitter.method, shared[0], (), [()], shared[1])
+                return FitsRecord(fitter.method, shared[0], (), (), shared[1])
     if summable:
         with suppress(TooWideError):
             return _from_moments(source, fitter, by)
@@ -127,7 +127,7 @@ class _Groups:
     rows: TrainingRows
     every_level: Coding
     codes: Ints  # where each group stands in the totals
-    labels: list[tuple[Any, ...]]
+    labels: list[list[Any]]  # for each role, of each group
     parts: Partition | None
 
     @classmethod
@@ -135,20 +135,22 @@ class _Groups:
         totals, found = plan.over(source)
         coded = source.coded(found.coding, found.tally)
         check_some_usable(found.tally)
-        labels = with_numbers_read(totals.labels(), source)
+        warn_of_lost_rows(found.tally, found.coding)
+        labels = [with_numbers_read(each, source) for each in totals.labels()]
         codes = np.flatnonzero(totals.ids != NO_LABEL).tolist()
         if found.tally.excluded:
             codes = [code for code in codes if int(totals.ids[code]) in totals.chosen]
         if len(codes) > limits.GROUPS:
             raise too_many_groups()
-        try:
-            codes.sort(key=labels.__getitem__)
-        except TypeError:  # such as numbers among words
-            codes.sort(key=lambda code: str(labels[code]))
+        for column in reversed(labels):  # sorting is stable, so the first column decides
+            try:
+                codes = sorted(codes, key=column.__getitem__)
+            except TypeError:  # such as numbers among words
+                codes = sorted(codes, key=list(map(str, column)).__getitem__)
         coding = found.coding.for_fit(style, True)
         rows = TrainingRows(coding, found.tally, source.traits.weighted, coded.coded(coding))
         parts = partition(source, plan.roles) if plan.roles else None
-        ordered = [labels[code] for code in codes]
+        ordered = [[column[code] for code in codes] for column in labels]
         return cls(totals, rows, found.coding, np.array(codes), ordered, parts)
 
     @property
@@ -156,12 +158,32 @@ class _Groups:
         return self.totals.ids[self.codes]
 
     def record(
-        self, fitter: Fitter, by: Mapping[str, Any], found: Estimates, refusals: dict[int, str]
+        self,
+        fitter: Fitter,
+        by: Mapping[str, Any],
+        found: Estimates,
+        tasks: Iterable[tuple[int, Callable[[], FitRecord]]],
+        count: int,
     ) -> FitsRecord:
-        """If every member is refused, the fault is the call's."""
-        if len(refusals) == len(found.beta):
+        """Make the `count` members that `found` lacks, and warn once for them all."""
+        made, refusals, doubts = {}, {}, {}
+        for member, fit in tracked(tasks, "fits", count, lambda task: 1):
+            try:
+                with warnings_held() as messages:
+                    made[member] = fit()
+            except BetahatError as error:
+                refusals[member] = str(error)
+            if messages:
+                doubts[member] = messages[0]
+        if len(refusals) == len(found.beta):  # then the fault is the call's
             raise BetahatError(refusals[min(refusals)])
-        return FitsRecord(fitter.method, self.rows, by_names(by), self.labels, found, refusals)
+        found = replace(found, made=made)
+        fits = FitsRecord(fitter.method, self.rows, by_names(by), self.labels, found, refusals)
+        if doubts:
+            keys = [fits.keys[member] for member in doubts]
+            others = f" There are warnings too for {listing(keys[1:], 3)}." if keys[1:] else ""
+            warn(f"In the fit of {keys[0]!r}: {doubts[min(doubts)]}{others}")
+        return fits
 
 
 def _from_moments(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRecord:
@@ -188,8 +210,8 @@ def _from_moments(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> Fits
         assert fitter.of_moments is not None
         return fitter.of_moments(samples.sample(member, fitter.style))
 
-    made, refusals = _attempts(((member, partial(fit, member)) for member in others), len(others))
-    return groups.record(fitter, by, replace(estimates, made=made), refusals)
+    tasks = ((member, partial(fit, member)) for member in others)
+    return groups.record(fitter, by, estimates, tasks, len(others))
 
 
 def _least_squares(
@@ -264,22 +286,8 @@ def _separately(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRe
         return fitter.of_source(open_group().response(j) if k > 1 else open_group())
 
     tasks = (partial(fit, opener, j) for opener in openers for j in range(k))
-    made, refusals = _attempts(enumerate(tasks), count * k)
-    estimates = Estimates(np.zeros((count * k, groups.rows.coding.width + 1)), made)
-    return groups.record(fitter, by, estimates, refusals)
-
-
-def _attempts(
-    tasks: Iterable[tuple[int, Callable[[], FitRecord]]], count: int
-) -> tuple[dict[int, FitRecord], dict[int, str]]:
-    """Return the fits by member, and why the others were refused."""
-    made, refusals = {}, {}
-    for member, fit in tracked(tasks, "fits", count, lambda task: 1):
-        try:
-            made[member] = fit()
-        except BetahatError as error:
-            refusals[member] = str(error)
-    return made, refusals
+    estimates = Estimates(np.zeros((count * k, groups.rows.coding.width + 1)), {})
+    return groups.record(fitter, by, estimates, enumerate(tasks), count * k)
 
 
 def _with_own_levels(coding: Coding, moments: Moments) -> Coding:

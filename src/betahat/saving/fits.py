@@ -57,6 +57,7 @@ def read_fits(record: Record) -> FitsRecord:
     groups = record.items("groups")
     require(groups and all(type(x) is list and len(x) == len(by) for x in groups), "groups")
     groups = [tuple(map(_read_label, labels)) for labels in groups]
+    labels = [[group[at] for group in groups] for at in range(len(by))]
     count, p = len(groups) * len(responses), rows.coding.width
     require(len(set(groups)) == len(groups) and count * p <= limits.MODEL_FILE_BYTES, "groups")
     refused = record.part("refusals")
@@ -65,7 +66,7 @@ def read_fits(record: Record) -> FitsRecord:
     others = set(range(count)) - made.keys() - refusals.keys()
     if not others:
         return FitsRecord(
-            method, rows, by, groups, Estimates(np.zeros((count, p + 1)), made), refusals
+            method, rows, by, labels, Estimates(np.zeros((count, p + 1)), made), refusals
         )
     arrays = record.part("arrays")
     statistics = {name: arrays.array(name, (count,), False) for name in STATISTICS[method]}
@@ -83,7 +84,7 @@ def read_fits(record: Record) -> FitsRecord:
         saved = _read_members(record.part("others"), count, method)
         require(saved.keys() == others, "others")
         estimates = replace(estimates, make=saved.__getitem__)
-    return FitsRecord(method, rows, by, groups, estimates, refusals)
+    return FitsRecord(method, rows, by, labels, estimates, refusals)
 
 
 def _write_samples(samples: GroupSamples, rows: TrainingRows) -> Fields:

@@ -57,32 +57,33 @@ def group_ids(keys: Sequence[Keys]) -> Ints:
 
 
 def labels_of(keys: Sequence[Keys]) -> list[tuple[Any, ...]]:
-    """Return each row's labels as Python's own values, with None for a missing one."""
-    columns = []
-    for each in keys:
-        dtype = each.values.dtype
-        if str(dtype).lower() == "int64" and NO_LABEL not in each.ids:  # which are their own ids
-            columns.append(each.ids.tolist())
-            continue
-        labels = each.labels()
-        if isinstance(dtype, np.dtype) and dtype.kind in "mMO":
-            labels = {id: plain_label(label) for id, label in labels.items()}
-        columns.append(list(map(labels.get, each.ids.tolist())))
-    return list(zip(*columns, strict=True))
+    """Return each row's labels, as `label_column` gives them."""
+    return list(zip(*map(label_column, keys), strict=True))
 
 
-def with_numbers_read(labels: list[tuple[Any, ...]], source: Source) -> list[tuple[Any, ...]]:
-    """Turn into numbers a text file's labels that are all written as Python writes numbers.
+def label_column(keys: Keys) -> list[Any]:
+    """Return each row's label as one of Python's own values, or None if it is missing."""
+    dtype = keys.values.dtype
+    if str(dtype).lower() == "int64" and NO_LABEL not in keys.ids:  # which are their own ids
+        return list(keys.ids.tolist())
+    labels = keys.labels()
+    if isinstance(dtype, np.dtype) and dtype.kind in "mMO":
+        labels = {id: plain_label(label) for id, label in labels.items()}
+    return list(map(labels.get, keys.ids.tolist()))
+
+
+def with_numbers_read(labels: list[Any], source: Source) -> Sequence[Any]:
+    """Turn a text file's labels into numbers, if all are written as Python writes numbers.
 
     They were read as text, since a later row might have held a word.
     """
-    if not source.traits.paths or not labels[0]:
+    if not source.traits.paths:
         return labels
     from betahat.files.paths import Format, format_of
 
     if format_of(source.traits.paths[0]) in (Format.PARQUET, Format.ARROW, Format.ARROW_STREAM):
         return labels
-    return list(zip(*map(_as_numbers, zip(*labels, strict=True)), strict=True))
+    return _as_numbers(labels)
 
 
 def _as_numbers(texts: Sequence[Any]) -> Sequence[Any]:

@@ -50,10 +50,10 @@ def _keyed(fits: FitsRecord, members: Ints, frame: "pl.DataFrame") -> "pl.DataFr
     from betahat.report.result_table import ResultTable
 
     k, keys = len(fits.responses), []
-    reasons = pl.Series(dtype=pl.String).clear(len(members))
+    reasons = pl.Series([None], dtype=pl.String).new_from_index(0, len(members))
     if fits.reasons:
         reasons = pl.Series(list(map(fits.reasons.get, range(fits.count))))[members]
-    for name, labels in zip(fits.by, zip(*fits.groups, strict=True), strict=False):
+    for name, labels in zip(fits.by, fits.labels, strict=True):
         while name in (*frame.columns, "response", "reason"):
             name += "_"
         column = pl.Series(name, labels, strict=False)
