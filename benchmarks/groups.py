@@ -11,6 +11,7 @@ from benchmarks.timing import best_time, duration, print_header, print_row
 ROWS = 1_000_000
 PREDICTORS = (1, 5, 20)
 GROUPS = (100, 1_000, 10_000, 100_000)
+MOST_GROUPS_FOR_POLARS_OLS = 10_000  # where it is already ten times slower than polars-ds
 RESPONSES = 1_000
 SHAPES = [(10_000, 100), (10_000, 500), (1_000, 5_000)]
 ALPHAS = np.logspace(-1, 5, 20)
@@ -62,10 +63,12 @@ def compare_groups(p, count):
     peak, table = extra_memory(lambda: our_table(frame, names))
     ours, _ = best_time(lambda: our_table(frame, names), 0.5)
     ds, found = best_time(lambda: by_polars_ds(frame, names), 0.3)
-    ols, _ = best_time(lambda: by_polars_ols(frame, names), 0.3)
+    ols = np.inf
+    if count <= MOST_GROUPS_FOR_POLARS_OLS:
+        ols, _ = best_time(lambda: by_polars_ols(frame, names), 0.3)
     check_agreement(table, found)
     sizes = (f"{size / 1e6:,.1f} MB" for size in (peak, table.estimated_size()))
-    times = map(duration, (ours, ds, ols))
+    times = (duration(x) if np.isfinite(x) else "not run" for x in (ours, ds, ols))
     print_row(str(p), f"{count:,}", *times, f"{min(ds, ols) / ours:.1f}×", *sizes)
 
 

@@ -71,7 +71,11 @@ def fit_tuned(
 
     Folds keep the mean-loss λ of the full fit, whichever scale the user states it on.
     """
-    if sample.splits is None and not can_leave_one_out(sample, objective, lams):
+    solver = objective.solver
+    is_large = not solver.in_closed_form(sample.data) or (
+        lams is None and solver.iterates(sample.data)
+    )
+    if sample.splits is None and is_large:  # leave-one-out would cost a hundred times as much
         sample = sample.split(Folds(DEFAULT_FOLDS, seed))
     grid = None if lams is None else lams * objective.lam_scale
 
@@ -88,12 +92,6 @@ def fit_tuned(
         return replace(fit, curve=curve, rule=rule, seed=seed)
 
     return sample.with_enough_digits(tune)
-
-
-def can_leave_one_out(sample: Sample, objective: Objective, lams: Floats | None) -> bool:
-    """On large sparse data it would cost a hundred times as much as folds."""
-    solver, data = objective.solver, sample.data
-    return solver.in_closed_form(data) and not (lams is None and solver.iterates(data))
 
 
 def warn_if_uncertified(solutions: Solutions, objective: Objective) -> None:

@@ -14,7 +14,7 @@ from betahat.estimation.fits import Estimates
 from betahat.estimation.objective import Objective
 from betahat.estimation.ols import fit_sample, record_of
 from betahat.estimation.ols_record import OlsRecord
-from betahat.estimation.penalised import can_leave_one_out, fit_at, fit_tuned, warn_if_uncertified
+from betahat.estimation.penalised import fit_at, fit_tuned, warn_if_uncertified
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.route import least_squares_route
 from betahat.estimation.rows import TrainingRows
@@ -80,7 +80,8 @@ def tuned_each(
 
     count = sample.response_count
     found = None
-    if sample.splits is None and can_leave_one_out(sample.response(0), objective, lams):
+    solver, first = objective.solver, sample.response(0).data
+    if sample.splits is None and solver.in_closed_form(first) and not solver.iterates(first):
         found = sample.with_enough_digits(lambda own: leave_one_out_each(own, objective, lams))
     if found is None:
         return Estimates.of(list(sample.for_each(range(count), alone).values()))
