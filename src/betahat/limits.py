@@ -13,4 +13,5 @@ GROUPS = 1_000_000  # that by= makes
 FOLDS = 100_000
 CLUSTER_MOMENTS = 50_000_000  # numbers that CR2 and CR3 keep, a p × p matrix for each cluster
 REPEATED_VALUES = 500_000_000  # that a bootstrap or a simulation keeps
+MATRIX_VALUES = 100_000_000  # in any one of fit.matrices(), such as the hat matrix of 10,000 rows
 MODEL_FILE_BYTES = 2 * 1024**3

@@ -59,6 +59,13 @@ def leading_columns(X: Array | Mixed, count: int) -> Array | Mixed:
     return X.leading(count) if isinstance(X, Mixed) else X[:, :count]
 
 
+def dense_columns(X: Array | Mixed, columns: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Return a copy of some columns of a matrix on the host, dense whatever it is."""
+    if isinstance(X, Mixed):
+        return np.asarray(X.to_sparse()[:, columns].toarray())
+    return np.asarray(X[:, columns])
+
+
 def on_device(array: object) -> bool:
     """Whether this is a CuPy, PyTorch or other array that only the array API may touch."""
     if array is None or isinstance(array, _ON_HOST):

@@ -99,3 +99,39 @@ def test_the_bias_of_ridge_is_that_at_this_sample_size():
     expected = stats.chi2(n - 1).expect(lambda squares: -2 * lam / (squares / n + lam))
     slope = study.coefficients().row(1, named=True)
     assert slope["theory_bias"] == pytest.approx(expected, abs=0.025)  # the limit is 0.23 away
+
+
+def test_a_formula_s_risk_on_a_fixed_design_is_that_of_theory():
+    world = bh.Population(lambda x: x**2, lambda rng, n: (np.arange(n) + 0.5) / n, 0.2)
+    study = bh.simulate(world, n=40, repeats=250, formula=["y ~ x", "y ~ poly(x, 3)"])
+    risk = study.risk()
+    assert risk["df"].to_list() == [1, 3]
+    assert_allclose(risk["squared_bias"], [1 / 180, 0], atol=1e-4)
+    expected = 0.2**2 * np.array([2, 4]) / 40
+    assert ((risk["variance"] - expected).abs() < 3.5 * risk["variance_se"]).all()
+    assert "The least is that of y ~ poly(x, 3)" in str(study)
+    *lines, along = study.plot().axes
+    assert len(lines) == 2
+    assert_allclose(along.lines[-1].get_data(), (risk["df"], risk["risk"]))
+
+
+@pytest.mark.parametrize("method", ["ols", "ridge"])
+def test_each_sample_places_its_own_knots(method):
+    formula, lams = "y ~ ns(x, df=4)", {"ols": None, "ridge": [0.1]}[method]
+    study = bh.simulate(CURVED, n=30, repeats=3, formula=formula, method=method, lams=lams, seed=5)
+    X, y = CURVED.sample(30, seed=5)
+    options = {"lam": 0.1} if lams else {}
+    fit = getattr(bh, method)(formula, {"x": X[:, 0], "y": y}, **options)
+    (line,) = (x for x in study.plot("lines").axes[0].lines if x.get_label() == "one fit")
+    assert_allclose(line.get_ydata(), fit.predict({"x": line.get_xdata()}))
+
+
+def test_a_study_of_formulas_says_what_it_cannot_do():
+    with pytest.raises(bh.BetahatError, match="y alone on the left"):
+        bh.simulate(CURVED, n=30, formula="I(2 * y) ~ x")
+    with pytest.raises(bh.BetahatError, match="n above"):
+        bh.simulate(CURVED, n=4, formula="y ~ poly(x, 3)")
+    with pytest.raises(bh.BetahatError, match="one formula"):
+        bh.simulate(CURVED, n=30, formula=["y ~ x", "y ~ 1"], method="ridge")
+    with pytest.raises(bh.BetahatError, match="keeps no coefficients"):
+        bh.simulate(CURVED, n=30, repeats=2, formula="y ~ x").coefficients()

@@ -87,7 +87,10 @@ ODD_FITS = {
     "aliased": (lambda X, y: bh.ols(X[:, [0, 0]], y), "Aliased, so not estimated: 'x2'"),
     "no residuals": (lambda X, y: bh.ols(X[:2], y[:2]), "No degrees of freedom"),
     "sparse": (lambda X, y: bh.ols(sparse.csr_array(X[:, :1]), y, weights=y**2), "Weighted"),
-    "wide": (lambda X, y: bh.ridge(np.cos(X[:, :1] * np.arange(300)), y, lam=1), "30 largest of 300"),
+    "wide": (
+        lambda X, y: bh.ridge(np.cos(X[:, :1] * np.arange(300)), y, lam=1),
+        "30 largest of 300",
+    ),
     "no rows": (lambda X, y: pickle.loads(pickle.dumps(bh.ols(X, y))), "were not checked"),
     "no noise": (lambda X, y: bh.simulate(bh.Population.linear(noise_sd=0), n=5), "ε has SD 0"),
 }

@@ -264,9 +264,11 @@ def test_a_simulation_s_lines_and_slopes():
     lines, slope = study.plot().axes
     x, truth = drawn.labelled(lines, "truth").get_data()
     assert_allclose(truth, 2 + 3 * x)
-    assert_allclose(
-        [line.get_ydata() for line in lines.lines[:-1]], study.estimates[:10] @ [x**0, x]
-    )
+    fits = study.estimates @ [x**0, x]
+    assert_allclose([line.get_ydata() for line in lines.lines[:10]], fits[:10])
+    assert_allclose(drawn.labelled(lines, "average").get_ydata(), fits.mean(axis=0))
+    own = np.polyval(np.polyfit(*drawn.points(lines).T, 1), x)
+    assert_allclose(drawn.labelled(lines, "one fit").get_ydata(), own)
     heights, edges, _ = slope.patches[0].get_data()
     assert_allclose(heights * np.diff(edges) * 4000, np.histogram(study.estimates[:, 1], edges)[0])
     grid, density = drawn.labelled(slope, "ols in theory").get_data()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from betahat import saving
 from betahat.api.inputs import ByRow, DataSource, FilePath, Predictors
+from betahat.api.matrices import Matrices
 from betahat.api.result import Reported, read_only
 from betahat.api.score import Score
 from betahat.api.spellings import no_such_member
@@ -19,6 +20,7 @@ from betahat.errors import BetahatError, suggestion
 from betahat.estimation import by_row, prediction, scoring
 from betahat.estimation.bootstrap import BootstrapRecord, bootstrap
 from betahat.estimation.fit import FitRecord
+from betahat.estimation.normal_equations import NormalEquations
 from betahat.estimation.predictor import PredictionOptions
 from betahat.estimation.smearing import factor_to_keep
 from betahat.formula.spelling import Spellings
@@ -54,8 +56,8 @@ class Fit(Reported):
     again is refused if they have changed, or if the fit was loaded or pickled.
 
     The kinds of `plot` are "line", "effect", "observed", "added_variable", "coefficients",
-    "standardized", "event", "path", "cv", and "diagnostics" or its parts: "residuals", "qq",
-    "scale_location", "leverage".
+    "standardized", "event", "rss", "path", "cv", and "diagnostics" or its parts: "residuals",
+    "qq", "scale_location", "leverage".
 
     Attributes:
         record: The plain record behind the fit. Its fields may change between versions.
@@ -445,8 +447,30 @@ class Fit(Reported):
         """
         return Bootstrap(bootstrap(self.record, repeats, kind, cluster, seed))
 
+    def matrices(self) -> Matrices:
+        """Return the matrices of the normal equations, which print worked through step by step.
+
+        Returns:
+            The `Matrices`: X, y, XᵀX, Xᵀy, the inverse, the hat matrix and more.
+
+        Raises:
+            BetahatError: If XᵀX is too large to hold, or the fit has absorbed effects or
+                instruments.
+
+        Example:
+            >>> import betahat as bh
+            >>> print(bh.ols([1, 3, 4], [3.1, 10.5, 17.6]).matrices())
+            Normal equations: ...
+              det(XᵀX) = 3 × 26 − 8² = 14
+            ...
+        """
+        return Matrices(NormalEquations.of(self.record))
+
     def findings(self) -> Findings:
-        """Check the fit for curvature, unequal variance, collinearity and unusual rows.
+        """Check the fit for what it misses, and for what makes its standard errors mislead.
+
+        The checks are of curvature, interactions, unequal variance, serial correlation, unusual
+        rows and collinearity.
 
         Returns:
             The `Findings`, which are none for a sound fit.
@@ -595,7 +619,7 @@ class Findings(Displayable, Sequence[Finding]):
     Example:
         >>> import betahat as bh
         >>> bh.ols("price ~ area + age + district", "homes.csv").findings().verdict
-        'No sign of curvature, unequal variance, unusual rows or collinearity.'
+        'No sign of curvature, interaction, unequal variance, serial correlation, unusual rows ...'
     """
 
     verdict: str

@@ -37,6 +37,10 @@ class Samples:
 
     n: Annotated[int, Option("--n", "-n", metavar="N", help="The rows of each.")] = 100
     repeats: Annotated[int, Option(metavar="N", help="How many to draw.")] = 1000
+    formula: Annotated[
+        list[str] | None,
+        Option(metavar='"y ~ ns(x, df=4)"', help="What to fit; repeat it to compare curves."),
+    ] = None
     method: Method = "ols"
     lam: Annotated[
         list[float] | None, Option(metavar="L", help="A λ to study; repeat it for more.")
@@ -65,12 +69,13 @@ def simulate(world: World, samples: Samples, outputs: StudyOutputs) -> None:
     outputs.check()
     design = {name: vars(samples)[name] for name in ("n", "repeats", "method")}
     with streams.working():
+        lams, formulas = samples.lam or None, samples.formula or None
         study = bh.simulate(
-            world.population(), lams=samples.lam or None, seed=samples.seed, **design
+            world.population(), formula=formulas, lams=lams, seed=samples.seed, **design
         )
         outputs.draw(study)
     if outputs.json:
-        terms, risk = study.coefficients().to_dicts(), study.risk().to_dicts()
-        streams.print_json(design | {"terms": terms, "risk": risk})
+        terms = [] if formulas else study.coefficients().to_dicts()
+        streams.print_json(design | {"terms": terms, "risk": study.risk().to_dicts()})
     else:
         print(study)

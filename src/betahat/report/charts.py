@@ -13,9 +13,10 @@ BLUE, RED, GREEN, ORANGE, PINK, SKY = (
     "#CC79A7",
     "#56B4E9",
 )
+WINE = "#882255"
 INK, GREY, PALE = "#222222", "#777777", "#BBBBBB"
 # For many lines at once. The last four are darker, and the first three of them are Paul Tol's.
-COLOURS = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#332288", "#882255", "#999933", "#5C3A10")
+COLOURS = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#332288", WINE, "#999933", "#5C3A10")
 
 Dash = Literal["-", "--", ":", "-."]
 Values = Any  # a vector of numbers or dates
@@ -54,6 +55,8 @@ class Line(Mark):
 @dataclass(frozen=True)
 class Guide(Line):
     """A line that does not widen the axes."""
+
+    in_front: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -123,3 +126,4 @@ class Panel:
     marks: Sequence[Mark]
     caption: str  # how to read it, for a page
     note: str = ""  # what it leaves out, which is drawn under the title
+    equal_scales: bool = False  # so that a circle looks like one

@@ -27,6 +27,21 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Matrix:
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Equation:
+    """Symbols and matrices side by side. It holds no text of the user's."""
+
+    pieces: Sequence[str | Matrix]
+
+
+Part = Grid | Lines | Notes | Equation
+
+
+@dataclass(frozen=True)
 class Document:
     title: str
-    parts: Sequence[Grid | Lines | Notes]
+    parts: Sequence[Part]

@@ -6,7 +6,7 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
-from betahat.report.document import Document, Grid, Notes
+from betahat.report.document import Document, Equation, Grid, Matrix, Notes
 from betahat.report.numbers import NOTHING
 
 Column = Sequence[str]  # its heading, and then its cells
@@ -21,6 +21,8 @@ _SPELLED_OUT = {
     "α": "alpha", "β": "beta", "κ": "kappa", "λ": "lambda", "σ": "sigma", "χ": "chi",
     "─": "-", "–": "-", "−": "-", "•": "*", "·": "*", "×": "x", "…": "...", "±": "+/-",
     "²": "^2", "√": "sqrt", "≈": "~", "≤": "<=", "≥": ">=", "₀": "0", "₁": "1",
+    "ᵀ": "'", "⁻": "^-", "¹": "1", "⋮": ":",
+    "┌": "[", "└": "[", "┐": "]", "┘": "]", "│": "|",
 }  # fmt: skip
 
 
@@ -30,6 +32,8 @@ def render(document: Document) -> str:
     for part in document.parts:
         if isinstance(part, Grid):
             blocks += _grid(part)
+        elif isinstance(part, Equation):
+            blocks += _equation(part)
         elif part.lines:
             bullet = "• " if isinstance(part, Notes) else ""
             blocks.append([row for line in part.lines for row in _wrapped(bullet + line)])
@@ -67,6 +71,48 @@ def _wrapped(text: str) -> list[str]:
         if all(width(line) <= WIDTH for line in lines):
             break
     return lines or [""]
+
+
+def _equation(equation: Equation) -> list[list[str]]:
+    """Pieces that do not fit continue below. A sign stays with the matrix that follows it."""
+    groups: list[list[Column]] = [[]]
+    for piece in equation.pieces:
+        if isinstance(piece, Matrix):
+            groups[-1].append(_bracketed(piece))
+            groups.append([])
+        else:
+            groups[-1].append([encodable(piece)])
+    rows: list[list[Column]] = [[]]
+    for group in groups:
+        if _fits_across([*rows[-1], *group]):
+            rows[-1] += group
+        elif _fits_across(group):
+            rows.append(group)
+        else:
+            rows += [[piece] for piece in group]
+    return [_side_by_side(row) for row in rows if row]
+
+
+def _fits_across(pieces: Sequence[Column]) -> bool:
+    return sum(_widest(piece) + 1 for piece in pieces) < WIDTH
+
+
+def _bracketed(matrix: Matrix) -> Column:
+    columns = [[encodable(cell) for cell in column] for column in zip(*matrix.rows, strict=True)]
+    padded = [[cell.rjust(_widest(column)) for cell in column] for column in columns]
+    lines = [_GAP.join(row) for row in zip(*padded, strict=True)]
+    blank = " " * len(lines[0])
+    framed = [f"┌ {blank} ┐", *(f"│ {line} │" for line in lines), f"└ {blank} ┘"]
+    return [encodable(line) for line in framed]
+
+
+def _side_by_side(pieces: Sequence[Column]) -> list[str]:
+    """Centre each piece on the tallest."""
+    height, centred = max(map(len, pieces)), []
+    for piece in pieces:
+        above, blank = (height - len(piece)) // 2, " " * _widest(piece)
+        centred.append([blank] * above + list(piece) + [blank] * (height - len(piece) - above))
+    return [f"  {' '.join(line)}".rstrip() for line in zip(*centred, strict=True)]
 
 
 def _grid(grid: Grid) -> list[list[str]]:

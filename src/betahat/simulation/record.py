@@ -1,11 +1,14 @@
 """Repeated samples and their fits: each estimate's distribution, and the parts of the risk."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy import special
 
+from betahat.api.ols import ols
 from betahat.array_types import Floats
 from betahat.estimation.fit import INTERCEPT
 from betahat.estimation.route import smaller_side
@@ -20,7 +23,8 @@ from betahat.simulation.sampling import LinearSampler, Sampler
 
 Method = Literal["ols", "ridge", "lasso"]
 
-_GRID_STEP = 4  # of the 100 values of a fit's own grid
+GRID_STEP = 4  # of the 100 values of a fit's own grid
+_MOST_LINES = 10_000  # enough for their average
 _LARGEST_CHUNK = 250  # samples that are drawn at once
 _RISK_COLUMNS = (
     "noise",
@@ -48,22 +52,16 @@ class Experiment:
         """Fit at `lams`, or on the grid of a first sample, and by least squares if n allows."""
         sampler, n, projection = self.sampler, self.n, self.sampler.projection
         size, to_x = len(projection.coef), np.linalg.inv(projection.whitener)
-        route, l1_ratio = smaller_side(n, size - 1), float(self.method == "lasso")
-        solver = Solver(Penalty(l1_ratio, np.ones(size - 1), self.standardize, intercept=True))
         if self.method == "ols":
             lams = np.empty(0)
         elif lams is None:
-            first = sampler.sample(np.random.default_rng(self.seed), n)
-            lams = solve_rows(solver.grid, *first, None, route)[::_GRID_STEP]
+            X, y = self.one_sample
+            X, route = np.ascontiguousarray(X), smaller_side(n, size - 1)
+            lams = solve_rows(self._solver.grid, X, y, None, route)[::GRID_STEP]
 
         def penalised(sample: Floats) -> Floats:
             ones_and_x = sample[:-1].T @ to_x
-            X, y = (
-                np.ascontiguousarray(ones_and_x[:, 1:]),
-                sample[-1] + ones_and_x @ projection.coef,
-            )
-            path = solve_rows(lambda data: solver.path(data, lams), X, y, None, route)
-            return np.column_stack((path.intercept, path.coef))
+            return self.path(ones_and_x[:, 1:], sample[-1] + ones_and_x @ projection.coef, lams)
 
         def fit_chunk(rng: np.random.Generator, count: int) -> tuple[Floats, ...]:
             stack, paths = sampler.stack(rng, count, n), np.empty((count, 0, size))
@@ -81,27 +79,77 @@ class Experiment:
         paths, estimates, std_errors = map(np.concatenate, zip(*chunks, strict=True))
         return StudyRecord(self, lams, paths, estimates, std_errors)
 
+    @cached_property
+    def one_sample(self) -> tuple[Floats, Floats]:
+        """The predictors and the response of `Population.sample` with the same seed."""
+        return self.sampler.sample(np.random.default_rng(self.seed), self.n)
+
+    def path(self, X: Floats, y: Floats, lams: Floats) -> Floats:
+        """Return a sample's penalised intercept and slopes, with a row for each λ."""
+        X, solver = np.ascontiguousarray(X), self._solver
+        path = solve_rows(lambda data: solver.path(data, lams), X, y, None, smaller_side(*X.shape))
+        return np.column_stack((path.intercept, path.coef))
+
+    @cached_property
+    def _solver(self) -> Solver:
+        factor, l1_ratio = (
+            np.ones(len(self.sampler.projection.coef) - 1),
+            float(self.method == "lasso"),
+        )
+        return Solver(Penalty(l1_ratio, factor, self.standardize, intercept=True))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StudyRecord:
+class Repeats(ABC):
+    """The fits to many samples, however they are kept."""
+
     experiment: Experiment
     lams: Floats  # (L,), empty for least squares
-    paths: Floats  # (repeats, L, p + 1)
-    ols: Floats  # (repeats, p + 1), or no rows if n is too small
-    ols_se: Floats
+
+    @property
+    @abstractmethod
+    def risk(self) -> Table:
+        """The parts of the expected squared error. The last rows are those of `lams`."""
+
+    @abstractmethod
+    def fitted_lines(self) -> tuple[Floats, Floats]:
+        """Return the fit of `one_sample` along `Sampler.line`, and all the fits, at the best λ."""
 
     @property
     def sampler(self) -> Sampler:
         return self.experiment.sampler
 
     @property
+    def best(self) -> int:
+        """Where in `lams` the risk is least."""
+        return int(np.argmin(np.nan_to_num(self.risk["risk"][-len(self.lams) :], nan=np.inf)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyRecord(Repeats):
+    """Fits that are linear in the predictors, kept as their coefficients."""
+
+    paths: Floats  # (repeats, L, p + 1)
+    ols: Floats  # (repeats, p + 1), or no rows if n is too small
+    ols_se: Floats
+
+    @property
     def terms(self) -> list[str]:
         return [INTERCEPT, *(f"x{j}" for j in range(1, self.paths.shape[2]))]
 
     @property
-    def best(self) -> int:
-        """Where in `lams` the risk is least."""
-        return int(np.argmin(np.nan_to_num(self.risk["risk"][-len(self.lams) :], nan=np.inf)))
+    def estimates(self) -> Floats:
+        """(repeats, p + 1), at the best λ if there are any."""
+        return self.ols if self.experiment.method == "ols" else self.paths[:, self.best]
+
+    def fitted_lines(self) -> tuple[Floats, Floats]:
+        (X, y), (rows, _) = self.experiment.one_sample, self.sampler.line
+        if self.experiment.method == "ols":
+            one = ols(X, y).record.beta
+        else:
+            (one,) = self.experiment.path(X, y, self.lams[[self.best]])
+        design = np.column_stack((np.ones(len(rows)), rows))
+        return design @ one, self.estimates[:_MOST_LINES] @ design.T
 
     def coefficients(self, level: float) -> Table:
         if self.experiment.method == "ols":
@@ -175,37 +223,62 @@ class StudyRecord:
         fits = list(self.paths.swapaxes(0, 1))
         if len(self.ols):
             methods, lams, fits = ["ols", *methods], np.append(np.nan, lams), [self.ols, *fits]
-        to_z = np.linalg.inv(self.sampler.projection.whitener).T
-        rows = [self._split_risk((b - self.sampler.projection.coef) @ to_z) for b in fits]
-        parts = {name: np.array([row[name] for row in rows]) for name in _RISK_COLUMNS}
+        projection = self.sampler.projection
+        to_z = np.linalg.inv(projection.whitener).T
+        errors = ((b - projection.coef) @ to_z for b in fits)
+        parts = split_risk(
+            errors, self.sampler.noise_sd, projection.rows, projection.misfit, projection.misfit_se
+        )
         return {"method": methods, "lam": lams, **parts}
 
-    def _split_risk(self, errors: Floats) -> dict[str, Any]:
-        """In whitened coordinates, a fit's mean squared distance from the projection is ‖e‖²."""
-        projection, noise = self.sampler.projection, self.sampler.noise_sd**2
-        errors = errors[np.isfinite(errors).all(axis=1)]
-        count = len(errors)
+
+def split_risk(
+    errors: Iterable[Floats], noise_sd: float, rows: float, misfit: float = 0, misfit_se: float = 0
+) -> Table:
+    """Return the parts of the risk, with a row for each matrix of errors.
+
+    A matrix has a row e for each sample, such that the fit's mean squared distance from m is
+    `misfit` + ‖e‖². The distribution of X is known from this many `rows`.
+    """
+    reference, found = np.sqrt(2 / rows), []
+    for each in errors:
+        own = each[np.isfinite(each).all(axis=1)]
+        count = len(own)
         if count < 2:
-            return dict.fromkeys(_RISK_COLUMNS, np.nan)
-        mean = errors.mean(axis=0)
-        deviations = errors - mean
+            found.append([np.nan] * len(_RISK_COLUMNS))
+            continue
+        mean = own.mean(axis=0)
+        deviations = own - mean
         spread = np.einsum("ij,ij->i", deviations, deviations) * count / (count - 1)
         variance, cross = spread.mean(), 2 * deviations @ mean
         # The mean of a finite number of fits is itself off by variance/count.
-        bias = projection.misfit + max(mean @ mean - variance / count, 0.0)
+        bias = misfit + max(mean @ mean - variance / count, 0.0)
         of_mean = np.sqrt(2) * np.linalg.norm(deviations.T @ deviations) / count**2
-        reference = np.sqrt(2 / projection.rows)
-
-        def se(influence: Floats, *others: float) -> float:
-            return float(np.hypot.reduce([influence.std() / np.sqrt(count), *others]))
-
-        values = (
-            noise,
-            bias,
-            se(cross, of_mean, projection.misfit_se, reference * (mean @ mean)),
-            variance,
-            se(spread, reference * variance),
-            noise + bias + variance,
-            se(spread + cross, projection.misfit_se, reference * (variance + mean @ mean)),
+        found.append(
+            [
+                noise_sd**2,
+                bias,
+                _se(cross, of_mean, misfit_se, reference * (mean @ mean)),
+                variance,
+                _se(spread, reference * variance),
+                noise_sd**2 + bias + variance,
+                _se(spread + cross, misfit_se, reference * (variance + mean @ mean)),
+            ]
         )
-        return dict(zip(_RISK_COLUMNS, values, strict=True))
+    return dict(zip(_RISK_COLUMNS, np.transpose(found), strict=True))
+
+
+def _se(influence: Floats, *others: float) -> float:
+    """Return the standard error of a mean of `influence`, with other independent errors."""
+    return float(np.hypot.reduce([influence.std() / np.sqrt(len(influence)), *others]))
+
+
+def joined_risk(studies: Sequence[Repeats]) -> Table:
+    """Return the risks of the studies of several formulas, one under another."""
+    tables = [study.risk for study in studies]
+    joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return {name: x.tolist() if x.dtype.kind == "U" else x for name, x in joined.items()}
+
+
+def least_risky(studies: Sequence[Repeats]) -> Repeats:
+    return min(studies, key=lambda study: np.nan_to_num(study.risk["risk"], nan=np.inf).min())

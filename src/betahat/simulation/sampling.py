@@ -14,6 +14,7 @@ from betahat.runtime.caching import cached_property
 from betahat.sources.vectors import one_a_row, real_array, real_matrix
 
 _REFERENCE_VALUES = 2_000_000
+_LINE_ROWS = 400
 _SHOWN_TERMS = 6
 
 
@@ -65,6 +66,19 @@ class Sampler:
             Z = X @ projection.whitener[1:] + projection.whitener[0]
             stack.append(np.vstack((Z.T, y - projection.coef[0] - X @ projection.coef[1:])))
         return np.array(stack)
+
+    @cached_property
+    def line(self) -> tuple[Floats, Floats]:
+        """Rows at even quantiles of the first predictor, the others at their means, and m there."""
+        p = self.without_noise(np.random.default_rng(0), 10)[0].shape[1]
+        step = max(_REFERENCE_VALUES // (_LINE_ROWS * (p + 1)), 5)
+        X, mean = self.without_noise(np.random.default_rng(0), _LINE_ROWS * step)
+        at = np.argsort(X[:, 0])[step // 2 :: step]
+        rows = X[at]
+        if p == 1:
+            return rows, mean[at]
+        rows[:, 1:] = X[:, 1:].mean(axis=0)
+        return rows, np.broadcast_to(np.ravel(self.mean(rows)), len(rows))
 
     @cached_property
     def _takes_size_first(self) -> bool:

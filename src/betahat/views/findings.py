@@ -17,12 +17,13 @@ from betahat.inference.findings import CheckedFit, NotableRows, OmittedProduct
 from betahat.inference.omitted import FITTED
 from betahat.inference.row_order import Steps
 from betahat.inference.row_sample import RowSample
+from betahat.matrices import dense_columns
 from betahat.report.numbers import counted, number, p_is
 from betahat.report.page import Finding
 from betahat.sources.block import Block
 from betahat.sources.opening import open_source
 from betahat.views.plots import evidence, residuals
-from betahat.views.plots.data import PlotData, columns_of
+from betahat.views.plots.data import PlotData
 
 _FEWEST_DF = 5
 _NAMED_ROWS = 5
@@ -338,7 +339,7 @@ def _terms_decided_by(data: PlotData, rows: Ints) -> list[TermColumns]:
     def visit(block: Block) -> Floats:
         block = block.on_host()
         X = block.X[np.flatnonzero(np.isin(block.row_numbers(), rows))]
-        return np.column_stack((np.ones(X.shape[0]), columns_of(X, np.arange(width))))
+        return np.column_stack((np.ones(X.shape[0]), dense_columns(X, np.arange(width))))
 
     moves = np.abs(data.source.reduce(visit, lambda a, b: np.vstack((a, b))) @ T @ T.T)[:, 1:]
     moves *= solution.moments.sd[:width]

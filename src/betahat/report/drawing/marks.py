@@ -23,7 +23,8 @@ def draw_mark(ax: Axes, mark: charts.Mark) -> Any:
         case charts.Points(x, y, shape):
             return ax.scatter(x, y, 24, marker=shape, linewidths=0, zorder=5, **paint)
         case charts.Guide(x, y, dash, width):
-            return ax.add_artist(Line2D(x, y, linestyle=dash, linewidth=width, zorder=2, **paint))
+            paint["zorder"] = 4.5 if mark.in_front else 2
+            return ax.add_artist(Line2D(x, y, linestyle=dash, linewidth=width, **paint))
         case charts.Line(x, y, dash, width):
             return ax.plot(x, y, linestyle=dash, linewidth=width, zorder=4, **paint)[0]
         case charts.Rule(axis, at, dash):

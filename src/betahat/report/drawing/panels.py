@@ -21,6 +21,8 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
     before = set(ax.texts)
     ax.set(xscale="log" if panel.x.log else "linear", yscale="log" if panel.y.log else "linear")
     artists = [draw_mark(ax, mark) for mark in panel.marks]
+    if panel.equal_scales:
+        ax.set_aspect("equal", adjustable="datalim")
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(labelsize=9, color=GREY, labelcolor=INK, length=3, which="major")

@@ -15,7 +15,7 @@ from betahat.formula.design import Coding
 from betahat.inference.diagnostics import Influence, influence
 from betahat.inference.row_sample import RowSample
 from betahat.inference.whitening import tiles
-from betahat.matrices import Mixed
+from betahat.matrices import dense_columns
 from betahat.report.charts import ORANGE, Cloud, Mark, Tags
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
@@ -107,13 +107,6 @@ def chosen_columns(coding: Coding, names: Sequence[str]) -> Ints:
     return np.array([position[term] for term in dict.fromkeys(found)], np.int64)
 
 
-def columns_of(X: Any, columns: Ints) -> Floats:
-    """Return some columns of a block's X, whether it is dense or sparse, as a dense matrix."""
-    if isinstance(X, Mixed):
-        return np.asarray(X.to_sparse()[:, columns].toarray())
-    return np.asarray(X[:, columns])
-
-
 def _ols_rows(fit: OlsRecord, source: Source, added: Ints, shown: Ints) -> RowSample:
     whitening = fit.whitening(source)
     # With t its row of the whitener, z·t/‖t‖² is √w times what the others leave of a column.
@@ -153,7 +146,7 @@ def _penalised_rows(fit: PenalisedRecord, source: Source, shown: Ints) -> RowSam
 
 def _sampled(fit: FitRecord, block: Block, columns: dict[str, Floats], shown: Ints) -> RowSample:
     if len(shown):
-        values = columns_of(block.X, shown).T
+        values = dense_columns(block.X, shown).T
         columns |= {f"column {j}": own for j, own in zip(shown, values, strict=True)}
     columns |= {"y": block.y, "fitted": fit.fitted(block)}
     if block.w is not None:
