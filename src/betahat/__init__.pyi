@@ -20,6 +20,8 @@ from .api.penalised_fit import Debiased as Debiased
 from .api.penalised_fit import Path as Path
 from .api.penalised_fit import PenalisedFit as PenalisedFit
 from .api.score import Score as Score
+from .api.subsets import Subsets as Subsets
+from .api.subsets import subsets as subsets
 from .api.tables import coefficient_table as coefficient_table
 from .errors import BetahatError as BetahatError
 from .errors import BetahatWarning as BetahatWarning

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import betahat
-from betahat.cli import compare, demo, effects, fit, predict, simulate, table
+from betahat.cli import compare, demo, effects, fit, predict, simulate, subsets, table
 from betahat.cli.groups import GroupedCommand, with_groups
 from betahat.cli.streams import tell
 from betahat.errors import BetahatError
@@ -30,6 +30,7 @@ for command in (
     predict.score,
     effects.effects,
     compare.compare,
+    subsets.subsets,
     simulate.simulate,
     table.table,
     demo.demo,

@@ -264,6 +264,15 @@ class FormulaCoding:
         formula = f"{response.text} ~{self.formula.partition('~')[2]}"
         return replace(self, formula=formula, responses=(response,))
 
+    def with_terms(self, terms: Ints) -> "FormulaCoding":
+        kept = tuple(self.terms[t] for t in terms)
+        written = [":".join(term) for term in kept]
+        if not self.intercept:
+            written.insert(0, "0")
+        formula = f"{self.formula.partition('~')[0]}~ {' + '.join(written) or '1'}"
+        variables = {text: self.variables[text] for term in kept for text in term}
+        return replace(self, formula=formula, terms=kept, variables=variables)
+
     def with_levels_in(self, used: Bools) -> "FormulaCoding":
         present: dict[str, set[str]] = {text: set() for text in self.factors}
         for stretch in self.stretches:

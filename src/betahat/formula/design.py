@@ -116,6 +116,9 @@ class Coding(Protocol):
     def with_levels_in(self, used: Bools) -> Self:
         """Return this coding of every level without the levels that have no column in `used`."""
 
+    def with_terms(self, terms: Ints) -> Self:
+        """Return the coding of only these of `term_columns`."""
+
     def pooled(self, other: object) -> Self:
         """Return the coding that has the levels of both."""
 
@@ -167,6 +170,9 @@ class PlainCoding:
 
     def with_levels_in(self, used: Bools) -> "PlainCoding":
         return self
+
+    def with_terms(self, terms: Ints) -> "PlainCoding":
+        return replace(self, width=len(terms), given_names=tuple(self.names[j] for j in terms))
 
     def pooled(self, other: object) -> "PlainCoding":
         if not isinstance(other, PlainCoding) or sorted(self.names) != sorted(other.names):

@@ -46,6 +46,8 @@ class ResultTable(pl.DataFrame):
 
 def _cells(column: pl.Series) -> list[Any]:
     """Leave floats for the grid to format, and write anything else as it is."""
+    if column.dtype == pl.List(pl.String):
+        return [", ".join(texts or []) for texts in column.to_list()]
     if column.dtype.is_float():
         return [math.nan if value is None else value for value in column]
     return [NOTHING if value is None else str(value) for value in column]
