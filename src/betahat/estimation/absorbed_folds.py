@@ -1,0 +1,99 @@
+"""Cross-validation with absorbed effects, which each training set estimates for itself.
+
+Effects estimated from all the rows would carry each test row's response into its training set.
+Subtracting them first does no harm, though, since a training set's own effects take them back.
+"""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from betahat.errors import BetahatError
+from betahat.estimation.absorber import Absorber
+from betahat.numerics.moments import Moments
+from betahat.numerics.products import moments_of
+from betahat.sources.block import Block, Mapped, Source
+from betahat.sources.demeaned import narrowed
+from betahat.sources.watching import in_order
+from betahat.tuning.folds import Folds
+from betahat.tuning.splits import MomentSplits
+
+
+class AbsorbedFold(NamedTuple):
+    key: int
+    training_rows: Source
+    training: Moments
+    test_rows: Source  # those whose levels the training rows determine, less their effects
+    test: Moments
+
+
+@dataclass(frozen=True)
+class _InSet:
+    """Keeps the rows of one of the sets that `Folds.members` names, or all the others."""
+
+    folds: Folds
+    key: Any
+    inside: bool
+
+    def __call__(self, block: Block) -> Block:
+        rows, _ = self.folds.members(block).get(self.key, (np.arange(0), 0))
+        if not self.inside:
+            outside = np.ones(block.n, np.bool_)
+            outside[rows] = False
+            rows = np.flatnonzero(outside)
+        return narrowed(block, np.unique(rows) if self.inside else rows)
+
+
+def each_fold(source: Source, folds: Folds, exact: bool, inner: bool = False) -> Iterator[AbsorbedFold]:
+    """`inner` says that the source is itself a training set, and so lacks one of the folds."""
+    if folds.count is not None:  # they are dealt by position, in many passes
+        source = in_order(source, "Cross-validation with absorbed effects")
+    sizes = source.reduce(lambda block: _sizes(folds, block), _added_sizes)
+    found = {key: (key, first) for key, (size, first) in sizes.items() if size or not inner}
+    sets = folds.scorable(found, lambda key: sizes[key][0])
+    for k, key in enumerate(sets.keys):
+        own = Mapped(source, _InSet(folds, sets.tests[k], True))
+        chosen = _InSet(folds, sets.trains[k], True) if sets.trains else replace(own.step, inside=False)
+        training_rows = Mapped(source, chosen)
+        absorber = Absorber(training_rows, for_fold=True)
+        training, _ = absorber.moments(exact)
+        test_rows: Source = Mapped(own, absorber.held_out())
+        test = _moments(test_rows, exact)
+        if not test.n:  # the folds keep levels whole, so only the variation within them is scored
+            absorber = Absorber(own, for_fold=True)
+            test, test_rows = absorber.moments(exact)[0], absorber.source
+            _refuse_no_variation(test, sizes[sets.tests[k]][1])
+        yield AbsorbedFold(key, training_rows, training, test_rows, test)
+
+
+def splits_of(folds: Iterator[AbsorbedFold], whole: Moments) -> MomentSplits:
+    keys, tests, trains = zip(*((each.key, each.test, each.training) for each in folds), strict=True)
+    return MomentSplits(keys, tests, trains, whole)
+
+
+def _sizes(folds: Folds, block: Block) -> dict[Any, tuple[int, int]]:
+    """Return each set's count of rows, and its first row."""
+    return {key: (len(rows), first) for key, (rows, first) in folds.members(block).items()}
+
+
+def _added_sizes(earlier: dict[Any, Any], later: dict[Any, Any]) -> dict[Any, tuple[int, int]]:
+    added = dict(earlier)
+    for key, (size, first) in later.items():
+        before, first = earlier.get(key, (0, first))
+        added[key] = before + size, first
+    return added
+
+
+def _moments(source: Source, exact: bool) -> Moments:
+    return source.reduce(lambda block: moments_of(block.X, block.y, block.w, exact), operator.add)
+
+
+def _refuse_no_variation(test: Moments, first_row: int) -> None:
+    if not test.sd.any():
+        raise BetahatError(
+            f"The fold of row {first_row + 1:,} cannot be scored: the other folds lack its levels "
+            "of the absorbed effects, and it does not vary within them. Use other folds, or lam."
+        )

@@ -1,0 +1,84 @@
+"""What a model file says of absorbed effects: each level's name and estimate, and their counts."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from betahat.array_types import Floats
+from betahat.estimation.absorption import Absorption, EffectLevels
+from betahat.formula.design import Coding
+from betahat.inference.regression import AbsorbedEffects
+from betahat.numerics.absorbing.cells import Linkage
+from betahat.saving.record import Record, require
+
+
+def write_absorption(absorption: Absorption, coding: Coding, combinations: Floats) -> dict[str, Any]:
+    """Write the effects of these combinations of [X y], the first of which is the residual."""
+    kept = absorption.for_saving(coding, combinations)
+    return {
+        "df": kept.counted.df,
+        "unnested_df": kept.counted.unnested_df,
+        "within_share": kept.within_share,
+        "sizes": kept.sizes,
+        "combinations": combinations,
+        "effects": [
+            {
+                "levels": [names.to_list() for names in levels.names],
+                "singletons": np.flatnonzero(~levels.used),
+                "estimates": estimates.T,
+            }
+            for levels, estimates in zip(kept.levels, kept.coefficients, strict=True)
+        ],
+        "links": [
+            {"count": link.count, "groups": [link.groups[x] for x in sorted(link.groups)]}
+            for link in (kept.links[frozenset(pair)] for pair in _pairs(coding))
+        ],
+    }
+
+
+def read_absorption(record: Record, coding: Coding) -> Absorption:
+    count, width = len(record.items("combinations")), coding.width + 1
+    effects = list(map(Record, record.items("effects")))
+    levels = [_read_levels(*pair) for pair in zip(effects, coding.absorbed, strict=True)]
+    estimates = [
+        effect.array("estimates", (count, own.size)).T
+        for effect, own in zip(effects, levels, strict=True)
+    ]
+    links = {
+        frozenset(pair): _read_link(Record(link), {effect: levels[effect].size for effect in pair})
+        for pair, link in zip(_pairs(coding), record.items("links"), strict=True)
+    }
+    return Absorption(
+        levels,
+        links,
+        AbsorbedEffects(record.count("df"), record.count("unnested_df")),
+        float(record.array("within_share", (), finite=False)),
+        coding,
+        estimates,
+        record.array("sizes", (width,)),
+        record.array("combinations", (count, width)),
+    )
+
+
+def _pairs(coding: Coding) -> list[tuple[int, int]]:
+    return list(itertools.combinations(range(len(coding.absorbed)), 2))
+
+
+def _read_levels(record: Record, columns: tuple[str, ...]) -> EffectLevels:
+    names = [Record({"levels": each}).texts("levels") for each in record.items("levels")]
+    require(len(names) == len(columns) and len(set(map(len, names))) == 1 and names[0], "levels")
+    singletons = record.array("singletons", (len(record.items("singletons")),))
+    kept = ~np.isin(np.arange(len(names[0])), singletons)
+    return EffectLevels(columns, [pl.Series(*each) for each in zip(columns, names, strict=True)], kept)
+
+
+def _read_link(record: Record, sizes: dict[int, int]) -> Linkage:
+    groups = {}
+    if record.count("count") > 1:
+        for (effect, size), given in zip(sizes.items(), record.items("groups"), strict=True):
+            own = Record({"groups": given}).array("groups", (size,))
+            require(0 <= own.min() <= own.max() < min(sizes.values()), "groups")
+            groups[effect] = own.astype(np.int64)
+    return Linkage(record.count("count"), groups)
