@@ -66,7 +66,7 @@ def compare(
         X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
     )
     scheme, labels = Folds.read(folds, seed)
-    record = compare_methods(inputs.open(labels), scheme)
+    record = compare_methods(inputs.open(labels, ["absorbed"]), scheme)
     if isinstance(plain := record.fits.get("ols"), OlsRecord):
         for doubt in plain.warnings:
             warn(doubt)

@@ -122,7 +122,13 @@ def moments(
     inputs = FitInputs.read(
         X, y, formula, data, weights, True, impute=impute, where=where, names=names
     )
-    sample = take_moments(inputs.open({}), exact=True)
+    source = inputs.open({}, ["absorbed"])
+    if source.coding.absorbed:
+        raise BetahatError(
+            "Moments cannot absorb effects, which depend on all the rows at once, so that the "
+            "moments of two parts would not add. Fit the data itself, or write y ~ x + C(group)."
+        )
+    sample = take_moments(source, exact=True)
     return Moments(Sample(replace(sample.rows, source=None), sample.moments))
 
 

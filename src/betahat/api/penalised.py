@@ -299,7 +299,7 @@ def _fit(
     if isinstance(inputs.X, Moments):
         refuse_groups(groups)
         return PenalisedFit(finish(sample_of(inputs, "levels")))
-    source = inputs.open({**labels, **groups}, ["responses"])
+    source = inputs.open({**labels, **groups}, ["responses", "absorbed"])
     if not groups and len(source.coding.response_names) == 1:
         return PenalisedFit(finish(take(source)))
     of_moments = None if lam is None else finish
@@ -312,7 +312,7 @@ def _path(inputs: FitInputs, options: PenaltyOptions, lams: Any) -> Path:
     if isinstance(inputs.X, Moments):
         sample = sample_of(inputs, "levels")
     else:
-        sample = first_pass(inputs.open({}), options)
+        sample = first_pass(inputs.open({}, ["absorbed"]), options)
     record = PathRecord.solve(sample, options.objective(sample), lams)
     warn_if_uncertified(record.solutions, record.objective)
     return Path(record)

@@ -5,18 +5,19 @@ Subtracting them first does no harm, though, since a training set's own effects 
 """
 
 import operator
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.errors import BetahatError
-from betahat.estimation.absorber import Absorber
+from betahat.estimation.absorber import Absorbed, absorb, moments_of_block
+from betahat.estimation.panel import Panel
 from betahat.numerics.moments import Moments
-from betahat.numerics.products import moments_of
 from betahat.sources.block import Block, Mapped, Source
-from betahat.sources.demeaned import narrowed
+from betahat.sources.demeaned import HeldOut, narrowed
 from betahat.sources.watching import in_order
 from betahat.tuning.folds import Folds
 from betahat.tuning.splits import MomentSplits
@@ -40,14 +41,14 @@ class _InSet:
 
     def __call__(self, block: Block) -> Block:
         rows, _ = self.folds.members(block).get(self.key, (np.arange(0), 0))
-        if not self.inside:
-            outside = np.ones(block.n, np.bool_)
-            outside[rows] = False
-            rows = np.flatnonzero(outside)
-        return narrowed(block, np.unique(rows) if self.inside else rows)
+        is_member = np.zeros(block.n, np.bool_)
+        is_member[rows] = True
+        return narrowed(block, np.flatnonzero(is_member == self.inside))
 
 
-def each_fold(source: Source, folds: Folds, exact: bool, inner: bool = False) -> Iterator[AbsorbedFold]:
+def each_fold(
+    source: Source, folds: Folds, exact: bool, inner: bool = False
+) -> Iterator[AbsorbedFold]:
     """`inner` says that the source is itself a training set, and so lacks one of the folds."""
     if folds.count is not None:  # they are dealt by position, in many passes
         source = in_order(source, "Cross-validation with absorbed effects")
@@ -56,21 +57,28 @@ def each_fold(source: Source, folds: Folds, exact: bool, inner: bool = False) ->
     sets = folds.scorable(found, lambda key: sizes[key][0])
     for k, key in enumerate(sets.keys):
         own = Mapped(source, _InSet(folds, sets.tests[k], True))
-        chosen = _InSet(folds, sets.trains[k], True) if sets.trains else replace(own.step, inside=False)
+        chosen = _InSet(folds, (sets.trains or sets.tests)[k], sets.trains is not None)
         training_rows = Mapped(source, chosen)
-        absorber = Absorber(training_rows, for_fold=True)
-        training, _ = absorber.moments(exact)
-        test_rows: Source = Mapped(own, absorber.held_out())
-        test = _moments(test_rows, exact)
+        training = _absorbed(training_rows, exact)
+        held_out = HeldOut(training.panel.look_up, training.panel.links, training.demeaning)
+        test_rows: Source = Mapped(own, held_out)
+        test = test_rows.reduce(partial(moments_of_block, exact), operator.add)
         if not test.n:  # the folds keep levels whole, so only the variation within them is scored
-            absorber = Absorber(own, for_fold=True)
-            test, test_rows = absorber.moments(exact)[0], absorber.source
+            alone = _absorbed(own, exact)
+            test, test_rows = alone.moments, alone.source
             _refuse_no_variation(test, sizes[sets.tests[k]][1])
-        yield AbsorbedFold(key, training_rows, training, test_rows, test)
+        yield AbsorbedFold(key, training_rows, training.moments, test_rows, test)
 
 
-def splits_of(folds: Iterator[AbsorbedFold], whole: Moments) -> MomentSplits:
-    keys, tests, trains = zip(*((each.key, each.test, each.training) for each in folds), strict=True)
+def _absorbed(source: Source, exact: bool) -> Absorbed:
+    """Singletons stay, since in a panel of two periods every test row's partner is one."""
+    return absorb(Panel(source, drops_singletons=False), exact, finds_relations=False)
+
+
+def splits_of(folds: Iterable[AbsorbedFold], whole: Moments) -> MomentSplits:
+    keys, tests, trains = zip(
+        *((each.key, each.test, each.training) for each in folds), strict=True
+    )
     return MomentSplits(keys, tests, trains, whole)
 
 
@@ -85,10 +93,6 @@ def _added_sizes(earlier: dict[Any, Any], later: dict[Any, Any]) -> dict[Any, tu
         before, first = earlier.get(key, (0, first))
         added[key] = before + size, first
     return added
-
-
-def _moments(source: Source, exact: bool) -> Moments:
-    return source.reduce(lambda block: moments_of(block.X, block.y, block.w, exact), operator.add)
 
 
 def _refuse_no_variation(test: Moments, first_row: int) -> None:

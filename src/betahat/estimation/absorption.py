@@ -15,7 +15,13 @@ from betahat.formula.variables import level_name, loose_name
 from betahat.inference.regression import AbsorbedEffects
 from betahat.inference.wald import Table
 from betahat.matrices import Mixed
-from betahat.numerics.absorbing.cells import Links, spanning_tree
+from betahat.numerics.absorbing.cells import (
+    Links,
+    are_linked,
+    dummies_rank,
+    is_nested,
+    spanning_tree,
+)
 from betahat.numerics.absorbing.equations import EffectEquations
 from betahat.numerics.absorbing.leverage import MOST_OTHER_LEVELS, EffectVariances
 from betahat.numerics.absorbing.numbering import ABSENT, Codes, Numbering
@@ -67,7 +73,8 @@ class EffectLevels:
                 numbers = labels.cast(pl.Float64, strict=False)
                 keys += [] if numbers.null_count() else [numbers]
             keys.append(labels)
-        order = pl.select(pl.arg_sort_by(keys)).to_series().to_numpy().astype(np.int64)
+        frame = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
+        order = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy().astype(np.int64)
         return order[self.used[order]]
 
     def codes_of(self, block: Block) -> Ints:
@@ -169,7 +176,7 @@ class Absorption:
                     "from the data itself."
                 )
             V = np.eye(len(self.saved))[same.argmax(axis=1)]
-        found = [each[:, : V.shape[1]] @ V.T for each in self.coefficients]
+        found = [np.column_stack([each[:, : len(v)] @ v for v in V]) for each in self.coefficients]
         for levels, values in zip(self.levels, found, strict=True):
             values[~levels.used] = np.nan
         return found
@@ -187,17 +194,22 @@ class Absorption:
         codes = self.codes_of(block)
         total = at_levels(estimates, codes)
         known = np.flatnonzero(~np.isnan(total))
-        for link in self.links.values():
-            if link.groups:  # a constant can move from one effect to the other in each group
-                one, other = (
-                    groups[codes[known, effect]] for effect, groups in link.groups.items()
-                )
-                total[known[one != other]] = np.nan
+        total[known[~are_linked(codes[known], self.links)]] = np.nan
         return total
 
     def codes_of(self, block: Block) -> Codes:
         """Return the levels of rows to predict."""
         return np.column_stack([each.codes_of(block) for each in self.levels]).astype(np.uint32)
+
+    def df_across(self, block: Block, clusters: Ints) -> int:
+        """Return `unnested_df` for other clusters, given the codes of all the training rows'."""
+        codes = np.column_stack((self.codes_of(block), clusters.astype(np.uint32)))
+        crossing = [
+            effect
+            for effect, levels in enumerate(self.levels)
+            if not is_nested(codes, effect, levels.size, len(self.levels))
+        ]
+        return dummies_rank(crossing, [each.count for each in self.levels], self.links)
 
     def refuse_unseen(self, block: Block) -> None:
         codes = self.codes_of(block)
@@ -207,24 +219,23 @@ class Absorption:
             given = [block.keys[effect_role(x)].values[at - block.start] for x in levels.columns]
             raise BetahatError(
                 f"{levels.name!r} has the level {':'.join(map(level_name, given))[:60]!r} in row "
-                f"{at + 1:,}, which the model never saw, so its effect is not known. Leave out that "
-                'row, or pass unseen="missing". Absorbed effects have no average level.'
+                f"{at + 1:,}, which the model never saw, so its effect is not known. Leave out "
+                'that row, or pass unseen="missing". Absorbed effects have no average level.'
             )
 
     def breaks(self, block: Block, relations: Floats) -> Bools:
         """Mark the rows for which X·v, less its effects, is not 0 for each row v of `relations`."""
         V, codes = np.column_stack((relations, np.zeros(len(relations)))), self.codes_of(block)
         miss = block.X @ relations.T - at_levels(self.of_combinations(block.coding, V), codes)
-        usual = np.abs(self._widened(block.coding, V)) @ self.sizes
+        usual = np.abs(V) @ self.sizes_of(block.coding)
         return np.asarray((np.abs(miss) > _RELATION_SLACK * usual).any(axis=1))
 
     def demeaned(self, block: Block) -> tuple[Block, Floats]:
-        """Return new rows with each column less its effects, and those effects' variance over σ²."""
+        """Return new rows with each column less its effects, and the effects' variance over σ²."""
         assert isinstance(self.counted.leverage, Leverage)
         codes = self.codes_of(block)
         variances = self.counted.leverage.variances(np.where(codes == ABSENT, 0, codes))
-        columns = block.coding.positions_in(self.coding)
-        columns = np.arange(self.coding.width) if columns is None else columns[:-1]
+        columns = self._positions(block.coding)[:-1]
         X = block.X.to_sparse().toarray() if isinstance(block.X, Mixed) else block.X
         return replace(block, X=X - at_levels(self.coefficients, codes)[:, columns]), variances
 
@@ -256,18 +267,22 @@ class Absorption:
 
     def for_saving(self, coding: Coding, V: Floats) -> "Absorption":
         """Return it with the effects of these combinations alone, and in this coding."""
-        columns = coding.positions_in(self.coding)
-        sizes = self.sizes if columns is None else self.sizes[columns]
+        sizes = self.sizes_of(coding)
         coefficients = [np.nan_to_num(each) for each in self.of_combinations(coding, V)]
         return replace(self, coding=coding, coefficients=coefficients, sizes=sizes, saved=V)
 
+    def sizes_of(self, coding: Coding) -> Floats:
+        return self.sizes[self._positions(coding)]
+
     def _widened(self, coding: Coding, V: Floats) -> Floats:
-        columns = coding.positions_in(self.coding)
-        if columns is None:
-            return V
         wide = np.zeros((len(V), self.coding.width + 1))
-        wide[:, columns] = V
+        wide[:, self._positions(coding)] = V
         return wide
+
+    def _positions(self, coding: Coding) -> Ints:
+        """Return where a fit's columns and its response stand among these."""
+        columns = coding.positions_in(self.coding)
+        return np.arange(self.coding.width + 1) if columns is None else columns
 
 
 def at_levels(values: Sequence[Floats], codes: Codes) -> Floats:

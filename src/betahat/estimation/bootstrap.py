@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from betahat.estimation.sample import solve_rows
 from betahat.inference import wald
 from betahat.inference.cluster_sums import CLUSTER_ROLES
 from betahat.inference.resampling import CHUNK_VALUES, SCHEMES, Scheme, ols_changes, repeated
+from betahat.inference.whitening import whitening_for
 from betahat.numerics.grouping import number_keys
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
@@ -27,6 +28,7 @@ Draw = Callable[[np.random.Generator, int], Floats]
 
 
 _PENALISED_CHUNK = 8  # resamples that a thread takes at a time
+_FEW_EFFECTS = 0.05  # of the rows; so few are estimated well enough to be held fixed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,17 +134,39 @@ def _ols_draw(fit: OlsRecord, scheme: Scheme, source: Source, block: Block) -> D
         raise BetahatError(
             "The bootstrap needs more rows than coefficients. Try ridge or the lasso."
         )
-    whitening = fit.whitening(source)
+    absorbed = replace(fit.regression.absorbed, unnested_df=_crossing_df(fit, scheme, block))
+    regression = replace(fit.regression, absorbed=absorbed)
+    whitening = whitening_for(regression, source.traits.layout)
     Z, residual = whitening.rows(block.X, block.y, block.w)
     changes = ols_changes(scheme, whitening, Z, residual)
-    return lambda rng, count: fit.beta + whitening.unit * changes(rng, count)
+    unit = whitening.unit
+    if scheme.kind == "pairs" or (scheme.kind == "wild" and scheme.cluster is None):
+        # Effects that cross the units make residuals too small. The other schemes allow for it.
+        unit *= math.sqrt((fit.n - fit.rank) / (fit.n - fit.rank - absorbed.unnested_df))
+    return lambda rng, count: fit.beta + unit * changes(rng, count)
+
+
+def _crossing_df(fit: FitRecord, scheme: Scheme, block: Block) -> int:
+    """Return the degrees of freedom of the absorbed effects that do not lie within the units."""
+    absorption = fit.rows.absorption
+    if absorption is None or scheme.cluster is None:
+        return fit.rows.absorbed_for_inference.df
+    return absorption.df_across(block, scheme.cluster)
 
 
 def _penalised_draw(fit: PenalisedRecord, scheme: Scheme, block: Block) -> Draw:
+    if scheme.kind == "pairs" and _crossing_df(fit, scheme, block) > _FEW_EFFECTS * fit.n:
+        raise BetahatError(
+            "Each resample of these rows would need the absorbed effects estimated again. Resample "
+            'whole levels of the largest effect with cluster=, or pass kind="wild".'
+        )
+    spent = fit.df + (fit.rows.absorbed_for_inference.df or 1)
+    if scheme.cluster is not None and fit.absorbed_effects:
+        spent = fit.df + _crossing_df(fit, scheme, block)
     residual = fit.residuals(block)
     w = np.ones(block.n) if block.w is None else block.w
     fitted, root_w = block.y - residual, np.sqrt(w)
-    errors = residual * root_w * math.sqrt(fit.n / max(fit.n - fit.df - 1, 1))
+    errors = residual * root_w * math.sqrt(fit.n / max(fit.n - spent, 1))
     route = fit.rows.route or "tall"
 
     def one(rng: np.random.Generator) -> Floats:

@@ -23,7 +23,7 @@ from betahat.numerics.penalty import ImpreciseError
 from betahat.runtime.parallel import map_in_order
 from betahat.sources.block import Source
 from betahat.sources.zeros import sparse_if_mostly_zeros
-from betahat.tuning.cross_validation import nested_errors
+from betahat.tuning.cross_validation import cross_validate, nested_errors
 from betahat.tuning.curve import mean_and_se
 from betahat.tuning.folds import Folds
 from betahat.tuning.splits import MomentSplits
@@ -111,7 +111,19 @@ def _ols_and_errors(sample: Sample) -> tuple[FitRecord, Floats]:
 
 def _tuned_errors(objective: Objective, sample: Sample) -> Floats:
     assert sample.splits is not None
-    return nested_errors(sample.splits, objective.solver)
+    if sample.rows.absorption is None:
+        return nested_errors(sample.splits, objective.solver)
+    from betahat.estimation.absorbed_folds import each_fold, splits_of
+
+    # A training set's effects change its test sets too, so two folds cannot share their work.
+    assert sample.folds is not None
+    errors, solver, exact = [], objective.solver, sample.moments.exact
+    for k, fold in enumerate(each_fold(sample.rows.needed_for("compare"), sample.folds, exact)):
+        inner = each_fold(fold.training_rows, sample.folds, exact, inner=True)
+        lam = cross_validate(splits_of(inner, fold.training), solver, None).lam_min
+        fit = solver.at(fold.training, lam)
+        errors.append(sample.splits.score(k, fit.intercept, fit.coef))
+    return np.concatenate(errors)
 
 
 def _lam_and_df(fit: FitRecord) -> tuple[float, float]:

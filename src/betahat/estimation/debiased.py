@@ -1,5 +1,6 @@
 """Standard errors, intervals and p-values after a penalised fit."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -37,11 +38,15 @@ def debias(fit: PenalisedRecord, terms: Sequence[str] | None) -> DebiasedRecord:
     contrasts = fit.rows.coding.for_fit("contrasts", True)
     wanted = _wanted(contrasts, terms)
     names, sample = [contrasts.names[j] for j in wanted], fit.sample
-    if sample is not None and isinstance(sample.data, Moments) and fit.n > 2 * contrasts.width + 2:
+    spent = fit.rows.absorbed_for_inference.df
+    has_rows_enough = fit.n - spent > 2 * contrasts.width + 2
+    if sample is not None and isinstance(sample.data, Moments) and has_rows_enough:
         plain = fit_sample(_in_contrasts(sample, contrasts))
         coef, se = plain.coef[wanted], plain.std_errors[1 + wanted]
         return DebiasedRecord(fit.rows, names, coef, se, plain.df_resid, by_least_squares=True)
     coef, se, df = _by_selection(fit, contrasts, wanted)
+    if spent:  # the residuals' variance was taken over degrees of freedom that the effects used
+        se, df = se * math.sqrt(df / (df - spent) if df > spent else math.nan), max(df - spent, 0)
     return DebiasedRecord(fit.rows, names, coef, se, df, by_least_squares=False)
 
 

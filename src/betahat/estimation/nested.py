@@ -20,9 +20,9 @@ from betahat.sources.watching import in_order
 def compare_nested(first: OlsRecord, second: FitRecord) -> wald.Table:
     if not isinstance(second, OlsRecord):
         raise BetahatError("The F test compares least-squares fits. For others, use compare().")
-    small, large = sorted((first, second), key=lambda fit: fit.rank)
+    small, large = sorted((first, second), key=lambda fit: -fit.df_resid)
     _check_same_rows(small, large)
-    df = large.rank - small.rank
+    df = small.df_resid - large.df_resid
     if not df:
         raise BetahatError("The fits have equally many coefficients, so neither extends the other.")
     if small.covariance.kind != large.covariance.kind:
@@ -46,10 +46,14 @@ def compare_nested(first: OlsRecord, second: FitRecord) -> wald.Table:
 
 def _check_same_rows(small: OlsRecord, large: OlsRecord) -> None:
     if small.n != large.n:
+        lone = small.rows.tally.singletons != large.rows.tally.singletons
         raise BetahatError(
             f"The fits use different rows ({small.n:,} and {large.n:,}), so their sums of squares "
-            "cannot be compared. Drop the rows with missing values first, and fit both again."
+            f"cannot be compared. Drop the {'singletons' if lone else 'rows with missing values'} "
+            "first, and fit both again."
         )
+    if small.absorbed_effects != large.absorbed_effects:
+        return  # their moments are of different responses, so the rows themselves are compared
     if not np.allclose(_response_summary(small), _response_summary(large), rtol=1e-10, atol=0):
         raise BetahatError(
             "The fits use different rows, responses or weights. Fit both to the same."
@@ -63,6 +67,8 @@ def _response_summary(fit: OlsRecord) -> list[float]:
 
 def _added_directions(small: OlsRecord, large: OlsRecord) -> Floats | None:
     """Return an orthonormal basis of what `large` adds, if it has each of the same columns."""
+    if small.rows.absorbed_for_inference.df != large.rows.absorbed_for_inference.df:
+        return None
     terms = {name: j + large.first_term for j, name in enumerate(large.terms)}
     kept = [name for name, b in zip(small.terms, small.estimates, strict=True) if not np.isnan(b)]
     estimated = large.estimated
@@ -80,8 +86,8 @@ def _distance_by_rows(small: OlsRecord, large: OlsRecord, df: int) -> Floats:
     """Nested fits, as poly(x, 2) and poly(x, 3) are, have residuals that make a right triangle."""
     if large.covariance.kind != "classical":
         raise BetahatError(
-            "With a robust covariance, the smaller fit's terms must all be terms of the larger. "
-            "Write the formulas so, or use test()."
+            "With a robust covariance, the smaller fit's terms must all be terms of the larger, "
+            "and both must absorb the same effects. Write the formulas so, or use test()."
         )
     apart = _residual_differences(small, large)
     norm, whole = float(np.linalg.norm(apart)), small.solution.residual_norm
@@ -98,7 +104,13 @@ def _residual_differences(small: OlsRecord, large: OlsRecord) -> Floats:
     of_small, of_large = small.rows.needed_for(what), large.rows.needed_for(what)
     small_residuals, large_residuals = _residuals(small, of_small), _residuals(large, of_large)
     coding = small.rows.coding
-    if of_large.traits.keeps_order or not set(coding.inputs) <= set(large.rows.coding.inputs):
+    shares_batches = set(coding.inputs) <= set(large.rows.coding.inputs)
+    if (
+        of_large.traits.keeps_order
+        or not shares_batches
+        or large.absorbed_effects
+        or coding.absorbed
+    ):
         apart: Floats = np.concatenate(list(in_order(of_small, what).stream(small_residuals)))
         apart -= np.concatenate(list(in_order(of_large, what).stream(large_residuals)))
         return apart

@@ -1,5 +1,6 @@
 """Ordinary and weighted least squares."""
 
+import math
 import operator
 
 import numpy as np
@@ -94,7 +95,15 @@ def lost_in_rounding(rows: TrainingRows, solution: LeastSquares) -> Bools:
     """(p,): the kept columns that earlier ones determine to the precision of float32 input."""
     if rows.source is None or not rows.source.traits.single_precision:
         return np.zeros(len(solution.kept) - 1, np.bool_)
-    return solution.independence() < _SINGLE_PRECISION
+    independence = solution.independence()
+    if rows.absorption is not None:  # the rounding is that of the columns as they were given
+        given = rows.absorption.sizes_of(rows.coding)[:-1] * math.sqrt(solution.moments.weight)
+        kept = solution.kept[:-1]
+        independence = np.ones(len(kept))
+        independence[kept] = (solution.independence() * solution.column_norms[1:])[kept] / given[
+            kept
+        ]
+    return independence < _SINGLE_PRECISION
 
 
 def _doubts(rows: TrainingRows, solution: LeastSquares) -> tuple[str, ...]:

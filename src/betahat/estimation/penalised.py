@@ -46,7 +46,7 @@ def first_pass(
 
 def take_sample(source: Source, route: Route, folds: Folds | None = None) -> Sample:
     if route == "tall":
-        return take_moments(source, folds).for_fit("levels")
+        return take_moments(source, folds, penalised=True).for_fit("levels")
     return take_columns(source, route, folds)
 
 
@@ -75,7 +75,8 @@ def fit_tuned(
     is_large = not solver.in_closed_form(sample.data) or (
         lams is None and solver.iterates(sample.data)
     )
-    if sample.splits is None and is_large:  # leave-one-out would cost a hundred times as much
+    # Leave-one-out would then cost a hundred times as much, or need each row's part in the effects.
+    if sample.splits is None and (is_large or sample.rows.absorption):
         sample = sample.split(Folds(DEFAULT_FOLDS, seed))
     grid = None if lams is None else lams * objective.lam_scale
 
@@ -106,7 +107,7 @@ def warn_if_uncertified(solutions: Solutions, objective: Objective) -> None:
 
 def _unpenalised(sample: Sample, objective: Objective) -> PenalisedRecord:
     solved = solve_accurately(sample)
-    regression = Regression(solved)
+    regression = Regression(solved, sample.rows.absorbed_for_inference)
     plain = OlsRecord(sample.rows, regression, CLASSICAL.estimate(sample.rows, regression))
     solution = Solutions(
         lams=np.zeros(1),

@@ -1,5 +1,7 @@
 """The records of ridge, the lasso and the elastic net: along a path, and at one λ."""
 
+import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -166,12 +168,30 @@ def _degrees_of_freedom(objective: Objective, found: Solutions, sample: Sample |
     return objective.solver.with_df(sample.checked().data, found).df
 
 
+def _sizes_with_effects(fit: PenalisedRecord, source: Source, folds: Folds) -> ResidualSizes:
+    """Only rows of known levels can be predicted, so the folds must divide the levels."""
+    from betahat.estimation.absorbed_folds import AbsorbedFold, each_fold
+
+    def of_fold(fold: AbsorbedFold) -> ResidualSizes:
+        coef = fit.solve_again(fold.training).coef[0]
+
+        def visit(block: Block) -> ResidualSizes:
+            residuals = block.y - block.X @ coef
+            return ResidualSizes.of(residuals if block.w is None else residuals * np.sqrt(block.w))
+
+        return fold.test_rows.reduce(visit, operator.add)
+
+    return functools.reduce(operator.add, map(of_fold, each_fold(source, folds, exact=True)))
+
+
 def _out_of_fold_sizes(fit: PenalisedRecord) -> ResidualSizes:
     """Return the sizes of each row's residual from a fit, at the same λ, that did not see it."""
     source = fit.rows.needed_for("A prediction interval that was not computed beforehand")
     assert fit.sample is not None
     if fit.n < 2:
         raise BetahatError("A prediction interval needs more than one training row.")
+    if fit.rows.absorption is not None:
+        return _sizes_with_effects(fit, source, Folds(min(_INTERVAL_FOLDS, fit.n), fit.seed))
     # The user's own folds may keep related rows together, and then so must these.
     folds = Folds(None if ROLE in source.traits.roles else min(_INTERVAL_FOLDS, fit.n), fit.seed)
     if folds.count is not None:  # they are dealt by position, in two passes

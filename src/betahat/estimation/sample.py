@@ -32,6 +32,8 @@ Answer = TypeVar("Answer")
 
 # Beside reading a stream of so few columns the exact pass is cheap, and spares reading it again.
 _EXACT_STREAM_COLUMNS = 50
+# A penalised fit needs no exact relations among its columns, and among more they are dear to find.
+_RANKED_PENALISED_COLUMNS = 300
 
 
 @dataclass(frozen=True)
@@ -155,50 +157,45 @@ class Sample:
         return Sample(rows, self.with_coding(coding).moments + other.with_coding(coding).moments)
 
 
-def take_moments(source: Source, folds: Folds | None = None, exact: bool = False) -> Sample:
+def take_moments(
+    source: Source, folds: Folds | None = None, exact: bool = False, penalised: bool = False
+) -> Sample:
     """Return the moments of every level of each factor; `Sample.for_fit` narrows them."""
     check_moment_size(source.coding, source.coding.width, folds)
+    if source.traits.rows_in_memory is None and source.coding.width <= _EXACT_STREAM_COLUMNS:
+        exact = True
     if source.coding.absorbed:
-        return _take_demeaned_moments(source, exact)
-    moments, found = _survey_moments(source, folds, exact)
-    source = source.coded(found.coding, found.tally)
-    check_some_usable(found.tally)
-    warn_of_lost_rows(found.tally, found.coding)
-    data, splits = _split_moments(moments, folds)
-    if len(source.coding.response_names) == 1:  # each of several is watched once it is handed out
-        source = watched(source, found, data)
-    rows = TrainingRows(found.coding, found.tally, source.traits.weighted, source, "tall")
-    return Sample(rows, data, splits, folds)
-
-
-def _take_demeaned_moments(source: Source, exact: bool) -> Sample:
-    from betahat.estimation.absorber import Absorber
-
-    absorber, remaining = Absorber(source), None
-    while remaining is None:
-        moments, found = _survey_moments(absorber.source, None, exact or absorber.is_refined)
-        remaining = absorber.settle(moments)
-    if (remaining < 0).any():
-        moments = moments.take(remaining)
-    if remaining[-1] < 0:  # the response is now 0, and no longer shows the rows' order
-        found = found._replace(order=None)
-    later, absorption = watched(absorber.source, found, moments), absorber.absorption(moments)
-    weighted = source.traits.weighted
-    return Sample(
-        TrainingRows(found.coding, found.tally, weighted, later, "tall", absorption), moments
-    )
-
-
-def _survey_moments(source: Source, folds: Folds | None, exact: bool) -> tuple[Any, Survey]:
+        sample = _take_demeaned_moments(source, exact, penalised)
+        return sample if folds is None else sample.split(folds)
     responses = len(source.coding.response_names)
 
     def take(moments: Any, columns: Ints) -> Any:
         check_moment_size(source.coding, len(columns) - responses, folds)
         return moments.take(columns)
 
-    if source.traits.rows_in_memory is None and source.coding.width <= _EXACT_STREAM_COLUMNS:
-        exact = True
-    return survey(source, _MomentsPass(exact, folds), operator.add, take)
+    moments, found = survey(source, _MomentsPass(exact, folds), operator.add, take)
+    source = source.coded(found.coding, found.tally)
+    check_some_usable(found.tally)
+    warn_of_lost_rows(found.tally, found.coding)
+    data, splits = _split_moments(moments, folds)
+    if responses == 1:  # each of several is watched once it is handed out
+        source = watched(source, found, data)
+    rows = TrainingRows(found.coding, found.tally, source.traits.weighted, source, "tall")
+    return Sample(rows, data, splits, folds)
+
+
+def _take_demeaned_moments(source: Source, exact: bool, penalised: bool) -> Sample:
+    from betahat.estimation.absorber import absorb
+    from betahat.estimation.panel import Panel
+
+    panel = Panel(source)
+    coding, tally = panel.source.coding, panel.tally
+    check_moment_size(coding, coding.width)
+    warn_of_lost_rows(tally, coding)
+    absorbed = absorb(panel, exact, not penalised or coding.width <= _RANKED_PENALISED_COLUMNS)
+    later = watched(absorbed.source, absorbed.survey, absorbed.moments)
+    rows = TrainingRows(coding, tally, source.traits.weighted, later, "tall", absorbed.absorption())
+    return Sample(rows, absorbed.moments)
 
 
 def take_columns(source: Source, route: Route, folds: Folds | None = None) -> Sample:
@@ -267,7 +264,8 @@ def check_moment_size(coding: Coding, width: int, folds: Folds | None = None) ->
     in_folds = f" in {count} folds" if count > 2 else ""
     raise BetahatError(
         f"The model has {width:,} columns, past the limit of {most:,} for cross-products"
-        f"{in_folds}.{cause} Use fewer columns, or ridge or the lasso on data in memory."
+        f"{in_folds}.{cause} Use fewer columns, or ridge or the lasso on data in memory. A factor "
+        "can also be absorbed after a bar, as in 'y ~ x | firm'."
     )
 
 
@@ -300,6 +298,11 @@ class _MomentsPass:
 
 
 def _moments_again(rows: TrainingRows, source: Source, exact: bool, folds: Folds | None) -> Sample:
+    if rows.absorption is not None and folds is not None:
+        from betahat.estimation.absorbed_folds import each_fold, splits_of
+
+        whole = _moments_again(rows, source, exact, None).moments
+        return Sample(rows, whole, splits_of(each_fold(source, folds, exact), whole), folds)
     data, splits = _split_moments(source.reduce(_MomentsPass(exact, folds), operator.add), folds)
     return Sample(rows, data, splits, folds)
 

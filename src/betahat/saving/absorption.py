@@ -6,16 +6,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from betahat.array_types import Floats
 from betahat.estimation.absorption import Absorption, EffectLevels
+from betahat.estimation.fit import FitRecord
+from betahat.estimation.ols_record import OlsRecord
+from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.formula.design import Coding
 from betahat.inference.regression import AbsorbedEffects
 from betahat.numerics.absorbing.cells import Linkage
 from betahat.saving.record import Record, require
 
 
-def write_absorption(absorption: Absorption, coding: Coding, combinations: Floats) -> dict[str, Any]:
-    """Write the effects of these combinations of [X y], the first of which is the residual."""
+def write_absorption(fit: FitRecord) -> dict[str, Any]:
+    """Write the effects of the residual, and of each relation that aliases a column."""
+    absorption, coding = fit.rows.absorption, fit.rows.coding
+    assert absorption is not None
+    combinations = np.append(-fit.beta[1:], 1.0)[None]
+    plain = fit.unpenalised if isinstance(fit, PenalisedRecord) else fit
+    if isinstance(plain, OlsRecord):
+        relations = np.pad(plain.solution.relations[1:].T, ((0, 0), (0, 1)))
+        combinations = np.vstack((combinations, relations))
     kept = absorption.for_saving(coding, combinations)
     return {
         "df": kept.counted.df,
@@ -71,7 +80,9 @@ def _read_levels(record: Record, columns: tuple[str, ...]) -> EffectLevels:
     require(len(names) == len(columns) and len(set(map(len, names))) == 1 and names[0], "levels")
     singletons = record.array("singletons", (len(record.items("singletons")),))
     kept = ~np.isin(np.arange(len(names[0])), singletons)
-    return EffectLevels(columns, [pl.Series(*each) for each in zip(columns, names, strict=True)], kept)
+    return EffectLevels(
+        columns, [pl.Series(*each) for each in zip(columns, names, strict=True)], kept
+    )
 
 
 def _read_link(record: Record, sizes: dict[int, int]) -> Linkage:

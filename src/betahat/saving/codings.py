@@ -44,7 +44,9 @@ def read_rows(record: Record) -> TrainingRows:
 def read_tally(counts: Record) -> Tally:
     missing = counts.part("missing")
     total, incomplete, weightless = map(counts.count, ("rows", "incomplete", "weightless"))
-    return Tally(total, incomplete, weightless, {x: missing.count(x) for x in missing.fields})
+    singletons = counts.count("singletons") if counts.has("singletons") else 0
+    gaps = {name: missing.count(name) for name in missing.fields}
+    return Tally(total, incomplete, weightless, gaps, singletons)
 
 
 def _write_coding(coding: Any) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What a model file says of moments, of a least-squares fit and of a penalised fit."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -41,10 +41,12 @@ def write_model(model: Model) -> Fields:
             **write_rows(model.rows),
             "moments": write_moments(model.moments),
         }
-    if model.absorbed_effects:
-        raise BetahatError("A fit with absorbed effects cannot be saved.")
     estimates = dict(zip(model.terms, model.estimates.tolist(), strict=True))
     common = {"estimates": estimates, "smearing": factor_to_keep(model), **write_rows(model.rows)}
+    if model.rows.absorption is not None:
+        from betahat.saving.absorption import write_absorption
+
+        common["absorption"] = write_absorption(model)
     if isinstance(model, OlsRecord):
         return {"kind": "ols", **common, **_write_ols(model)}
     assert isinstance(model, PenalisedRecord)
@@ -57,6 +59,10 @@ def read_model(record: Record) -> Model:
         moments = read_moments(record.part("moments"), rows.n, rows.coding.width)
         require(moments.exact and rows.coding.style == "all", "moments")
         return Sample(rows, moments)
+    if rows.coding.absorbed:
+        from betahat.saving.absorption import read_absorption
+
+        rows = replace(rows, absorption=read_absorption(record.part("absorption"), rows.coding))
     fit = _read_ols(record, rows) if kind == "ols" else _read_penalised(record, rows, kind)
     if record.has("smearing"):
         fit.smearing.factor = record.number("smearing", 0)
@@ -159,7 +165,7 @@ def _read_ols(record: Record, rows: TrainingRows) -> OlsRecord:
     kept = root.diagonal() > 0
     solution = LeastSquares(moments, rows.coding.intercept, basis, root, kept, factor.flag("exact"))
     require(solution.rank <= rows.n and root[-1, -1] >= 0, "root")
-    regression = Regression(solution)
+    regression = Regression(solution, rows.absorbed_for_inference)
     covariance = _read_covariance(record.part("covariance"), regression)
     return OlsRecord(rows, regression, covariance, record.texts("doubts"))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.array_types import Bools, Floats, Ints
+from betahat.numerics.absorbing.cells import Links, are_linked
 from betahat.numerics.absorbing.numbering import ABSENT, Codes, Numbering
 from betahat.numerics.absorbing.rows import subtract
 from betahat.sources.block import Block, Merge, Result, Source, Tally, Traits, Wrapper
@@ -55,11 +56,16 @@ class LookedUpCodes:
     dropped: Sequence[Bools]  # for each effect, the levels that had only singletons
     clusters: Mapping[str, ClusterCodes] = field(default_factory=dict)  # none are kept
 
-    def of(self, block: Block, span: slice = slice(None)) -> Codes:
+    def find(self, block: Block, span: slice = slice(None)) -> Codes:
+        """Return the codes of some rows of X, with ABSENT for a level that is not known."""
         keys = [effect_keys(block, roles)[span] for roles in self.effects]
         codes = np.empty((len(keys[0]), len(keys)), np.uint32)
         for effect, numbering in enumerate(self.numberings):
             numbering.find(keys[effect], codes, effect)
+        return codes
+
+    def of(self, block: Block, span: slice = slice(None)) -> Codes:
+        codes = self.find(block, span)
         if codes.max(initial=0) == ABSENT:
             raise changed()
         lone = [own[codes[:, effect]] for effect, own in enumerate(self.dropped) if own.any()]
@@ -123,6 +129,36 @@ def _without_singletons(block: Block, kept: Ints) -> Block:
         kept=kept if block.kept is None else block.kept[kept],
         tally=replace(block.tally, singletons=block.given.n - len(kept)),
     )
+
+
+def narrowed(block: Block, rows: Ints) -> Block:
+    """Return some rows of a demeaned block, as if the others had been excluded."""
+    return replace(
+        block,
+        X=block.X.take(rows, axis=0),
+        y=block.y[rows],
+        w=None if block.w is None else block.w[rows],
+        kept=rows if block.kept is None else block.kept[rows],
+        tally=replace(block.tally, excluded=block.tally.excluded + block.n - len(rows)),
+    )
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Subtracts effects that other rows gave, keeping the rows for which they are determined."""
+
+    levels: LookedUpCodes
+    links: Links
+    effects: Demeaning
+
+    def __call__(self, block: Block) -> Block:
+        codes = self.levels.find(block)
+        known = np.flatnonzero((codes != ABSENT).all(axis=1))
+        known = known[are_linked(codes[known], self.links)]
+        block = narrowed(block, known)
+        Z, p = stacked_rows(block), block.X.shape[1]
+        subtract(Z, codes[known], self.effects.layers, self.effects.exactly)
+        return replace(block, X=Z[:, :p], y=Z[:, p])
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from betahat.views.wording import (
 
 _SHORT_EQUATION = 3  # with so few slopes, the summary also states the equation
 _MOST_RELATIONS = 3
+_MANY_LEVELS = 100
 UNIDENTIFIED = (
     "† Not identified: this estimate depends on which of the dependent columns was left out, so it "
     "has no test or interval here. table() has the numbers that hold if the aliased ones are 0."
@@ -46,7 +47,7 @@ def describe_ols(fit: OlsRecord) -> Document:
     if fit.covariance.satterthwaite:
         table["df"] = [f"{df:.1f}" if df > 0 else NOTHING for df in np.ravel(fit.term_df)]
     table, folded = readable(fit, table, np.ones(len(fit.names), np.bool_))
-    notes = [*row_notes(rows), *_ols_notes(fit), *_baseline_notes(rows)]
+    notes = [*row_notes(rows), *_ols_notes(fit), *_baseline_notes(rows), *_absorbing_hints(rows)]
     parts = (
         Lines(opening),
         grid(table, headings(0.95)),
@@ -166,6 +167,20 @@ def _near_relation_note(fit: OlsRecord, relation: NearRelation) -> str:
         f"it is only rounding, leave out {names[last]}; if it is real, centre the columns or use "
         "poly()."
     )
+
+
+def _absorbing_hints(rows: TrainingRows) -> list[str]:
+    """Point out a factor of many levels that is a term by itself, and so could be absorbed."""
+    for term in rows.coding.term_columns:
+        levels = rows.coding.levels.get(term.label, ())
+        if len(levels) >= _MANY_LEVELS and len(term.inputs) == 1:
+            (name,) = term.inputs
+            return [
+                f"{term.label} has {len(levels):,} levels. Unless you need their tests, absorb it "
+                f"after a bar, as in 'y ~ x | {name}': that is far quicker, and clustered errors "
+                "then do not count the levels that lie within a cluster."
+            ]
+    return []
 
 
 def _baseline_notes(rows: TrainingRows) -> list[str]:

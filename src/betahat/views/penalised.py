@@ -11,6 +11,7 @@ from betahat.report.document import Document, Lines, Notes
 from betahat.report.numbers import counted, grid, number
 from betahat.views.long_tables import readable
 from betahat.views.wording import (
+    absorbed_lines,
     aliasing_notes,
     headings,
     loss_name,
@@ -56,7 +57,12 @@ def describe_path(path: PathRecord) -> Document:
     shown = np.unique(np.linspace(0, count - 1, _PATH_ROWS).round().astype(int))
     table = {name: values[shown] for name, values in path.table().items()}
     table["nonzero"] = [f"{each:,}" for each in table["nonzero"]]
-    names = {"lam": "λ", "r2": "R²", "l1_norm": "Σ|b|", "l2_norm": "√Σb²"}
+    names = {
+        "lam": "λ",
+        "r2": "within R²" if path.rows.absorption else "R²",
+        "l1_norm": "Σ|b|",
+        "l2_norm": "√Σb²",
+    }
     notes = row_notes(path.rows)
     if len(shown) < count:
         notes.append(f"This shows {len(shown)} of {count:,} values of λ; table() has them all.")
@@ -89,14 +95,15 @@ def _objective_lines(objective: Objective, rows: TrainingRows) -> list[str]:
     if objective.loss == "mean":
         loss += " / (2Σw)" if rows.weighted else " / (2n)"
     if penalty.standardize:
-        glossary.append("s is each column's SD")
+        glossary.append(f"s is each column's SD{' within the effects' if rows.absorption else ''}")
     if (penalty.factor != 1).any():
         term = f"v·{term}"
         glossary.append("v is the penalty factor")
     if penalty.lower is not None:
         glossary.append("b is held within its bounds")
     stated = f"Minimises {loss} + λ Σ {term} over {counted(rows.n, 'row')}."
-    return [stated, f"Here {' and '.join(glossary)}."] if glossary else [stated]
+    explained = [f"Here {' and '.join(glossary)}."] if glossary else []
+    return [stated, *explained, *absorbed_lines(rows)]
 
 
 def _penalty_term(objective: Objective) -> str:

@@ -96,8 +96,18 @@ def linkages(codes: Codes, sizes: Sequence[int], used: Sequence[int]) -> Links:
     return found
 
 
+def are_linked(codes: Codes, links: Links) -> Bools:
+    """Mark the rows whose levels lie in one group. The sum of effects across two is arbitrary."""
+    linked = np.ones(len(codes), np.bool_)
+    for link in links.values():
+        if link.groups:
+            one, other = (groups[codes[:, effect]] for effect, groups in link.groups.items())
+            linked &= one == other
+    return linked
+
+
 def spanning_tree(effects: Sequence[int], links: Links) -> list[tuple[int, int]]:
-    """Return pairs (earlier, later) that join the effects, and that have as many groups as can be."""
+    """Return pairs (earlier, later) that join the effects, with as many groups as can be."""
     tree, joined, waiting = [], list(effects[:1]), list(effects[1:])
     while waiting:
         pair = max(itertools.product(joined, waiting), key=lambda x: links[frozenset(x)].count)

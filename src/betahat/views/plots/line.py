@@ -23,6 +23,11 @@ class _Predictor(NamedTuple):
 
 def line(data: PlotData) -> list[Panel]:
     coding = data.coding
+    if coding.absorbed:
+        raise NoPlotError(
+            'Each level of an absorbed effect has a line of its own. Try "added_variable", which '
+            "draws what the effects leave."
+        )
     if len(coding.inputs) != 1:
         raise NoPlotError(
             f"A line needs one predictor, and this fit has {len(coding.inputs):,}. "

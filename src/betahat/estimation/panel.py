@@ -1,0 +1,136 @@
+"""The first pass of a fit with absorbed effects: its levels, singletons and sums by level."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from betahat.array_types import Floats
+from betahat.errors import BetahatError
+from betahat.estimation.absorption import EffectLevels, Leverage
+from betahat.estimation.rows import check_some_usable
+from betahat.formula import habits
+from betahat.inference.cluster_sums import CLUSTER_ROLES, ClusterSums
+from betahat.inference.regression import AbsorbedEffects
+from betahat.numerics.absorbing import cells
+from betahat.numerics.absorbing.equations import EffectEquations
+from betahat.numerics.absorbing.numbering import Codes
+from betahat.numerics.absorbing.quads import aligned
+from betahat.numerics.absorbing.rows import add_by_level
+from betahat.runtime.caching import cached_property
+from betahat.sources.block import Block, Source
+from betahat.sources.demeaned import ClusterCodes, Demeaning, LookedUpCodes, StoredCodes
+from betahat.sources.keys import effect_role
+from betahat.sources.level_totals import Sizes, total_by_level
+
+
+class Panel:
+    """Rows that are classified by some effects, and the equations of those effects."""
+
+    def __init__(self, source: Source, drops_singletons: bool = True) -> None:
+        effects = [tuple(map(effect_role, columns)) for columns in source.coding.absorbed]
+        clusters = [role for role in CLUSTER_ROLES if role in source.traits.roles]
+        totals, found = total_by_level(source, effects, clusters)
+        self.source = source.coded(found.coding, found.tally)
+        check_some_usable(found.tally)
+        self._cells, counts, ones = totals.finish(), totals.counts, found.coding.width + 1
+        self._clusters = {
+            role: ClusterCodes(column, totals.levels[column].numbering.count)
+            for role, column in zip(clusters, totals.column_of[len(effects) :], strict=True)
+        }
+
+        may_have_some = source.traits.weighted or any((x[:, ones] == 1).any() for x in totals.sums)
+        singletons = 0
+        if drops_singletons and may_have_some:
+            singletons = cells.drop_singletons(self._cells, counts)
+        self.tally = replace(found.tally, singletons=found.tally.singletons + singletons)
+        used = cells.used_levels(self._cells, counts) if singletons else [None] * len(counts)
+        self.levels = [
+            EffectLevels(columns, totals.levels[effect].labels, used[effect])
+            for effect, columns in enumerate(found.coding.absorbed)
+        ]
+        if singletons:
+            _refuse_continuous(self.levels, self.tally.usable, singletons)
+
+        numberings = [each.numbering for each in totals.levels[: len(effects)]]
+        self.look_up = LookedUpCodes(effects, numberings, [~each.used for each in self.levels])
+        in_memory = source.traits.rows_in_memory is not None
+        codes = StoredCodes(self._cells.codes, self._clusters) if in_memory else self.look_up
+        self.without_singletons = Demeaning(codes, singletons > 0)
+        self.sums, self.sizes = totals.sums, totals.sizes
+        if singletons:  # subtracting them from the sums would lose digits where they are outliers
+            self.sums, self.sizes = self.sum_by_level(self.without_singletons)
+        self.equations = EffectEquations(self._cells, [each[:, ones].copy() for each in self.sums])
+
+    @cached_property
+    def links(self) -> cells.Links:
+        sizes, used = [each.size for each in self.levels], [each.count for each in self.levels]
+        return cells.linkages(self.equations.cells.codes, sizes, used)
+
+    def for_inference(self) -> AbsorbedEffects:
+        used, crossing = [each.count for each in self.levels], []
+        for effect, levels in enumerate(self.levels):
+            nested_in = partial(cells.is_nested, self._cells.codes, effect, levels.size)
+            if not any(nested_in(cluster.column) for cluster in self._clusters.values()):
+                crossing.append(effect)
+        return AbsorbedEffects(
+            cells.dummies_rank(range(len(used)), used, self.links),
+            cells.dummies_rank(crossing, used, self.links),
+            Leverage.of(self.equations, self.without_singletons.levels),
+        )
+
+    def sum_by_level(self, demeaning: Demeaning) -> tuple[list[Floats], Sizes]:
+        """Make a pass for the sums by level of the rows as `demeaning` leaves them."""
+        counts = [each.size for each in self.levels]
+        if isinstance(demeaning.levels, LookedUpCodes):
+            visit = partial(_sums_of_block, demeaning)
+            pieces, sizes = self.source.reduce(visit, _merge_sums)
+            sums = [np.zeros((count, len(sizes.norms))) for count in counts]
+            for own, piece in zip(sums, map(ClusterSums.pooled, pieces), strict=True):
+                own[piece.keys] = piece.sums
+            return sums, sizes
+        sums, found = [], []
+        for w, Z, codes, sizes in self.source.stream(partial(_rows_of_block, demeaning)):
+            sums = sums or [aligned(count, Z.shape[1]) for count in counts]
+            add_by_level(Z, w, codes, sums)
+            found.append(sizes)
+        return sums, functools.reduce(Sizes.plus, found)
+
+
+def _rows_of_block(
+    demeaning: Demeaning, block: Block
+) -> tuple[Floats | None, Floats, Codes, Sizes]:
+    block, Z, codes = demeaning.rows(block)
+    return block.w, Z, codes, Sizes.of(block, Z)
+
+
+_Sums = tuple[list[ClusterSums], Sizes]
+
+
+def _sums_of_block(demeaning: Demeaning, block: Block) -> _Sums:
+    w, Z, codes, sizes = _rows_of_block(demeaning, block)
+    weighted = Z if w is None else Z * w[:, None]
+    return [ClusterSums.of(own.astype(np.int64), weighted) for own in codes.T], sizes
+
+
+def _merge_sums(first: _Sums, second: _Sums) -> _Sums:
+    return list(map(operator.add, first[0], second[0])), first[1].plus(second[1])
+
+
+def _refuse_continuous(effects: Sequence[EffectLevels], rows: int, singletons: int) -> None:
+    """Refuse an effect that leaves no rows, or that looks like a measurement and leaves few."""
+    effect = max(effects, key=lambda each: each.size)
+    column, total = effect.labels[0], rows + singletons
+    numeric = len(effect.labels) == 1 and column.dtype.is_numeric() and 2 * effect.size > total
+    fractional = numeric and column.dtype.is_float() and (column != column.floor()).any()
+    if rows and not (fractional and singletons > rows) and not (numeric and singletons > 9 * rows):
+        return
+    advice = habits.instrument_after_bar(effect.name) if numeric else "Absorb a coarser effect."
+    raise BetahatError(
+        f"The effect {effect.name!r} has {effect.size:,} levels in {total:,} rows, so "
+        f"{f'only {rows:,} are' if rows else 'none is'} left once rows that are alone in a level "
+        f"are dropped. {advice}"
+    )
