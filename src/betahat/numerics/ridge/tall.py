@@ -193,7 +193,8 @@ def by_cholesky(moments: Moments, penalty: Penalty, lam: float) -> Solutions | N
     solved = interruptible(len(added), least_squares.solve, problem, True)
     if not solved.exact and total and not (solved.is_accurate() and (solved.kept == used).all()):
         raise ImpreciseError
-    if (np.abs(solved.relations[1:][scaling.shrunk]) > 1e-8).any() and lam > 0:
+    is_aliased = lam > 0 and solved.rank <= len(added)
+    if is_aliased and (np.abs(solved.relations[1:][scaling.shrunk]) > 1e-8).any():
         return None
     b = solved.coef[1:]
     share = max(solved.residual_norm**2 - added @ b**2, 0.0) / (total or 1.0)
