@@ -10,6 +10,7 @@ SECTIONS = (
     "ridge",
     "inference",
     "splines",
+    "effects",
     "few_clusters",
     "groups",
     "files",

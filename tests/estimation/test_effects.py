@@ -34,9 +34,13 @@ def slope_row(fit, rows, name, step=1e-4):
 
 def check(table, fit, L, rtol=1e-8):
     L = np.atleast_2d(L)
-    assert_allclose(table["estimate"], L @ fit.table()["estimate"].fill_null(0).to_numpy(), rtol=rtol)
+    assert_allclose(
+        table["estimate"], L @ fit.table()["estimate"].fill_null(0).to_numpy(), rtol=rtol
+    )
     if isinstance(fit, bh.OlsFit):
-        assert_allclose(table["std_error"], np.sqrt(np.diag(L @ np.nan_to_num(fit.cov) @ L.T)), rtol=rtol)
+        assert_allclose(
+            table["std_error"], np.sqrt(np.diag(L @ np.nan_to_num(fit.cov) @ L.T)), rtol=rtol
+        )
 
 
 def same(first, second):
@@ -273,7 +277,7 @@ def test_absorbed_effects_give_what_dummies_give(survey):
     absorbed = bh.ols("y ~ I(a ** 2) * g + b:year | firm + year", rows, vcov="HC1")
     dummies = bh.ols("y ~ I(a ** 2) * g + b:year + C(firm) + C(year)", survey, vcov="HC1")
     same(absorbed.slopes(), dummies.slopes(["a", "g", "b"]))
-    same(absorbed.slopes("a", by="firm"), dummies.slopes("a", by="firm").cast({"firm": float}))
+    same(absorbed.slopes("a", by="firm"), dummies.slopes("a", by="firm"))
     same(absorbed.contrasts("g"), dummies.contrasts("g"))
     found = absorbed.anova(type=3)
     same(found, dummies.anova(type=3).filter(pl.col("term").is_in(found["term"].to_list())))

@@ -67,16 +67,22 @@ class EffectOptions:
         return values
 
     def sections(self, fit: Any) -> list[Section]:
-        found, options = [], {"by": self.within, "at": self.given_values()}
+        found, at = [], self.given_values()
         if self.slopes or self.slope:
-            table = fit.slopes(None if self.slopes else self.slope, **options)
+            table = fit.slopes(None if self.slopes else self.slope, self.within, at)
             found.append(_section("slopes", "Average slopes", table))
         if self.means:
-            found.append(_section("means", "Marginal means", fit.means(self.means, **options)))
+            table = fit.means(self.means, self._groups_for(self.means), at)
+            found.append(_section("means", "Marginal means", table))
         if self.contrasts:
-            table = fit.contrasts(self.contrasts, adjust=self.adjust or "tukey", **options)
+            by = self._groups_for(self.contrasts)
+            table = fit.contrasts(self.contrasts, by, self.adjust or "tukey", at=at)
             found.append(_section("contrasts", "Differences of marginal means", table))
         return found
+
+    def _groups_for(self, compared: list[str]) -> list[str]:
+        """One --within serves all the tables, so it may name what one of them compares."""
+        return [name for name in self.within or () if name not in compared]
 
 
 def effects(

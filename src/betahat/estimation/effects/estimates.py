@@ -18,7 +18,7 @@ from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.formula.matrix import level_positions
 from betahat.formula.values import level_names
-from betahat.formula.variables import MISSING_LEVEL, Factor
+from betahat.formula.variables import MISSING_LEVEL, Factor, level_name
 from betahat.inference import wald
 from betahat.inference.identification import open_parts
 
@@ -102,7 +102,11 @@ def label_columns(axes: Sequence[Values], positions: Ints) -> wald.Table:
         while title in _COLUMNS or title in table:
             title += "_value"
         labels = axis.labels
-        table[title] = [labels[i] for i in rows] if isinstance(labels, list) else labels[rows]
+        if isinstance(labels, list):
+            table[title] = [labels[i] for i in rows]
+        else:
+            are_whole = not (labels % 1).any() and np.abs(labels).max() < 2**53
+            table[title] = labels[rows].astype(np.int64 if are_whole else np.float64)
     return table
 
 
@@ -110,7 +114,7 @@ def row_names(labels: wald.Table) -> list[str]:
     """Return what messages call each row of a table, such as "dose = low, sex = F"."""
     parts = []
     for title, values in labels.items():
-        texts = values if isinstance(values, list) else [f"{value:g}" for value in values]
+        texts = values if isinstance(values, list) else [level_name(x) for x in values.tolist()]
         parts.append(texts if title == "term" else [f"{title} = {text}" for text in texts])
     return [", ".join(row) for row in zip(*parts, strict=True)]
 

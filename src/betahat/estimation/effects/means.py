@@ -20,6 +20,7 @@ from betahat.estimation.effects.predictors import Predictors, Values
 from betahat.estimation.fit import FitRecord
 from betahat.formula.averaging import crossed, grid_means, inputs_of
 from betahat.formula.coding import Stretch
+from betahat.formula.variables import level_name
 from betahat.inference.multiplicity import Adjustment, adjusted
 from betahat.inference.wald import check_level
 from betahat.report.numbers import number
@@ -137,11 +138,8 @@ def holding_notes(held: Mapping[str, Values]) -> list[str]:
 
 def _shown(values: Values) -> str:
     value = values.series[0]
-    return (
-        number(value)
-        if isinstance(value, float) and not value.is_integer()
-        else str(value).removesuffix(".0")
-    )
+    is_fraction = isinstance(value, float) and not value.is_integer()
+    return number(value) if is_fraction else level_name(value)
 
 
 def _layout(predictors: Predictors, term: Any, by: Any, at: Any, what: str) -> _Layout:
