@@ -69,7 +69,7 @@ def grid_means(
     own = [name for name in names if name in cells]
     axes = [others[name].to_frame() for name in names if name not in own]
     frame, positions = crossed([cells.select(own), *axes] if own else axes)
-    n = positions.shape[1]
+    n = int(positions.shape[1])
     groups = Groups(positions[0], cells.height) if own else Groups(np.zeros(n, np.int64), 1)
     return CodedRows(coding, frame, n).sums(stretch, groups, slope_in) / (n // groups.number)
 

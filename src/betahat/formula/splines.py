@@ -131,7 +131,7 @@ class Spline(Variable):
     def derivative(self, x: Floats, constants: Constants) -> Floats:
         (knots, coefficients), unit = self._pieces_and_unit(constants)
         slopes = np.polynomial.polynomial.polyder(coefficients, scl=1 / unit, axis=2)
-        return _evaluated(Pieces(knots, slopes), x / unit)
+        return _evaluated(Pieces(knots, slopes.astype(np.float64)), x / unit)
 
     def _pieces_and_unit(self, constants: Constants) -> tuple[Pieces, float]:
         knots = self.all_knots(constants)

@@ -4,10 +4,11 @@ It is that the term's coefficients would be 0 under sum-to-zero contrasts: its f
 not differ, on a plain average over the levels of all other factors, where other numbers are 0.
 """
 
-import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from betahat.array_types import Floats
 from betahat.formula.coding import FormulaCoding, Stretch
@@ -43,7 +44,9 @@ def _rows(coding: FormulaCoding, tested: Stretch, related: Sequence[Stretch]) ->
         shared = [_weights(coding, text, tested, stretch) for text in tested.variables]
         averaged = [text for text in stretch.variables if text not in tested.variables]
         shared += [_at_levels(coding, text, stretch).mean(axis=0)[None] for text in averaged]
-        block = functools.reduce(np.kron, reversed(shared))  # the first varies fastest
+        block: NDArray[Any] = np.ones((1, 1))
+        for each in shared:
+            block = np.kron(each, block)  # the first variable varies fastest
         order = [*tested.variables, *averaged]
         block = block.reshape(-1, *(each.shape[1] for each in shared), order="F")
         axes = [1 + order.index(text) for text in stretch.variables]
@@ -70,4 +73,4 @@ def _at_levels(coding: FormulaCoding, text: str, stretch: Stretch) -> Floats:
     if text not in coding.factors:
         return np.array([[0.0], [1.0]])
     levels = np.array(coding.factors[text].levels)
-    return np.equal.outer(levels, stretch.parts[stretch.variables.index(text)]).astype(float)
+    return np.asarray(np.equal.outer(levels, stretch.parts[stretch.variables.index(text)]), float)

@@ -43,7 +43,8 @@ def read_hypotheses(
     texts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
     if not isinstance(texts, list | tuple) or not all(isinstance(each, str) for each in texts):
         raise BetahatError("A hypothesis is a text such as 'a = b', or a list of them.")
-    labels, forms, nonlinear = [], [], {}
+    forms: list[Floats] = []
+    labels, nonlinear = [], {}
     text = Spellings(terms).respelt(_with_terms_expanded(",".join(texts), whole_terms))
     for statement in split_outside_names(_with_placeholders(text, terms), {",", ";"}):
         if statement in (",", ";"):

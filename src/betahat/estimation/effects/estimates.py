@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -64,7 +65,7 @@ def estimate(predictors: Predictors, L: Any, names: Sequence[str]) -> Estimates:
         arguments.check_size(math.prod(L.shape), "the number of terms, groups or levels")
         L = np.where(missing[:, None], 0.0, L.toarray() if sparse.issparse(L) else L)
         parts = open_parts(least_squares.solution, L)
-        undetermined = parts.any(axis=1)
+        undetermined = np.asarray(parts.any(axis=1))
         if undetermined.any():
             cause = _why_undetermined(predictors, np.flatnonzero(fit.aliased)[parts.any(axis=0)])
             doubts.append(f"The data cannot estimate {_listed(names, undetermined)}: {cause}")
@@ -148,7 +149,7 @@ def _empty_cells(predictors: Predictors, columns: Ints) -> list[str]:
         is_involved = ((columns >= stretch.start) & (columns < stretch.start + stretch.width)).any()
         if not (is_involved and len(set(names)) == len(factors) > 1):
             continue
-        seen = predictors.reduce(partial(_cells_in, factors), set.union, names, "An effect")
+        seen = predictors.reduce(partial(_cells_in, factors), operator.or_, names, "An effect")
         every = itertools.product(*(range(len(each.levels)) for each in factors))
         empty = []
         for cell in itertools.islice((each for each in every if each not in seen), _CELLS_NAMED):

@@ -149,7 +149,9 @@ def _layout(predictors: Predictors, term: Any, by: Any, at: Any, what: str) -> _
     if both := [name for name in groups if name in compared]:
         raise BetahatError(f"{both[0]!r} is both the term and in by. Remove one.")
     given = predictors.given_values(at)
-    axes = {x: given.pop(x, None) or _levels(predictors, x, what) for x in (*compared, *groups)}
+    axes = {}
+    for name in (*compared, *groups):
+        axes[name] = given.pop(name) if name in given else _levels(predictors, name, what)
     several = [values for values in given.values() if len(values.series) > 1]
     fixed = {name: values for name, values in given.items() if len(values.series) == 1}
     return _Layout([axes[x] for x in compared], [*(axes[x] for x in groups), *several], fixed)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +11,14 @@ import polars as pl
 
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError, listing, suggestion
+from betahat.estimation.effects.summaries import (
+    FEW_VALUES,
+    ColumnSummary,
+    added,
+    fitted_rows,
+    labels_in,
+    summaries_of,
+)
 from betahat.estimation.fit import FitRecord
 from betahat.formula.arithmetic import is_test
 from betahat.formula.averaging import has_slope
@@ -19,25 +26,18 @@ from betahat.formula.coding import FormulaCoding, Stretch
 from betahat.formula.design import Coding
 from betahat.formula.matrix import level_positions
 from betahat.formula.spelling import Spellings
-from betahat.formula.syntax import Node, column
+from betahat.formula.syntax import column
 from betahat.formula.transforms import columns_in
 from betahat.formula.values import (
     DAY,
     DAYS,
     SECONDS,
-    BatchValues,
     is_text,
-    level_names,
     quoted_time,
 )
 from betahat.formula.variables import MISSING_LEVEL, Factor, Variable, is_number, level_name
-from betahat.matrices import Mixed
 from betahat.runtime.forks import check_not_forked
-from betahat.sources.block import Block, Merge, Result
-from betahat.sources.tables import joined
-
-FEW_VALUES = 12  # a number that has no slope is compared among so many values at most
-_MOST_KEPT = FEW_VALUES + 1  # NaN may be one of them
+from betahat.sources.block import Merge, Result
 
 
 class Values(NamedTuple):
@@ -51,22 +51,6 @@ class Values(NamedTuple):
     @property
     def texts(self) -> list[str]:
         return [level_name(each) for each in np.asarray(self.labels).tolist()]
-
-
-@dataclass(frozen=True)
-class ColumnSummary:
-    """What a column holds in the rows that were fitted."""
-
-    total: float  # NaN for text
-    count: int
-    # A `label` and a `value` for each of its values, and for each step that it takes a lone
-    # variable through. None where there are too many.
-    distinct: pl.DataFrame | None
-    steps: pl.DataFrame | None
-
-    def __add__(self, other: "ColumnSummary") -> "ColumnSummary":
-        distinct, steps = _pooled(self.distinct, other.distinct), _pooled(self.steps, other.steps)
-        return ColumnSummary(self.total + other.total, self.count + other.count, distinct, steps)
 
 
 class Predictors:
@@ -208,8 +192,8 @@ class Predictors:
         """Summarise some columns in one pass, or none if that has been done."""
         steps = {x: self.step_variable(x) for x in names if x not in self._summaries}
         if steps:
-            visit = partial(_summaries, self.coding, steps)
-            self._summaries |= self.reduce(visit, _added, list(steps), what)
+            visit = partial(summaries_of, self.coding, steps)
+            self._summaries |= self.reduce(visit, added, list(steps), what)
         return {name: self._summaries[name] for name in names}
 
     def reduce(
@@ -306,13 +290,6 @@ def ordered(name: str, labels: Iterable[str], order: Sequence[str] = ()) -> list
     return list(Factor(column(name), column(name)).with_levels(labels, tuple(order)).levels)
 
 
-def labels_in(coding: FormulaCoding, frame: pl.DataFrame, expression: Node) -> pl.Series:
-    """Return each row's value of an expression, as the name of a level."""
-    with np.errstate(all="ignore"):
-        values = coding.evaluator(BatchValues(frame, 0, coding.units)).levels(expression)
-    return level_names(values)
-
-
 def _without_gaps(levels: Values) -> Values:
     """Rows whose level was imputed are no group of their own to average over."""
     if levels.series.null_count() in (0, len(levels.series)):
@@ -331,52 +308,6 @@ def _as_formula(coding: Coding) -> FormulaCoding:
         return coding
     variables = {node.text: Variable(node, node) for node in map(column, coding.names)}
     return FormulaCoding("", (), tuple((text,) for text in variables), variables, coding.intercept)
-
-
-def fitted_rows(block: Block, names: Sequence[str]) -> pl.DataFrame:
-    if block.inputs is not None:
-        frame: pl.DataFrame = block.inputs.frame.select(names)
-        return frame if block.kept is None else frame[block.kept]
-    X, positions = block.on_host().X, {name: j for j, name in enumerate(block.coding.names)}
-    at = [positions[name] for name in names]
-    columns = X.to_sparse()[:, at].toarray() if isinstance(X, Mixed) else X[:, at]
-    return pl.DataFrame(dict(zip(names, columns.T, strict=True)))
-
-
-def _summaries(
-    coding: FormulaCoding, steps: Mapping[str, Variable | None], frame: pl.DataFrame
-) -> dict[str, ColumnSummary]:
-    values, found = BatchValues(frame, 0, coding.units), {}
-    for name, step in steps.items():
-        series = frame.get_column(name)
-        if is_text(series.dtype) and name not in coding.units:
-            found[name] = ColumnSummary(math.nan, 0, _examples(series, level_names(series)), None)
-            continue
-        numbers, distinct, taken = values.numbers(name), None, None
-        if all(len(rows.drop_nulls().unique()) <= _MOST_KEPT for rows in (series[:1000], series)):
-            distinct = _examples(series, labels_in(coding, frame, column(name)))
-        if step is not None:
-            taken = _examples(series, labels_in(coding, frame, step.expression))
-        count = int(np.count_nonzero(~np.isnan(numbers)))
-        found[name] = ColumnSummary(float(np.nansum(numbers)), count, distinct, taken)
-    return found
-
-
-def _added(a: dict[str, ColumnSummary], b: dict[str, ColumnSummary]) -> dict[str, ColumnSummary]:
-    return {name: a[name] + b[name] for name in a}
-
-
-def _examples(series: pl.Series, labels: pl.Series) -> pl.DataFrame:
-    """Return one value of a column for each label."""
-    series = series.cast(pl.String) if is_text(series.dtype) else series
-    pairs = pl.DataFrame({"label": labels, "value": series}).drop_nulls("label")
-    return pairs.unique("label", keep="first", maintain_order=True)
-
-
-def _pooled(a: pl.DataFrame | None, b: pl.DataFrame | None) -> pl.DataFrame | None:
-    if a is None or b is None:
-        return None
-    return joined([a, b]).unique("label", keep="first", maintain_order=True)
 
 
 def _values_of(name: str, examples: pl.DataFrame, order: Sequence[str] = ()) -> Values:

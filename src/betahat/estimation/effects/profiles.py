@@ -9,7 +9,8 @@ import polars as pl
 from betahat.array_types import Floats, Ints
 from betahat.estimation.effects.estimates import estimate
 from betahat.estimation.effects.means import held_values, holding_notes, marginal_rows
-from betahat.estimation.effects.predictors import Predictors, fitted_rows
+from betahat.estimation.effects.predictors import Predictors
+from betahat.estimation.effects.summaries import fitted_rows
 from betahat.formula.averaging import grid_means
 from betahat.formula.values import BatchValues, is_text
 from betahat.inference.row_sample import RowSample
@@ -29,7 +30,6 @@ class Profile(NamedTuple):
     at_rows: Floats  # the same function at each row's own values
     is_change: bool  # from a reference cell, since the level itself is not determined
     notes: list[str]  # what became of the other variables
-    doubts: list[str]
 
 
 def sampled_residuals(predictors: Predictors, source: Source, names: Sequence[str]) -> RowSample:
@@ -82,7 +82,7 @@ def profile(predictors: Predictors, cells: Lines, rows: Lines, references: Ints)
     constants = np.full(len(references), np.nan)
     np.fmax.at(constants, cells.line, best.estimate - varying_part(cells.values))
     at_rows = varying_part(rows.values) + constants[rows.line]
-    return Profile(best.table(0.95), at_rows, is_change, holding_notes(held), best.doubts)
+    return Profile(best.table(0.95), at_rows, is_change, holding_notes(held))
 
 
 def _known(values: Floats) -> int:

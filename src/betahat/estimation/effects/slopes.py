@@ -1,5 +1,6 @@
 """Average derivatives, and average differences between levels, over the rows that were fitted."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,10 +23,10 @@ from betahat.estimation.effects.estimates import (
 from betahat.estimation.effects.predictors import (
     Predictors,
     Values,
-    labels_in,
     ordered,
     read_names,
 )
+from betahat.estimation.effects.summaries import labels_in
 from betahat.estimation.fit import FitRecord
 from betahat.formula.averaging import CodedRows, Groups, crossed, grid_means, has_slope, inputs_of
 from betahat.formula.coding import FormulaCoding, Stretch
@@ -63,8 +64,8 @@ class _Grouping(NamedTuple):
     positions: Ints  # (axes, groups): the combinations of values that some row has
 
     @property
-    def count(self) -> int:
-        return self.positions.shape[1]
+    def size(self) -> int:
+        return int(self.positions.shape[1])
 
     def of_rows(self, coding: FormulaCoding, frame: pl.DataFrame) -> Ints:
         if not self.axes:
@@ -88,7 +89,7 @@ def slopes(fit: FitRecord, terms: Any, by: Any, at: Any, level: float) -> Effect
     L = averages.matrix(predictors)
 
     terms = [term for focus in focuses for term in focus.terms]
-    shape = len(terms), grouping.count, averages.setting_count
+    shape = len(terms), grouping.size, averages.setting_count
     term, group, setting = np.indices(shape).reshape(3, -1)
     positions = np.vstack((grouping.positions[:, group], setting_positions[:, setting]))
     labels = {"term": [terms[i] for i in term]}
@@ -141,7 +142,7 @@ def _grouping(predictors: Predictors, by: Sequence[str], given: Mapping[str, Val
         x.expression if x else column(name) for name, x in zip(names, variables, strict=True)
     ]
     visit = partial(_distinct_groups, predictors.coding, expressions)
-    seen = predictors.reduce(visit, set.union, names, f"{_WHAT} by group")
+    seen = predictors.reduce(visit, operator.or_, names, f"{_WHAT} by group")
     axes, codes = [], []
     for name, factor, labels in zip(names, variables, zip(*seen, strict=True), strict=True):
         texts = ordered(name, labels, factor.levels if factor else ())
@@ -183,7 +184,7 @@ class _Averages:
 
     def matrix(self, predictors: Predictors) -> Any:
         """Return L, sparse, with a row for each term, group and setting, the last fastest."""
-        cells = self.grouping.count * self.setting_count
+        cells = self.grouping.size * self.setting_count
         widths = (
             (len(x.terms) + 1) * sum(s.width for s in x.by_rows + x.by_grid) for x in self.focuses
         )
@@ -203,7 +204,7 @@ class _Averages:
         return predictors.reduce(self._sums_of_batch, _added, names, what)
 
     def _sums_of_batch(self, frame: pl.DataFrame) -> dict[str, _Sums]:
-        rows, count = CodedRows(self.coding, frame, frame.height), self.grouping.count
+        rows, count = CodedRows(self.coding, frame, frame.height), self.grouping.size
         group_of_row, found, groups = self.grouping.of_rows(self.coding, frame), {}, {}
         focuses = [focus for focus in self.focuses if focus.by_rows]
         for focus in focuses:
@@ -231,7 +232,7 @@ class _Averages:
     def _rows_for(self, focus: _Focus, sums: _Sums | None) -> Any:
         axes = [focus.levels.series.to_frame()] if focus.levels else []
         level_count = len(focus.levels.series) if focus.levels else 1
-        shape = level_count, self.grouping.count, self.setting_count
+        shape = level_count, self.grouping.size, self.setting_count
         held = self.settings.drop(focus.name, strict=False) if focus.levels else self.settings
         cells, _ = crossed([*axes, held] if held.width else axes)
         parts = []

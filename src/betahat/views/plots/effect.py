@@ -44,7 +44,7 @@ class _Split(NamedTuple):
 
 def effects(data: PlotData, most: int) -> list[Panel]:
     """Without chosen terms, draw the first `most` variables, the curved and interacting first."""
-    predictors, source = Predictors(data.fit), data.source
+    predictors, source = _predictors(data), data.source
     chosen = predictors.named(data.request.terms, "term")
     names = chosen or sorted(predictors.names, key=predictors.is_straight)[:most]
     if not names:
@@ -67,8 +67,15 @@ def effects(data: PlotData, most: int) -> list[Panel]:
 
 def needs_effects(data: PlotData) -> bool:
     """Return whether some variable's effect cannot be read off the coefficients."""
-    predictors = Predictors(data.fit)
+    predictors = _predictors(data)
     return not all(map(predictors.is_straight, predictors.names))
+
+
+def _predictors(data: PlotData) -> Predictors:
+    try:
+        return Predictors(data.fit)
+    except BetahatError as error:  # after a fork, when a report should go on without them
+        raise NoPlotError(str(error)) from None
 
 
 def _partners(predictors: Predictors, name: str) -> list[str]:
@@ -113,14 +120,7 @@ def _panel(
     else:
         x = sample[f"of {name}"]
     has_place = ~np.isnan(x) & (split.of_row >= 0)
-    grids, references = [], []
-    for line in range(len(split.labels)):
-        own = x[has_place & (split.of_row == line)]
-        own = own if len(own) else x[~np.isnan(x)]
-        grid = np.arange(len(levels.series)) if levels else np.linspace(min(own), max(own), _STEPS)
-        middle = np.quantile(own, 0.5, method="lower")
-        references.append(line * len(grid) + np.abs(grid - middle).argmin())
-        grids.append(grid)
+    grids, references = _grids(x, split, levels)
 
     def placed(x: Floats, line: Ints) -> Lines:
         along = levels.series[x.astype(np.int64)] if levels else predictors.as_column(name, x)
@@ -128,7 +128,7 @@ def _panel(
 
     grid, shown = np.concatenate(grids), has_place & sample.uniform
     cells = placed(grid, np.repeat(np.arange(len(grids)), len(grids[0])))
-    found = profile(predictors, cells, placed(x[shown], split.of_row[shown]), np.array(references))
+    found = profile(predictors, cells, placed(x[shown], split.of_row[shown]), references)
     known = ~np.isnan(found.table["estimate"])
     if np.count_nonzero(known) <= (len(grids) if found.is_change else 0):
         raise NoPlotError(f"The data cannot tell the effect of {name!r} from those of other terms.")
@@ -147,6 +147,22 @@ def _panel(
         else:
             marks += _curve_marks(drawn, predictors.coding.units.get(name))
     return _framed(data, predictors, sample, name, levels, found, marks)
+
+
+def _grids(x: Floats, split: _Split, levels: Values | None) -> tuple[list[Floats], Ints]:
+    """Return where to draw each line, and which of all those places is nearest its rows' median."""
+    grids, references, known = [], [], ~np.isnan(x)
+    for line in range(len(split.labels)):
+        own = x[known & (split.of_row == line)]
+        own = own if len(own) else x[known]
+        if levels:
+            grid = np.arange(len(levels.series), dtype=np.float64)
+        else:
+            grid = np.linspace(own.min(), own.max(), _STEPS)
+        middle = np.quantile(own, 0.5, method="lower")
+        references.append(line * len(grid) + np.abs(grid - middle).argmin())
+        grids.append(grid)
+    return grids, np.array(references)
 
 
 class _Drawn(NamedTuple):
