@@ -277,7 +277,7 @@ def test_absorbed_effects_give_what_dummies_give(survey):
     absorbed = bh.ols("y ~ I(a ** 2) * g + b:year | firm + year", rows, vcov="HC1")
     dummies = bh.ols("y ~ I(a ** 2) * g + b:year + C(firm) + C(year)", survey, vcov="HC1")
     same(absorbed.slopes(), dummies.slopes(["a", "g", "b"]))
-    same(absorbed.slopes("a", by="firm"), dummies.slopes("a", by="firm"))
+    same(absorbed.slopes("a", by="firm"), dummies.slopes("a", by="firm").cast({"firm": int}))
     same(absorbed.contrasts("g"), dummies.contrasts("g"))
     found = absorbed.anova(type=3)
     same(found, dummies.anova(type=3).filter(pl.col("term").is_in(found["term"].to_list())))
