@@ -324,3 +324,8 @@ def test_absorbed_effects_take_the_options(gappy):
     assert absorbed.score(gappy).rmse == pytest.approx(dummies.score(gappy).rmse)
     with pytest.warns(bh.BetahatWarning, match="never saw"):
         assert np.isnan(absorbed.predict({"a": 0, "year": 1066}, unseen="missing")).all()
+
+
+def test_the_plot_of_a_factor_shows_its_gaps_as_a_level(gappy):
+    axes = bh.ols("y ~ g", gappy, impute=True).plot("line").axes[0]
+    assert {label.get_text() for label in axes.get_yticklabels()} == {"p", "q", "r", "(missing)"}

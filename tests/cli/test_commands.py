@@ -157,7 +157,8 @@ def test_predict_appends_to_the_rows_as_written(betahat):
     assert betahat("predict", "m.json", "new.csv") == (
         0,
         f"id,area,note,prediction\n007,100,'=1+1,{at_100}\n008,,<b>,\n",
-        "",
+        "Warning: 1 of 2 rows got no prediction, for a missing value in 'area' (1). A fit with "
+        "impute=True (--impute) fills the gaps in its predictors.\n",
     )
 
 
@@ -178,7 +179,7 @@ def test_predict_says_on_standard_error_what_the_reader_should_know(betahat):
     assert pl.read_csv(io.StringIO(ran.out)).shape == (1, 3)
     warning, scale = ran.err.splitlines()
     assert warning.startswith("Warning: The fit does not determine")
-    assert scale == "Predictions are on the scale of log(y)."
+    assert scale == "Predictions are on the scale of log(y). For y itself, add --back-transform."
 
 
 def test_compare(betahat):

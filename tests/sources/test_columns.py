@@ -122,6 +122,7 @@ def draw(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.filterwarnings("ignore:.*were dropped for missing values")
 def test_every_spelling_of_a_column_gives_one_fit(kind, seed):
     term, spellings, value_of, columns_of = KINDS[kind]
     ks, y = draw(seed)
@@ -154,6 +155,7 @@ def test_every_spelling_of_labels_gives_the_same_clusters(kind):
             assert_allclose(fit.se, expected.se, rtol=1e-10, err_msg=repr(column))
 
 
+@pytest.mark.filterwarnings("ignore:.*were dropped for missing values")
 def test_every_kind_of_frame_gives_one_fit(tmp_path):
     ks, y = draw(1)
     frame = pd.DataFrame(

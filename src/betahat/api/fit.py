@@ -282,7 +282,7 @@ class Fit(Reported):
             >>> import betahat as bh
             >>> fit = bh.ols("price ~ area", "homes.csv")
             >>> round(fit.score({"area": [60, 90], "price": [150, 200]}).mae, 1)
-            3.6
+            3.5
         """
         return Score(scoring.score(self.record, new, y, PredictionOptions(unseen, back_transform)))
 

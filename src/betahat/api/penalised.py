@@ -76,7 +76,8 @@ def lasso(
     intercept is not penalised, and a factor of three or more levels keeps a column for each.
 
     Args:
-        X, y, formula, data, weights, intercept, names, by: As for `ols`. `Moments` need a `lam`.
+        X, y, formula, data, weights, intercept, impute, where, names, by: As for `ols`. `Moments`
+            need a `lam`.
         lam: λ. Without it, cross-validation chooses λ.
         lams: The values of λ to choose among. The default is a grid made from the data.
         l1_ratio: α. Below 1, this is the elastic net.
@@ -140,7 +141,8 @@ def ridge(
     """Fit ridge regression: minimise Σwᵢrᵢ² / (2Σw) + λ Σ vⱼ(sⱼbⱼ)²/2.
 
     Args:
-        X, y, formula, data, weights, intercept, names, by: As for `ols`. `Moments` need a `lam`.
+        X, y, formula, data, weights, intercept, impute, where, names, by: As for `ols`. `Moments`
+            need a `lam`.
         lam, lams, standardize, penalty_factor, rule, seed: As for `lasso`.
         loss: "sum" minimises Σwᵢrᵢ² + λ Σ vⱼ(sⱼbⱼ)² instead.
         folds: As for `lasso`. Without it, λ is chosen by leaving out one row at a time, with the

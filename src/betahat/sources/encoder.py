@@ -11,7 +11,6 @@ import polars as pl
 from betahat.array_types import Bools
 from betahat.errors import BetahatError
 from betahat.formula import matrix
-from betahat.formula.arithmetic import compared_with_text
 from betahat.formula.coding import FormulaCoding
 from betahat.formula.conditions import Condition
 from betahat.formula.imputation import Means
@@ -75,7 +74,7 @@ class Encoder:
         labels = (self.coding.label_columns | (groups - numbers)) - set(_names(self.weights))
         if not isinstance(self.where, Condition):
             return labels
-        return labels - (set(self.where.inputs) - compared_with_text(self.where.node))
+        return labels - self.where.numeric_inputs
 
     @cached_property
     def heeded(self) -> FormulaCoding:

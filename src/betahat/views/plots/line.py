@@ -38,6 +38,8 @@ def line(data: PlotData) -> list[Panel]:
         grid = np.linspace(x.min(), x.max(), _STEPS)
         return [_curve(data, _Predictor(x, grid, grid[:, None]))]
     values = data.sample.inputs[coding.inputs[0]]
+    if values.dtype.is_float():  # an imputed row has a gap here
+        values = values.fill_nan(None)
     if coding.label_columns:
         return [_levels(data, values)]
     return [_curve(data, _along(values, steps=bool(coding.levels)))]
@@ -68,13 +70,14 @@ def _curve(data: PlotData, predictor: _Predictor) -> Panel:
 
 def _levels(data: PlotData, values: Any) -> Panel:
     """A factor has no line: each level has its rows, and their mean."""
-    from betahat.formula.values import distinct_levels
+    from betahat.formula.values import distinct_levels, level_names
+    from betahat.formula.variables import MISSING_LEVEL
 
     coding = data.coding
     order = next(iter(coding.levels.values()))
     if len(order) > _MOST_LEVELS:
         raise NoPlotError(f'{len(order):,} levels are too many to show. Try "coefficients".')
-    codes, names = distinct_levels(values, values.name)
+    codes, names = distinct_levels(level_names(values).fill_null(MISSING_LEVEL), values.name)
     place = np.array([order.index(name) for name in names])[codes]
     at, first = np.unique(place, return_index=True)
     new = values.gather(first).to_frame()
@@ -114,7 +117,7 @@ def _along(values: Any, steps: bool) -> _Predictor:
     numbers = values.to_physical() if values.dtype.is_temporal() else values.cast(pl.Float64)
     grid = pl.Series(values.name, np.linspace(numbers.min(), numbers.max(), _STEPS))
     if steps or not (values.dtype.is_numeric() or values.dtype.is_temporal()):
-        grid = values.unique().sort()
+        grid = values.drop_nulls().unique().sort()
     elif values.dtype.is_temporal():
         grid = grid.cast(numbers.dtype).cast(values.dtype).clip(values.min(), values.max())
     return _Predictor(_plottable(values), _plottable(grid), grid.to_frame())
