@@ -123,6 +123,7 @@ def draw(seed):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.filterwarnings("ignore:.*were dropped for missing values")
+@pytest.mark.filterwarnings("ignore:.*got no prediction")
 def test_every_spelling_of_a_column_gives_one_fit(kind, seed):
     term, spellings, value_of, columns_of = KINDS[kind]
     ks, y = draw(seed)
@@ -156,6 +157,7 @@ def test_every_spelling_of_labels_gives_the_same_clusters(kind):
 
 
 @pytest.mark.filterwarnings("ignore:.*were dropped for missing values")
+@pytest.mark.filterwarnings("ignore:.*got no prediction")
 def test_every_kind_of_frame_gives_one_fit(tmp_path):
     ks, y = draw(1)
     frame = pd.DataFrame(
