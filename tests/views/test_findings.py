@@ -177,6 +177,11 @@ def test_a_level_s_only_row_is_no_slip(world, lone):
 
 
 def test_what_was_not_checked_is_said(world):
+    grouped = world.with_columns(g=pl.int_range(300) % 30)
+    for method in (bh.ols, bh.lasso):
+        findings = method("y ~ a + b | g", grouped).findings()
+        assert not findings
+        assert "curvature and unequal variance are not checked" in findings.verdict
     assert "were not checked" in str(bh.ols(bh.moments("y ~ a", world)).findings())
     assert "too few residuals" in str(bh.ols("y ~ a", world[:4]).findings())
 

@@ -243,8 +243,10 @@ def test_a_comparison_has_one_row_for_each_level(homes):
 
 def test_a_ridge_path_has_no_flat_half_and_no_colour_twice(rng):
     X = rng.normal(size=(200, 12))
-    (ax,) = bh.ridge_path(X, X @ np.arange(12) + rng.normal(size=200)).plot().axes
-    named = [line for line in ax.lines if line.get_linewidth() > 1]
+    fit = bh.ridge(X, X @ np.arange(12) + rng.normal(size=200) / 100)
+    (ax,) = fit.plot("path").axes
+    assert drawn.labelled(ax, "chosen").get_label().endswith("beyond this edge")
+    named = [line for line in ax.lines if line.get_linewidth() == 1.5]
     assert len({line.get_color() for line in named}) == len(named) == 10
     heights = named[0].get_ydata() / named[0].get_ydata()[-1]
     assert np.mean((heights > 0.02) & (heights < 0.99)) > 0.8

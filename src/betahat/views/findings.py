@@ -80,7 +80,7 @@ def _residual_checks(data: PlotData) -> tuple[dict[str, list[Finding]], str]:
     vcov = fit.covariance.kind if isinstance(fit, OlsRecord) else "classical"
     keeps_order = data.source.traits.keeps_order
     serial = checks.serial_correlation(_steps(data)) if keeps_order else None
-    if checked.regression.absorbed.df or checked.regression.first_stage:
+    if fit.absorbed_effects or checked.regression.first_stage:
         skipped = (
             "With absorbed effects or instruments, curvature and unequal variance are not checked."
         )

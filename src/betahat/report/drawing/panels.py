@@ -33,6 +33,8 @@ def draw_panel(ax: Axes, panel: Panel) -> None:
         *_draw_legend(ax, [x for x, mark in zip(artists, panel.marks, strict=True) if mark.label]),
         *(text for text in ax.texts if text not in before),
     ]
+    if panel.y.names and isinstance(ax.xaxis.get_major_formatter(), ticker.ScalarFormatter):
+        ax.ticklabel_format(axis="x", scilimits=(-3, 4))  # the names leave little room
     fonts = families(text.get_text() for text in texts)
     for text in texts:
         text.set(fontfamily=fonts, **LITERAL)

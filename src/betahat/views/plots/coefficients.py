@@ -118,6 +118,7 @@ def _event_panel(data: PlotData, event: EventColumns) -> Panel:
     note = ""
     if lacking.any():
         note = f"not identified: {lacking.sum()} of {len(lacking)} periods"
+        caption += " Where none is identified, give i() a base period with ref=."
     title = f"Event study: {event.treated or event.period}"
     return Panel(title, axis, Axis(f"effect on {data.coding.response_name}"), marks, caption, note)
 

@@ -1,7 +1,6 @@
 """Plots along λ: the path of the coefficients, and the cross-validated error."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -23,9 +22,7 @@ _MOST_LINES = 200
 def path(data: PlotData) -> list[Panel]:
     fit = _tuned(data)
     assert fit.path is not None
-    panel = path_panel(fit.path, data.request.terms, fit.lam)
-    chosen = Rule("x", fit.lam, "--", label=f"chosen λ = {number(fit.lam, 3)}", colour=charts.INK)
-    return [replace(panel, marks=[*panel.marks, chosen])]
+    return [path_panel(fit.path, data.request.terms, fit.lam)]
 
 
 def path_panel(path: PathRecord, terms: Sequence[str] = (), lam: float | None = None) -> Panel:
@@ -35,7 +32,7 @@ def path_panel(path: PathRecord, terms: Sequence[str] = (), lam: float | None = 
         spreads = path.sample.column_sds
     lams = path.lams[order]
     coef = path.solutions.coef[order] * (1.0 if spreads is None else spreads)
-    moving_part = _without_flat_ends(lams, coef, lam)
+    moving_part = _without_flat_ends(lams, coef)
     lams, coef = lams[moving_part], coef[moving_part]
     sizes = np.abs(coef).max(axis=0)
     moving = np.flatnonzero(sizes)
@@ -48,6 +45,10 @@ def path_panel(path: PathRecord, terms: Sequence[str] = (), lam: float | None = 
         Line(lams, coef[:, j], width=0.8, colour=charts.PALE) for j in drawn if j not in named
     ]
     marks += _named_lines(lams, coef, named, path.rows.coding.names)
+    if lam is not None:
+        at = float(np.clip(lam, lams[-1], lams[0]))
+        label = f"chosen λ = {number(lam, 3)}{'' if at == lam else ', beyond this edge'}"
+        marks.append(Rule("x", at, "--", label=label, colour=charts.INK))
     caption = "Each coefficient as the penalty relaxes from left to right; the largest are named."
     return Panel(
         f"{method_name(path.objective)} path",
@@ -87,14 +88,14 @@ def lam_axis(lams: Floats) -> Axis:
     return Axis("λ", log=bool(lams.min() > 0), falling=True)
 
 
-def _without_flat_ends(lams: Floats, coef: Floats, lam: float | None) -> slice:
-    """Return the part of a falling grid in which coefficients move, and which holds `lam`."""
+def _without_flat_ends(lams: Floats, coef: Floats) -> slice:
+    """Return the part of a falling grid in which coefficients move."""
     if len(lams) <= _SHORT_PATH or not coef.size:
         return slice(None)
     limit = _FLAT * np.abs(coef).max()
     has_left = np.abs(coef - coef[0]).max(axis=1) > limit
     has_far_to_go = np.abs(coef - coef[-1]).max(axis=1) > limit / 2
-    shown = np.flatnonzero((has_left & has_far_to_go) | (lams == lam))
+    shown = np.flatnonzero(has_left & has_far_to_go)
     if len(shown) < 2:
         return slice(None)
     return slice(max(shown[0] - 2, 0), shown[-1] + 3)
