@@ -38,6 +38,7 @@ PlotKind = Literal[
     "coefficients",
     "standardized",
     "event",
+    "rss",
     "path",
     "cv",
 ]

@@ -1,5 +1,6 @@
 """The options of `betahat fit` that belong to one method, or ask for more statistics."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal, NamedTuple
@@ -110,6 +111,9 @@ class Extras:
     findings: Annotated[
         bool, Option("--findings", help="Add what to watch for, in plain words.")
     ] = False
+    matrices: Annotated[
+        bool, Option("--matrices", help="Add the normal equations, worked through.")
+    ] = False
     bootstrap: Annotated[
         int | None, Option(metavar="N", help="Add a bootstrap of N resamples.")
     ] = None
@@ -144,6 +148,8 @@ class Extras:
             findings, parts = fit.findings(), ("title", "evidence", "next_step")
             content = [{name: getattr(each, name) for name in parts} for each in findings]
             found.append(Section("findings", content, [findings.summary()]))
+        if self.matrices:
+            found.append(_matrices(fit.matrices()))
         if self.bootstrap is not None:
             resampled = fit.bootstrap(self.bootstrap, seed=seed)
             found.append(Section("bootstrap", resampled.table().to_dicts(), [resampled.summary()]))
@@ -175,6 +181,16 @@ def _by_term(option: str, entries: list[str]) -> Any:
 
 def _tabulated(key: str, title: str, table: dict[str, Any], headings: dict[str, str]) -> Section:
     return Section(key, records(table), [Summary(Document(title, [grid(table, headings)]))])
+
+
+def _matrices(matrices: Any) -> Section:
+    content = {
+        name: getattr(matrices, name) for name in ("terms", "determinant", "condition_number")
+    }
+    content |= {name: getattr(matrices, name).tolist() for name in ("XtX", "Xty", "penalty")}
+    is_singular = math.isinf(matrices.condition_number)
+    content["inverse"] = None if is_singular else matrices.inverse.tolist()
+    return Section("matrices", content, [matrices.summary()])
 
 
 def _checks(fit: Any) -> Section:

@@ -17,6 +17,7 @@ from betahat.views.plots import coefficients, residuals, tuning
 from betahat.views.plots.data import MOST_PANELS, NoPlotError, PlotData
 from betahat.views.plots.line import line
 from betahat.views.plots.request import PlotRequest
+from betahat.views.plots.rss import rss
 from betahat.views.wording import equation
 
 _EFFECTS_AT_A_GLANCE = 5
@@ -42,6 +43,7 @@ KINDS: dict[str, Callable[[PlotData], list[Panel]]] = {
     "coefficients": coefficients.coefficients,
     "standardized": coefficients.standardized,
     "event": coefficients.event,
+    "rss": rss,
     "path": tuning.path,
     "cv": tuning.cv,
 }
