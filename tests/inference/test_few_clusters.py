@@ -287,3 +287,13 @@ def test_too_many_levels_that_cross_the_clusters_are_refused(rng, monkeypatch):
     monkeypatch.setattr("betahat.inference.effect_columns._MOST_COLUMNS", 10)
     with pytest.raises(bh.BetahatError, match="each level of 'year'"):
         bh.ols("y ~ a | state + year", panel(rng), vcov="CR3", cluster="state")
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_saved_cr2_fit_with_crossing_effects_keeps_its_tests(rng, weights, tmp_path):
+    frame = panel(rng, (20, 22, 25, 30, 30, 45, 60))
+    fit = bh.ols("y ~ a + b | state + year", frame, vcov="CR2", cluster="state", weights=weights)
+    fit.save(tmp_path / "fit.json")
+    loaded = bh.load(tmp_path / "fit.json")
+    assert loaded.table().equals(fit.table())
+    assert loaded.test("a - b").p_value == pytest.approx(fit.test("a - b").p_value)
