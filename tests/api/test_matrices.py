@@ -27,6 +27,7 @@ def test_three_points_by_hand():
     assert "det(XᵀX) = 3 × 26 − 8² = 14" in str(found)
     assert r"\begin{bmatrix} 3 & 8 \\ 8 & 26 \end{bmatrix}" in found._repr_latex_()
     assert "<mtd><mn>26</mn></mtd>" in found._repr_html_()
+    assert "<mtext>Xᵀy =</mtext>" in found._repr_html_()
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

@@ -8,7 +8,9 @@ from scipy import sparse, stats
 
 import betahat as bh
 from betahat.inference.omitted import FITTED, omitted_products
+from betahat.report.drawing.figure import figure_of
 from tests import shared
+from tests.views import drawn
 
 
 @pytest.fixture
@@ -94,6 +96,13 @@ def test_the_best_interaction_is_named(world, rng, method):
     assert found(method("y ~ c + a * b + g", crossed)) == {}
     by_level = frame.with_columns(pl.col("y") + 2 * pl.col("b") * (pl.col("g") == "r"))
     assert "Add b:g " in found(method("y ~ a + b + g", by_level))["Interaction"]
+
+
+def test_long_names_stay_within_an_interaction_s_plot(world):
+    name = "a_rather_long_name_for_a_column_of_data"
+    crossed = world.with_columns(pl.col("y") + pl.col("a") * pl.col("b")).rename({"b": name})
+    finding = bh.ols("y ~ a + " + name, crossed).findings()[0]
+    assert drawn.collisions(figure_of([finding.panel])) == []
 
 
 def test_random_walks_are_told_of_serial_correlation_alone(rng, small_blocks):

@@ -10,10 +10,9 @@ from scipy.linalg import solve_triangular
 from betahat import limits
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
-from betahat.estimation.fit import INTERCEPT, FitRecord
+from betahat.estimation.fit import FitRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
-from betahat.inference.identification import exact_relations
 from betahat.matrices import dense_columns
 from betahat.numerics import least_squares
 from betahat.numerics.least_squares import LeastSquares
@@ -88,15 +87,6 @@ class NormalEquations:
         if isinstance(fit, OlsRecord) and fit.solution.moments is self._moments:
             return fit.solution
         return least_squares.solve(self._moments, fit.rows.coding.intercept)
-
-    @property
-    def dependencies(self) -> list[dict[str, float]]:
-        """For each aliased column, multipliers that sum the columns to 0. Its own, 1, is last."""
-        names = [INTERCEPT, *self.fit.names]
-        return [
-            {names[j]: float(relation[j]) for j in np.flatnonzero(relation)}
-            for relation in exact_relations(self.least_squares).T
-        ]
 
     @cached_property
     def whitener(self) -> Floats:

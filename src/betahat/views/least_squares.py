@@ -24,6 +24,7 @@ from betahat.views.wording import (
     headings,
     loss_name,
     r2_phrase,
+    relation,
     row_notes,
     titled,
 )
@@ -151,20 +152,12 @@ def _ols_notes(fit: OlsRecord) -> list[str]:
     return notes
 
 
-def _near_relation_note(fit: OlsRecord, relation: NearRelation) -> str:
-    names = ["", *fit.names]
-    *others, last = np.flatnonzero(relation.multipliers)
-    pieces = []
-    for j in others:
-        b = -relation.multipliers[j]
-        size = f"{abs(b):.4g}"
-        piece = names[j] if j and size == "1" else f"{size} {names[j]}".strip()
-        pieces.append(f"{'−' if b < 0 else '+'} {piece}")
-    right = " ".join(pieces if len(pieces) <= 8 else [*pieces[:8], "…"]).removeprefix("+ ")
+def _near_relation_note(fit: OlsRecord, near: NearRelation) -> str:
+    name, right = relation(near.multipliers, fit.names)
     return (
-        f"One relation is almost exact: {names[last]} = {right}, to about "
-        f"{number(relation.miss, 2)}. These coefficients rest on that small difference alone. If "
-        f"it is only rounding, leave out {names[last]}; if it is real, centre the columns or use "
+        f"One relation is almost exact: {name} = {right}, to about "
+        f"{number(near.miss, 2)}. These coefficients rest on that small difference alone. If "
+        f"it is only rounding, leave out {name}; if it is real, centre the columns or use "
         "poly()."
     )
 

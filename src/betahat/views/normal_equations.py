@@ -1,17 +1,17 @@
 """The normal equations of a fit, worked through step by step."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from betahat.array_types import Floats
-from betahat.estimation.fit import INTERCEPT
 from betahat.estimation.normal_equations import NormalEquations
 from betahat.estimation.penalised_record import PenalisedRecord
+from betahat.inference.identification import exact_relations
 from betahat.report.document import Document, Equation, Lines, Matrix, Part
 from betahat.report.numbers import number
-from betahat.views.wording import equation, first_few, titled
+from betahat.views.wording import equation, first_few, relation, titled
 
 _Pieces = list[str | Matrix]
 
@@ -44,8 +44,9 @@ def describe(equations: NormalEquations) -> Document:
 
 
 def dependency_sentences(equations: NormalEquations) -> list[str]:
-    found = equations.dependencies
-    said = [f"{_stated(each)} in every row." for each in found[:_MOST_DEPENDENCIES]]
+    found, names = exact_relations(equations.least_squares).T, equations.fit.names
+    relations = [relation(each, names) for each in found[:_MOST_DEPENDENCIES]]
+    said = [f"{name} = {right} in every row." for name, right in relations]
     if len(found) > _MOST_DEPENDENCIES:
         said.append(f"{len(found) - _MOST_DEPENDENCIES:,} more columns depend on earlier ones.")
     return said
@@ -143,18 +144,6 @@ def _without_closed_form(equations: NormalEquations) -> list[Part]:
     )
     pieces: _Pieces = ["b =", _matrix(equations.coef), f"   {right} − {gram} b =", _matrix(left)]
     return [Lines([said]), Equation(pieces)]
-
-
-def _stated(dependency: Mapping[str, float]) -> str:
-    *others, last = dependency
-    pieces = []
-    for name in others:
-        b = -dependency[name]
-        size = _entry(abs(b))
-        piece = size if name == INTERCEPT else f"{size} {name}".removeprefix("1 ")
-        pieces.append(f"{'−' if b < 0 else '+'} {piece}")
-    right = " ".join(pieces if len(pieces) <= 8 else [*pieces[:8], "…"]).removeprefix("+ ")
-    return f"{last} = {right or 0}"
 
 
 def _without_noise(square: Floats) -> Floats:

@@ -4,6 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from betahat.array_types import Floats
 from betahat.errors import listing
 from betahat.estimation.fit import FitRecord
 from betahat.estimation.rows import TrainingRows, worst_columns
@@ -60,6 +63,21 @@ def equation(fit: FitRecord) -> list[str]:
     if fit.absorbed_effects:
         pieces.append("+ absorbed effects" if terms else "absorbed effects")
     return pieces
+
+
+def relation(multipliers: Floats, names: Sequence[str]) -> tuple[str, str]:
+    """Solve [1, X]·multipliers = 0 for the last column in it, whose multiplier is 1.
+
+    Returns that column's name, and what it equals.
+    """
+    *others, last = np.flatnonzero(multipliers)
+    pieces = []
+    for j in others:
+        size = f"{abs(multipliers[j]):.4g}"
+        piece = f"{size} {names[j - 1]}".removeprefix("1 ") if j else size
+        pieces.append(f"{'−' if multipliers[j] > 0 else '+'} {piece}")
+    right = " ".join(pieces if len(pieces) <= 8 else [*pieces[:8], "…"]).removeprefix("+ ")
+    return names[last - 1], right or "0"
 
 
 def shortened(table: dict[str, Any], rows: Any = None) -> tuple[dict[str, Any], list[str]]:

@@ -112,7 +112,10 @@ def _draw_legend(ax: Axes, artists: list[Any]) -> list[Text]:
     """It stands under the axis label, where it can hide no data."""
     if not artists:
         return []
-    labels = [artist.get_label() for artist in artists]
+    labels = [brief(artist.get_label(), _ROOM) for artist in artists]
+    columns = len(labels)
+    if sum(len(label) + 5 for label in labels) > _ROOM + 5:
+        columns = 2 if max(map(len, labels)) <= _ROOM // 2 + 2 else 1
     below = ax.transAxes + ScaledTranslation(0, -33 / 72, ax.figure.dpi_scale_trans)
     legend = ax.legend(
         artists,
@@ -120,7 +123,7 @@ def _draw_legend(ax: Axes, artists: list[Any]) -> list[Text]:
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=below,
-        ncols=len(labels) if sum(len(label) + 5 for label in labels) <= _ROOM + 5 else 2,
+        ncols=columns,
         frameon=False,
         fontsize=9,
         labelcolor=INK,
