@@ -13,6 +13,7 @@ SECTIONS = (
     "effects",
     "few_clusters",
     "groups",
+    "subsets",
     "files",
     "startup",
     "estimators",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -73,12 +73,14 @@ def subsets(
     check_order(data, formula)
     if search.size is None and (outputs.save or outputs.report):
         raise BetahatError("--save and --report are of one fit. Choose it with --size.")
-    options = vars(search) | vars(chosen) | {"folds": count_or_column(search.folds)}
-    size = options.pop("size")
+    options: dict[str, Any] = vars(search) | vars(chosen)
+    options["folds"] = count_or_column(search.folds)
+    del options["size"]
+    size: Any = search.size and count_or_column(search.size)
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
         outputs.check(file.paths)
         result = bh.subsets(formula, table, **options)
-        fit = None if size is None else result.fit(count_or_column(size))
+        fit = None if size is None else result.fit(size)
         replace(outputs, report=None).draw(result)
         if fit is not None and outputs.report:
             fit.report(outputs.report, appendix=[result.summary()])

@@ -73,6 +73,7 @@ class Postponed:
 
     path: PathRecord | None = None
     residual_sizes: ResidualSizes | None = None
+    column_sds: Floats | None = None  # of wide data, once its rows have been let go
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +91,9 @@ class PenalisedRecord(FitRecord):
     def __getstate__(self) -> dict[str, Any]:
         """Find what a wide fit needs its rows for, since a pickle holds none."""
         sample = self.sample and self.sample.without_rows()
-        postponed = self.postponed if sample else replace(self.postponed, path=self.path)
+        postponed = self.postponed
+        if sample is None:
+            postponed = replace(postponed, path=self.path, column_sds=self.column_sds)
         solution = replace(self.solution, df=np.array([self.df]))
         return vars(self) | {"sample": sample, "postponed": postponed, "solution": solution}
 
@@ -118,7 +121,7 @@ class PenalisedRecord(FitRecord):
 
     @property
     def column_sds(self) -> Floats | None:
-        return None if self.sample is None else self.sample.column_sds
+        return self.postponed.column_sds if self.sample is None else self.sample.column_sds
 
     @property
     def path(self) -> PathRecord | None:
@@ -214,4 +217,5 @@ def _out_of_fold_sizes(fit: PenalisedRecord) -> ResidualSizes:
                 residuals[rows] = block.y[rows] - own.intercept[0] - block.X[rows] @ own.coef[0]
         return ResidualSizes.of(residuals if block.w is None else residuals * np.sqrt(block.w))
 
-    return source.reduce(visit, ResidualSizes.__add__)
+    sizes: ResidualSizes = source.reduce(visit, operator.add)
+    return sizes

@@ -24,8 +24,8 @@ from betahat.numerics import least_squares
 from betahat.numerics.columns import Columns
 from betahat.numerics.penalty import Solutions
 from betahat.numerics.response_moments import solve_each
+from betahat.numerics.ridge.spectrum import TUNING_CONDITION
 from betahat.numerics.ridge.stack import Stack
-from betahat.numerics.solver import TUNING_CONDITION
 from betahat.sources.block import Source
 from betahat.tuning.curve import Curve
 from betahat.tuning.response_curves import curves_of

@@ -63,7 +63,7 @@ def _forward(R: Floats, candidates: Candidates, most: int) -> list[Ints]:
         firsts = R[:, starts]
         norms = np.linalg.norm(firsts, axis=0)
         gains = np.abs(R[:, -1] @ firsts) / np.where(norms > ALIASED, norms, np.inf)
-        for term in np.flatnonzero(candidates.widths > 1):
+        for term in np.flatnonzero(candidates.widths > 1).tolist():
             gains[term] = np.linalg.norm(R[:, -1] @ basis(term))
         gains[chosen | candidates.needs[:, ~chosen].any(axis=1)] = -1.0
         best = int(gains.argmax())

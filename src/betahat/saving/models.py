@@ -228,6 +228,8 @@ def _write_penalised(fit: PenalisedRecord) -> Fields:
     }
     if sample is not None and isinstance(sample.data, Moments):
         fields["moments"] = write_moments(sample.data)
+    else:
+        fields["column_sds"] = fit.column_sds
     if fit.unpenalised is not None:
         fields["unpenalised"] = _write_ols(fit.unpenalised)
     if fit.curve is not None and (path := fit.path) is not None:
@@ -267,6 +269,8 @@ def _read_penalised(record: Record, rows: TrainingRows, method: str) -> Penalise
         rule = cv.text("rule", *RULES)
         solutions = _read_solutions(record.part("path"), len(lams), p)
         postponed.path = PathRecord(rows, lams, objective, solutions, sample)
+    if record.has("column_sds"):
+        postponed.column_sds = record.array("column_sds", (p,))
     if record.has("residual_sizes"):
         pairs = record.array("residual_sizes", (len(record.items("residual_sizes")), 2))
         require(

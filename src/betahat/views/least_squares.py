@@ -122,7 +122,7 @@ def _ols_figures(fit: OlsRecord) -> list[str]:
         f"Residual SD {number(fit.sigma)} on {counted(fit.df_resid, 'degree')} of freedom.",
         f"{r2_phrase(fit)}{adjusted}.",
     ]
-    if math.isfinite(fit.f_test.statistic):
+    if math.isfinite(fit.f_test.statistic) and fit.f_test.df2:
         lines[1] += f" {_f_sentence(fit.f_test)}"
     if math.isfinite(fit.log_likelihood):
         lines.append(
