@@ -70,7 +70,7 @@ def relation(multipliers: Floats, names: Sequence[str]) -> tuple[str, str]:
 
     Returns that column's name, and what it equals.
     """
-    *others, last = np.flatnonzero(multipliers)
+    *others, last = np.flatnonzero(multipliers).tolist()
     pieces = []
     for j in others:
         size = f"{abs(multipliers[j]):.4g}"
