@@ -11,18 +11,19 @@ from benchmarks.timing import best_time, duration, print_header, print_row
 ROWS = 1_000_000
 PREDICTORS = (1, 5, 20)
 GROUPS = (100, 1_000, 10_000, 100_000)
-MOST_GROUPS_FOR_POLARS_OLS = 10_000  # where it is already ten times slower than polars-ds
+MOST_GROUPS_FOR_POLARS_OLS = 10_000  # where it is already many times slower than polars-ds
 RESPONSES = 1_000
 SHAPES = [(10_000, 100), (10_000, 500), (1_000, 5_000)]
 ALPHAS = np.logspace(-1, 5, 20)
 
 
 def grouped_rows(p, count):
-    """Return rows whose groups are in random order, and the names of the predictors."""
+    """Return rows of equal groups in random order, and the names of the predictors."""
     rng = np.random.default_rng(0)
     columns = {f"x{j}": rng.standard_normal(ROWS) for j in range(p)}
     y = sum(columns.values()) + rng.standard_normal(ROWS)
-    return pl.DataFrame(columns | {"y": y, "g": rng.integers(count, size=ROWS)}), list(columns)
+    labels = rng.permutation(ROWS) % count
+    return pl.DataFrame(columns | {"y": y, "g": labels}), list(columns)
 
 
 def our_table(frame, names):
@@ -59,6 +60,7 @@ def extra_memory(job):
 
 
 def compare_groups(p, count):
+    count = min(count, ROWS // (p + 5))  # polars-ds refuses a group with fewer rows than terms
     frame, names = grouped_rows(p, count)
     peak, table = extra_memory(lambda: our_table(frame, names))
     ours, _ = best_time(lambda: our_table(frame, names), 0.5)
@@ -74,7 +76,7 @@ def compare_groups(p, count):
 
 def response_jobs(n, p):
     """Return for each task our job, scikit-learn's and himalaya's. All give (k, p) slopes."""
-    from himalaya import ridge as himalaya
+    from himalaya import kernel_ridge, ridge
     from sklearn import linear_model
 
     rng = np.random.default_rng(0)
@@ -86,16 +88,22 @@ def response_jobs(n, p):
     def ours(**options):
         return bh.ridge(X, Y, loss="sum", standardize=False, **options).coef
 
+    def himalaya(tall, wide, alphas):
+        """It advises its kernel form for wide data."""
+        if n > p:
+            return tall(alphas, fit_intercept=True).fit(X, Y).coef_.T
+        return (X.T @ wide(alphas, fit_intercept=True).fit(X, Y).dual_coef_).T
+
     return {
         "One λ": (
             lambda: ours(lam=100.0),
             lambda: linear_model.Ridge(100.0).fit(X, Y).coef_,
-            lambda: himalaya.Ridge(100.0, fit_intercept=True).fit(X, Y).coef_.T,
+            lambda: himalaya(ridge.Ridge, kernel_ridge.KernelRidge, 100.0),
         ),
         "The best of 20 for each": (
             lambda: ours(lams=ALPHAS),
             lambda: linear_model.RidgeCV(ALPHAS, alpha_per_target=True).fit(X, Y).coef_,
-            lambda: himalaya.RidgeCV(ALPHAS, fit_intercept=True, cv=5).fit(X, Y).coef_.T,
+            lambda: himalaya(ridge.RidgeCV, kernel_ridge.KernelRidgeCV, ALPHAS),
         ),
     }
 

@@ -246,7 +246,6 @@ def test_sound_groups_take_one_pass_and_no_fit_is_made_until_asked_for(sources, 
 @pytest.mark.parametrize("call", ["ols", "lasso"])
 def test_a_long_frame_is_summed_in_place_unless_it_has_gaps(flaw, call, survey, monkeypatch):
     monkeypatch.setattr("betahat.sources.table_groups._LONG_BLOCK_ROWS", 50)
-    monkeypatch.setattr("betahat.sources.table_groups._LONG_BLOCK_VALUES", 50)
     surveys, first_pass = [], group_pass.survey
     monkeypatch.setattr(group_pass, "survey", lambda *all: surveys.append(1) or first_pass(*all))
     (function, options), frame = CALLS[call], pl.concat([survey[:170], survey[170:]], rechunk=False)

@@ -24,7 +24,7 @@ from betahat.sources.watching import Survey, survey
 
 MOST_SUMMED_COLUMNS = 100  # with more, a fit's own work outweighs what fitting it apart adds
 _ROWS_A_GROUP = 32  # a block with fewer waits for others, since each group's sums cost m² to touch
-_WAITING_VALUES = 2**22
+_WAITING_VALUES = 2_600_000  # with the last block, under the 32 MB that malloc keeps for reuse
 
 
 class TooWideError(Exception):

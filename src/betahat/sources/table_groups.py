@@ -21,8 +21,8 @@ from betahat.sources.groups import LOADED_VALUES, group_ids, rows_by_id
 from betahat.sources.keys import Keys
 from betahat.sources.tables import FrameTable, Reading, Table, joined
 
-_LONG_BLOCK_ROWS = 2**16
-_LONG_BLOCK_VALUES = 2**19
+_LONG_BLOCK_ROWS = 2**17  # threads wait for each other at every call, so few calls are best
+_LONG_BLOCK_VALUES = 1_400_000
 
 
 class TablePartition:
@@ -153,7 +153,7 @@ def blocks_in_place(source: Source, roles: Sequence[str]) -> list[Callable[[], B
         return Block(coding, SideBySide(X), y, None, start, Tally(stop - start), None, keys)
 
     columns = [_in_numpy_if_free(column) for column in columns]
-    height = max(_LONG_BLOCK_ROWS, _LONG_BLOCK_VALUES // len(columns))
+    height = min(_LONG_BLOCK_ROWS, _LONG_BLOCK_VALUES // len(columns))
     edges = np.linspace(0, table.height, 2 * math.ceil(table.height / height / 2) + 1, dtype=int)
     return [partial(block, start, stop) for start, stop in itertools.pairwise(edges.tolist())]
 
