@@ -100,7 +100,7 @@ def response_jobs(n, p):
             lambda: linear_model.Ridge(100.0).fit(X, Y).coef_,
             lambda: himalaya(ridge.Ridge, kernel_ridge.KernelRidge, 100.0),
         ),
-        "The best of 20 for each": (
+        "The best of 20 λ for each": (
             lambda: ours(lams=ALPHAS),
             lambda: linear_model.RidgeCV(ALPHAS, alpha_per_target=True).fit(X, Y).coef_,
             lambda: himalaya(ridge.RidgeCV, kernel_ridge.KernelRidgeCV, ALPHAS),
@@ -117,12 +117,12 @@ def compare_responses(n, p):
 
 
 def main():
-    columns = "betahat", "polars-ds", "polars-ols", "Speed-up", "Peak memory", "Table"
+    columns = "betahat", "polars-ds", "polars-ols", "Lead", "Peak memory", "Table"
     print_header(f"Least squares by group, {ROWS:,} rows", "Predictors", "Groups", *columns)
     for p in PREDICTORS:
         for count in GROUPS:
             compare_groups(p, count)
-    columns = "betahat", "scikit-learn", "himalaya", "Speed-up"
+    columns = "betahat", "scikit-learn", "himalaya", "Lead"
     print_header(f"Ridge with {RESPONSES:,} responses", "X", "Task", *columns)
     for n, p in SHAPES:
         compare_responses(n, p)
