@@ -54,3 +54,9 @@ def test_command_line_examples(page, folder):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text())
     assert [each for each in targets if not (page.parent / each).exists()] == []
+
+
+def test_the_architecture_names_files_that_exist():
+    names = re.findall(r"`(\w[\w/]*\.pyi?)`", (ROOT / "docs" / "architecture.md").read_text())
+    folders = ROOT, ROOT / "src" / "betahat"
+    assert [name for name in names if not any((each / name).exists() for each in folders)] == []
