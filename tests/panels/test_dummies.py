@@ -74,7 +74,7 @@ def test_extreme_scales(scale):
 def test_a_poorly_connected_panel_is_factored(monkeypatch, most_joined):
     sizes, factor = [], equations.approximate_cholesky
     monkeypatch.setattr(graph, "MOST_JOINED", most_joined)
-    monkeypatch.setattr(equations, "_THREADED_CELLS", 100)
+    monkeypatch.setattr(equations, "THREADED_CELLS", 100)
     monkeypatch.setattr(
         equations, "approximate_cholesky", lambda x: sizes.append(x.size) or factor(x)
     )

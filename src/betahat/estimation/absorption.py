@@ -39,10 +39,10 @@ class EffectLevels:
 
     columns: tuple[str, ...]
     labels: Sequence[pl.Series]  # for each column, its value in each level
-    kept: Bools | None = None  # the levels that had more than singletons; None for all
+    used: Bools  # the levels that had more than singletons
 
     def __reduce__(self) -> Any:
-        return EffectLevels, (self.columns, self.labels, self.kept)  # hashes vary with the version
+        return EffectLevels, (self.columns, self.labels, self.used)  # hashes vary with the version
 
     @property
     def name(self) -> str:
@@ -53,12 +53,8 @@ class EffectLevels:
         return len(self.labels[0])
 
     @property
-    def used(self) -> Bools:
-        return np.ones(self.size, np.bool_) if self.kept is None else self.kept
-
-    @property
     def count(self) -> int:
-        return self.size if self.kept is None else int(np.count_nonzero(self.kept))
+        return int(np.count_nonzero(self.used))
 
     @cached_property
     def names(self) -> list[pl.Series]:

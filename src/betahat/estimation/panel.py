@@ -22,9 +22,11 @@ from betahat.numerics.absorbing.quads import aligned
 from betahat.numerics.absorbing.rows import add_by_level
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
-from betahat.sources.demeaned import ClusterCodes, Demeaning, LookedUpCodes, StoredCodes
+from betahat.sources.demeaned import ClusterCodes, Demeaning, LookedUpCodes, Remembered, StoredCodes
 from betahat.sources.keys import effect_role
 from betahat.sources.level_totals import Sizes, total_by_level
+
+_REMEMBERED_VALUES = 2**18
 
 
 class Panel:
@@ -33,23 +35,25 @@ class Panel:
     def __init__(self, source: Source, drops_singletons: bool = True) -> None:
         effects = [tuple(map(effect_role, columns)) for columns in source.coding.absorbed]
         clusters = [role for role in CLUSTER_ROLES if role in source.traits.roles]
+        rows = source.traits.rows_in_memory
+        if rows is not None and rows * (source.coding.width + 1) <= _REMEMBERED_VALUES:
+            source = Remembered(source, source.whole())
         totals, found = total_by_level(source, effects, clusters)
         self.source = source.coded(found.coding, found.tally)
         check_some_usable(found.tally)
-        self._cells, counts, ones = totals.finish(), totals.counts, found.coding.width + 1
+        self._cells = totals.finish()
         self._clusters = {
             role: ClusterCodes(column, totals.levels[column].numbering.count)
             for role, column in zip(clusters, totals.column_of[len(effects) :], strict=True)
         }
 
-        may_have_some = source.traits.weighted or any((x[:, ones] == 1).any() for x in totals.sums)
-        singletons = 0
-        if drops_singletons and may_have_some:
-            singletons = cells.drop_singletons(self._cells, counts)
+        counts = cells.count_by_level(self._cells, totals.counts)
+        singletons = cells.drop_singletons(self._cells, counts.cells) if drops_singletons else 0
+        if singletons:
+            counts = cells.count_by_level(self._cells, totals.counts)
         self.tally = replace(found.tally, singletons=found.tally.singletons + singletons)
-        used = cells.used_levels(self._cells, counts) if singletons else [None] * len(counts)
         self.levels = [
-            EffectLevels(columns, totals.levels[effect].labels, used[effect])
+            EffectLevels(columns, totals.levels[effect].labels, counts.cells[effect] > 0)
             for effect, columns in enumerate(found.coding.absorbed)
         ]
         if singletons:
@@ -57,13 +61,12 @@ class Panel:
 
         numberings = [each.numbering for each in totals.levels[: len(effects)]]
         self.look_up = LookedUpCodes(effects, numberings, [~each.used for each in self.levels])
-        in_memory = source.traits.rows_in_memory is not None
-        codes = StoredCodes(self._cells.codes, self._clusters) if in_memory else self.look_up
+        codes = self.look_up if rows is None else StoredCodes(self._cells.codes, self._clusters)
         self.without_singletons = Demeaning(codes, singletons > 0)
         self.sums, self.sizes = totals.sums, totals.sizes
         if singletons:  # subtracting them from the sums would lose digits where they are outliers
             self.sums, self.sizes = self.sum_by_level(self.without_singletons)
-        self.equations = EffectEquations(self._cells, [each[:, ones].copy() for each in self.sums])
+        self.equations = EffectEquations(self._cells, counts)
 
     @cached_property
     def links(self) -> cells.Links:

@@ -67,7 +67,7 @@ class Scores:
     def total(self, source: Source, role: str) -> ClusterSums:
         """Return the sums of all the rows, by the labels of this role."""
         count = source.traits.numbered.get(role)
-        if count is None or len(self._factors) > 1 or self._whitening.mean.any():
+        if count is None or len(self._factors) > 1 or self._whitening.solution.intercept:
             return source.reduce(
                 lambda block: self.of(block, block.usable(block.keys[role].ids)), operator.add
             )
@@ -76,7 +76,7 @@ class Scores:
     def _total_by_number(self, source: Source, role: str, count: int) -> ClusterSums:
         """Add to one table, since where most clusters are in every block, pooling is dear."""
         width = self._whitening.width
-        to_residual = np.zeros(padded_width(width + 2))
+        to_residual = np.zeros(padded_width(width + 1))
         to_residual[: width + 1] = self._factors[0, 1:]
 
         def visit(block: Block) -> tuple[Floats, Floats, Ints]:
@@ -91,7 +91,9 @@ class Scores:
             add_by_level(Z, residual, ids.astype(np.uint32)[:, None], [sums])
             present[ids] = True
         keys, sums = np.flatnonzero(present), sums if present.all() else sums[present]
-        return ClusterSums((Piece(keys, sums.take([width + 1, *range(width)], axis=1)),))
+        found = np.zeros((len(keys), 1 + width))  # without an intercept, the ones count for nothing
+        found[:, 1:] = sums[:, :width]
+        return ClusterSums((Piece(keys, found),))
 
     def whitened(self, total: ClusterSums) -> Piece:
         """Return each cluster's key and its sums, in the coordinates of `Whitening.rows`."""

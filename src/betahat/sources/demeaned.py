@@ -162,6 +162,32 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
+class Remembered(Wrapper):
+    """A source of one block, which is coded once for all the passes that absorbing takes."""
+
+    block: Block
+
+    def reduce(self, function: Callable[[Block], Result], merge: Merge[Result]) -> Result:
+        return function(self.block)
+
+    def stream(self, function: Callable[[Block], Result]) -> Iterator[Result]:
+        yield function(self.block)
+
+    def whole(self) -> Block:
+        return self.block
+
+    def coded(self, coding: Any, surveyed: Tally | None = None) -> Source:
+        inner = self.inner.coded(coding, surveyed)
+        return Remembered(inner, self.block) if coding is self.block.coding else inner
+
+    def grouped(self, role: str, labels: Any) -> Source:
+        return self.inner.grouped(role, labels)
+
+    def with_inputs(self) -> Source:
+        return self.inner.with_inputs()
+
+
+@dataclass(frozen=True)
 class Demeaned(Wrapper):
     """Its blocks are dense. `Block.as_given` undoes the subtraction."""
 

@@ -34,7 +34,7 @@ def effect_keys(block: Block, roles: Roles) -> Ints:
 
 
 def stacked_rows(block: Block, rows: Ints | None = None) -> Floats:
-    """Return [X, y, 1] in the layout of `absorbing.rows`."""
+    """Return [X, y] in the layout of `absorbing.rows`."""
     X = block.X.to_sparse().toarray() if isinstance(block.X, Mixed) else block.X
     return stacked(X, block.y, rows)
 
@@ -47,7 +47,7 @@ class Sizes(NamedTuple):
 
     @classmethod
     def of(cls, block: Block, Z: Floats) -> "Sizes":
-        norms = column_norms(Z, block.w)
+        norms = column_norms(Z, block.w, block.X.shape[1] + 1)
         if not np.isfinite(norms).all():
             block.refuse_non_finite()
         return cls(norms, moments_of(Z[:, :0], block.y, block.w))
@@ -74,7 +74,7 @@ class Levels:
     def labels(self) -> list[pl.Series]:
         """For each column that the effect crosses, its value in each level."""
         if len(self._pieces) > 1:
-            self._pieces = [joined(map(pl.DataFrame, self._pieces)).get_columns()]
+            self._pieces = [list(map(_concatenated, zip(*self._pieces, strict=True)))]
         return self._pieces[0] if self._pieces else []
 
 
@@ -83,6 +83,12 @@ def _gathered(labels: pl.Series, rows: Ints) -> pl.Series:
     if labels.dtype in (pl.Int64, pl.Int32, pl.Float64) and not labels.null_count():
         return pl.Series(labels.name, labels.to_numpy()[rows])
     return labels.gather(rows)
+
+
+def _concatenated(pieces: Sequence[pl.Series]) -> pl.Series:
+    if all(each.dtype == pieces[0].dtype for each in pieces):
+        return pl.concat(pieces)
+    return joined(each.to_frame() for each in pieces).to_series()
 
 
 def _detached(labels: pl.Series) -> pl.Series:
@@ -205,11 +211,10 @@ def _recoded(codes: Codes, renumbered: Sequence[Codes]) -> Codes:
 
 
 def with_columns(Z: Floats, columns: Ints) -> Floats:
-    """Return these columns of [X y], or zeros for −1, and then the column that follows y."""
-    width = padded_width(len(columns) + 1)
+    """Return these columns of [X y], or zeros for −1, padded as Z is."""
+    width = padded_width(len(columns))
     taken = aligned(len(Z), width) if Z.ndim > 1 else np.zeros(width)
-    wanted = np.append(columns, columns[-1] + 1)
-    taken[..., np.flatnonzero(wanted >= 0)] = Z[..., wanted[wanted >= 0]]
+    taken[..., np.flatnonzero(columns >= 0)] = Z[..., columns[columns >= 0]]
     return taken
 
 

@@ -14,8 +14,12 @@ from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.absorbing.numbering import ABSENT, Codes, CodesIn, numbered
 from betahat.numerics.absorbing.rows import UNWEIGHTED
 from betahat.numerics.kernel import Indices, IndicesIn, Vector, VectorIn, kernel, step
+from betahat.numerics.products.lanes import prefetch
+from betahat.runtime.parallel import map_in_order
 
 ONE_ROW_EACH = np.empty(0, np.int64)
+THREADED_CELLS = 100_000
+_AHEAD = 32  # cells by which their place is asked of the memory
 
 
 class Cells(NamedTuple):
@@ -38,19 +42,30 @@ def pooled(parts: Sequence[Cells]) -> Cells:
     return Cells(codes[firsts], weights, rows.astype(np.int64))
 
 
-def drop_singletons(cells: Cells, sizes: Sequence[int]) -> int:
+class LevelCounts(NamedTuple):
+    """Of the cells that take part. Each field has an array for each effect."""
+
+    cells: list[Ints]
+    weights: list[Floats]
+
+
+def count_by_level(cells: Cells, sizes: Sequence[int]) -> LevelCounts:
+    def count(effect: int) -> tuple[Ints, Floats]:
+        counts = np.zeros(sizes[effect], np.int64)
+        weights = np.zeros(sizes[effect] if len(cells.weights) else 0)
+        _count(cells.codes, cells.weights, effect, counts, weights)
+        return counts, weights if len(cells.weights) else counts.astype(np.float64)
+
+    apply = map_in_order if len(cells.codes) > THREADED_CELLS else map
+    return LevelCounts(*map(list, zip(*apply(count, range(len(sizes))), strict=True)))
+
+
+def drop_singletons(cells: Cells, counts: Sequence[Ints]) -> int:
     """Mark each row that is alone in a level, until none is left. Return how many there were."""
-    offsets = np.cumsum([0, *sizes])
-    counts, members = np.zeros((2, offsets[-1]), np.int64)
-    return _peel(cells.codes, cells.rows, offsets, counts, members)
-
-
-def used_levels(cells: Cells, sizes: Sequence[int]) -> list[Bools]:
-    """Mark the levels of each effect that have a cell which takes part."""
-    counts = [np.zeros(size, np.int64) for size in sizes]
-    for effect, own in enumerate(counts):
-        _count(cells.codes, effect, own)
-    return [own > 0 for own in counts]
+    if not any((own == 1).any() for own in counts):
+        return 0
+    offsets = np.cumsum([0, *map(len, counts)])
+    return _peel(cells.codes, cells.rows, offsets, np.concatenate(counts))
 
 
 class GroupedCells(NamedTuple):
@@ -61,14 +76,13 @@ class GroupedCells(NamedTuple):
     starts: Ints  # of each group, and the end
 
 
-def grouped_by(cells: Cells, effect: int, sizes: Sequence[int]) -> GroupedCells:
+def grouped_by(cells: Cells, effect: int, counts: Sequence[Ints]) -> GroupedCells:
     """Sort by counting, unless the cells are in order already."""
-    starts = np.zeros(sizes[effect] + 1, np.int64)
-    in_order = _count(cells.codes, effect, starts[1:])
-    np.cumsum(starts, out=starts)
-    if in_order:
+    starts = np.zeros(len(counts[effect]) + 1, np.int64)
+    np.cumsum(counts[effect], out=starts[1:])
+    if starts[-1] == len(cells.codes) and _is_in_order(cells.codes, effect):
         return GroupedCells(cells.codes, cells.weights, starts)
-    codes = np.empty((starts[-1], len(sizes)), np.uint32)
+    codes = np.empty((starts[-1], len(counts)), np.uint32)
     weights = np.empty(starts[-1] if len(cells.weights) else 0)
     _deal(cells.codes, cells.weights, effect, starts[:-1].copy(), codes, weights)
     return GroupedCells(codes, weights, starts)
@@ -132,17 +146,14 @@ def is_nested(codes: Codes, effect: int, size: int, cluster: int) -> bool:
 
 
 @kernel()
-def _peel(
-    codes: Codes, rows: IndicesIn, offsets: IndicesIn, counts: Indices, members: Indices
-) -> int:
+def _peel(codes: Codes, rows: IndicesIn, offsets: IndicesIn, counts: Indices) -> int:
     """`members` adds up each level's cells, and so names the last one that is left."""
-    effects = len(offsets) - 1
-    for i in range(len(codes)):
-        if codes[i, 0] != ABSENT:
-            for effect in range(effects):
-                level = np.uint64(offsets[effect] + codes[i, effect])
-                counts[level] += rows[i] if len(rows) else 1
-                members[level] += i
+    effects, members = len(offsets) - 1, np.zeros(len(counts), np.int64)
+    for effect in range(effects):
+        levels, own = codes[:, effect], members[offsets[effect] :]
+        for i in range(len(codes)):
+            if codes[i, 0] != ABSENT:
+                own[levels[i]] += i
     waiting, last, dropped = np.empty(len(counts), np.int64), 0, 0
     for lone in range(len(counts)):
         if counts[lone] == 1:
@@ -150,8 +161,8 @@ def _peel(
             last += 1
     while last:
         last -= 1
-        if counts[waiting[last]] == 1:
-            i = members[waiting[last]]
+        i = members[waiting[last]]
+        if counts[waiting[last]] == 1 and (not len(rows) or rows[i] == 1):
             for effect in range(effects):
                 partner = offsets[effect] + codes[i, effect]
                 counts[partner] -= 1
@@ -165,17 +176,21 @@ def _peel(
 
 
 @kernel()
-def _count(codes: CodesIn, effect: int, counts: Indices) -> bool:
-    """Count the cells of each level, and return whether all take part and are in order."""
-    levels, in_order, before = codes[:, effect], True, np.uint32(0)
+def _count(codes: CodesIn, w: VectorIn, effect: int, counts: Indices, weights: Vector) -> None:
+    levels = codes[:, effect]
     for i in range(len(codes)):
-        if codes[i, 0] == ABSENT:
-            in_order = False
-        else:
+        if codes[i, 0] != ABSENT:
             counts[levels[i]] += 1
-            in_order &= levels[i] >= before
-            before = levels[i]
-    return in_order
+            if len(w):
+                weights[levels[i]] += w[i]
+
+
+@kernel()
+def _is_in_order(codes: CodesIn, effect: int) -> bool:
+    levels, i = codes[:, effect], np.uint64(1)
+    while i < len(levels) and levels[i - np.uint64(1)] <= levels[i]:
+        i += np.uint64(1)
+    return bool(i >= len(levels))
 
 
 @kernel()
@@ -184,6 +199,8 @@ def _deal(
 ) -> None:
     levels = codes[:, effect]
     for i in range(len(codes)):
+        if i + _AHEAD < len(codes) and codes[i + _AHEAD, 0] != ABSENT:
+            prefetch(dealt, places[levels[i + _AHEAD]], 0)
         if codes[i, 0] != ABSENT:
             place = np.uint64(places[levels[i]])
             places[levels[i]] += 1

@@ -17,7 +17,7 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
 from betahat.numerics.absorbing import products
-from betahat.numerics.absorbing.cells import Cells, grouped_by
+from betahat.numerics.absorbing.cells import THREADED_CELLS, Cells, LevelCounts, grouped_by
 from betahat.numerics.absorbing.gradients import Iteration
 from betahat.numerics.absorbing.graph import EdgeTotals, Graph, graph_of
 from betahat.numerics.absorbing.laplacian import LaplacianFactor, approximate_cholesky
@@ -30,7 +30,6 @@ Result = TypeVar("Result")
 
 MOST_STEPS = 20_000
 _SMALL_LEVELS = 40
-_THREADED_CELLS = 100_000
 _CELLS_A_SPAN = 1_000_000
 _FEW_MOVERS = 0.5  # of a large effect's weight on the diagonal of S, below which a stall is sure
 _NULL = 1e-11  # an eigenvalue this small, beside the levels' weights, is rounding error
@@ -42,12 +41,13 @@ class Solved(NamedTuple):
 
 
 class EffectEquations:
-    """`weights` has each effect's total weight by level, which is 0 for a level without cells."""
+    """A level without cells gets the effect 0."""
 
-    def __init__(self, cells: Cells, weights: Sequence[Floats]) -> None:
+    def __init__(self, cells: Cells, counts: LevelCounts) -> None:
+        weights = counts.weights
         sizes = [len(each) for each in weights]
         self.first, *others = sorted(range(len(sizes)), key=lambda effect: -sizes[effect])
-        self.cells = grouped_by(cells, self.first, sizes)
+        self.cells = grouped_by(cells, self.first, counts.cells)
         self.inverse = _inverse(weights[self.first])
         self.weights = np.concatenate([np.empty(0), *(weights[effect] for effect in others)])
         offsets = np.cumsum([0, *(sizes[effect] for effect in others)]).tolist()
@@ -220,7 +220,7 @@ def _spans(starts: Ints, size: int) -> list[slice]:
     """Cut the groups by the data alone, so that threads never change a sum."""
     cells = int(starts[-1])
     count = 2 * int(np.clip(cells // max(2 * _CELLS_A_SPAN, 100 * size), 1, 8))
-    if cells < _THREADED_CELLS:
+    if cells < THREADED_CELLS:
         return [slice(0, len(starts) - 1)]
     cuts = np.searchsorted(starts, np.arange(count) * cells // count).tolist()
     ends = sorted({*cuts, len(starts) - 1})

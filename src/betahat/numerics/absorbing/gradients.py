@@ -9,8 +9,8 @@ from betahat.array_types import Bools, Floats
 from betahat.numerics.absorbing.quads import QUAD, add_to, load, plus, repeated, store, times
 from betahat.numerics.kernel import Matrix, MatrixIn, kernel
 
-_STALLED = 0.3  # of the squared error, that is left after a step
-_TRIAL_STEPS = 3
+_FEW_STEPS = 60  # a better preconditioner costs about as much as so many
+_PACE_STEPS = 3
 _TILE_ROWS = 64
 _FLAT = 1e-13  # a direction of less curvature than this lies outside the range
 _FINEST = 1e-15
@@ -37,13 +37,14 @@ class Iteration:
     ) -> Floats | None:
         """Return the estimated norm of each column's error, or None if it has not converged.
 
+        Unless `patient`, give up as soon as the pace is too slow.
         Rounding leaves a part of R outside the range, on which further steps would diverge. So a
         column also stops when its error is of that size and has ceased to fall.
         """
         direction = precondition(self.R)
-        error = before = column_dots(self.R, direction)
-        active = error > self._enough
-        for steps in range(1, most_steps + 1):
+        error = column_dots(self.R, direction)
+        active, history = error > self._enough, [error]
+        for _ in range(most_steps):
             if not active.any():
                 return np.sqrt(np.maximum(error, 0.0))
             image = product(direction)
@@ -57,12 +58,20 @@ class Iteration:
             before, error = error, column_dots(self.R, improved)
             real = error > self.rounding**2 * self.squares
             active &= (error > self._enough) & (real | (error < before))
-            stalled = active & real & (error > _STALLED * before)
-            if not patient and steps >= _TRIAL_STEPS and stalled.any():
+            history.append(error)
+            if not patient and self._is_slow(history, active & real):
                 return None
             _add_scaled(improved, direction, _ratio(error, before, active)[None])
             direction = improved
         return None
+
+    def _is_slow(self, history: list[Floats], columns: Bools) -> bool:
+        """Whether, at the pace of its last errors, some column would need more than a few steps."""
+        if len(history) <= _PACE_STEPS:
+            return False
+        fall = np.minimum(_ratio(history[-1], history[-1 - _PACE_STEPS], columns), 1.0)
+        foreseen = history[-1] * fall ** (max(_FEW_STEPS - len(history), 0) / _PACE_STEPS)
+        return bool((foreseen > self._enough)[columns].any())
 
     @property
     def _enough(self) -> Floats:

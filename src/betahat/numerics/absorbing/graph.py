@@ -5,18 +5,22 @@ group of many levels would make too many edges, and so stays in the graph as a n
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from numba import from_dtype, types
+from numpy.typing import NDArray
 
 from betahat.array_types import Floats, Ints
-from betahat.numerics.absorbing.numbering import CodesIn, Numbering
+from betahat.numerics.absorbing.numbering import CodesIn
 from betahat.numerics.absorbing.quads import QUAD, add_to, load, minus, plus, repeated, times
 from betahat.numerics.kernel import Indices, IndicesIn, Matrix, MatrixIn, Vector, VectorIn, kernel
 
 MOST_JOINED = 24
 _CHUNK_EDGES = 2**16
-_MIXER = 2**32 + 1 + 2 * 40_503  # a key is a·this + b, whose low bits depend on both
+_NODES = 2**32  # the key of an edge from a to a later b is a·this + b, and so is never 0
+_SLOT = np.dtype([("key", np.int64), ("weight", np.float64)])
+_Table = Annotated[NDArray[np.void], types.Array(from_dtype(_SLOT), 1, "C")]
 
 
 class Graph(NamedTuple):
@@ -32,10 +36,17 @@ class Graph(NamedTuple):
 
 
 class EdgeTotals:
-    """The total weight of each distinct edge, from some of the groups."""
+    """The total weight of each distinct edge, from some of the groups, in a hash table."""
 
     def __init__(self, levels: int) -> None:
-        self.levels, self.numbering, self.weights = levels, Numbering(4 * levels), np.zeros(0)
+        self.levels, self._count = levels, 0
+        self._table = np.zeros(2 ** (8 * levels).bit_length(), _SLOT)
+
+    @property
+    def edges(self) -> tuple[Ints, Floats]:
+        """The keys and the weights."""
+        filled = self._table[np.flatnonzero(self._table["key"])]
+        return filled["key"].copy(), filled["weight"].copy()
 
     def add_groups(
         self, codes: CodesIn, w: Floats, starts: Ints, inverse: Floats, column: int, first: int
@@ -51,23 +62,24 @@ class EdgeTotals:
         return self
 
     def add(self, keys: Ints, weights: Floats) -> None:
-        edges = np.empty((len(keys), 1), np.uint32)
-        self.numbering.add(keys, edges, 0)
-        if self.numbering.count > len(self.weights):
-            self.weights = np.concatenate((self.weights, np.zeros(self.numbering.count)))
-        _add_at(edges, weights, self.weights)
+        if 2 * (self._count + len(keys)) > len(self._table):
+            before = self.edges
+            self._table = np.zeros(2 ** (3 * (self._count + len(keys))).bit_length(), _SLOT)
+            _accumulate(*before, self._table)
+        self._count += _accumulate(keys, weights, self._table)
 
 
 def graph_of(parts: Sequence[EdgeTotals]) -> Graph:
     total = parts[0]
     for part in parts[1:]:
-        total.add(part.numbering.keys, part.weights[: part.numbering.count])
-    order = np.argsort(total.numbering.keys)
-    a, b = np.divmod(total.numbering.keys[order], _MIXER)
+        total.add(*part.edges)
+    keys, weights = total.edges
+    order = np.argsort(keys)
+    a, b = np.divmod(keys[order], _NODES)
     hubs = b >= total.levels
     groups, b[hubs] = np.unique(b[hubs], return_inverse=True)
     b[hubs] += total.levels
-    return Graph(total.levels + len(groups), a, b, total.weights[order])
+    return Graph(total.levels + len(groups), a, b, weights[order])
 
 
 @kernel()
@@ -96,11 +108,11 @@ def _list_edges(
             level = found[k]
             sizes[k], within[np.uint64(level)] = within[np.uint64(level)], 0.0
             if m > most_joined:
-                keys[count], weights[count] = level * _MIXER + first_node + g, sizes[k]
+                keys[count], weights[count] = level * _NODES + first_node + g, sizes[k]
                 count += np.uint64(1)
                 continue
             for other in range(k):
-                keys[count] = min(level, found[other]) * _MIXER + max(level, found[other])
+                keys[count] = min(level, found[other]) * _NODES + max(level, found[other])
                 weights[count] = sizes[k] * inverse[g] * sizes[other]
                 count += np.uint64(1)
         if count >= _CHUNK_EDGES:
@@ -109,9 +121,18 @@ def _list_edges(
 
 
 @kernel()
-def _add_at(edges: CodesIn, weights: VectorIn, totals: Vector) -> None:
-    for i in range(len(weights)):
-        totals[edges[i, 0]] += weights[i]
+def _accumulate(keys: IndicesIn, weights: VectorIn, table: _Table) -> int:
+    """Add by Fibonacci hashing and linear probing. Return the count of new keys."""
+    mask, new = np.uint64(len(table) - 1), 0
+    for i in range(len(keys)):
+        spread = np.uint64(keys[i] ^ (keys[i] >> 29)) * np.uint64(0x9E3779B97F4A7C15)
+        slot = (spread >> np.uint64(32)) & mask
+        while table[slot].key != keys[i] and table[slot].key:
+            slot = (slot + np.uint64(1)) & mask
+        new += table[slot].key == 0
+        table[slot].key = keys[i]
+        table[slot].weight += weights[i]
+    return new
 
 
 @kernel()

@@ -1,7 +1,6 @@
 """The work on each row: adding it to its levels' sums, and subtracting its levels' effects.
 
-Rows are held as Z = [X, y, 1], padded with zeros to whole quads. So the sums of the column of
-ones are the levels' weights.
+Rows are held as Z = [X, y], padded with zeros to whole quads.
 """
 
 from collections.abc import Sequence
@@ -37,24 +36,24 @@ from betahat.numerics.products.lanes import prefetch
 
 UNWEIGHTED = np.empty(0)
 _ALL_ROWS = np.empty(0, np.int64)
-_TILE_ROWS = 128
+_TILE_ROWS = 256
 _STRIP_ROWS = 32  # the levels of so many rows are asked of the memory at a time
 _CACHED_BYTES = 2**20
 
 
 def stacked(X: Floats, y: Floats, rows: Ints | None = None) -> Floats:
     """Return Z, of all the rows or of some."""
-    Z = aligned(len(X if rows is None else rows), padded_width(X.shape[1] + 2), False)
+    Z = aligned(len(X if rows is None else rows), padded_width(X.shape[1] + 1), False)
     _stack(X, y, _ALL_ROWS if rows is None else rows, Z)
     return Z
 
 
-def column_norms(Z: Floats, w: Floats | None) -> Floats:
-    """Return √Σwz² for each column, even where the squares would leave float64's range."""
+def column_norms(Z: Floats, w: Floats | None, width: int) -> Floats:
+    """Return √Σwz², even where the squares would overflow. `width` columns are not padding."""
     squares = np.zeros((1, Z.shape[1]))
     _add_squares(Z, UNWEIGHTED if w is None else w, squares)
     norms: Floats = np.sqrt(squares[0])
-    for j in np.flatnonzero(~((norms > 1e-140) & (norms < 1e140))):
+    for j in np.flatnonzero(~((norms > 1e-140) & (norms < 1e140))[:width]):
         column = Z[:, j] if w is None else Z[:, j] * np.sqrt(w)
         if largest := np.abs(column).max(initial=0):
             with np.errstate(invalid="ignore"):  # the caller reports an infinity
@@ -86,23 +85,23 @@ def subtract(Z: Floats, codes: CodesIn, layers: Sequence[Sequence[Floats]], exac
 
 @kernel()
 def _stack(X: StridedMatrixIn, y: StridedVectorIn, rows: IndicesIn, Z: Matrix) -> None:
-    p, m = X.shape[1], X.shape[1] + 1
     for start in range(0, len(Z), _TILE_ROWS):
-        first, last = np.uint64(start), np.uint64(min(start + _TILE_ROWS, len(Z)))
         for j in range(0, Z.shape[1], QUAD):
-            a, b = X[:, j] if j < p else y, X[:, j + 1] if j + 1 < p else y
-            c, d = X[:, j + 2] if j + 2 < p else y, X[:, j + 3] if j + 3 < p else y
-            for i in range(first, last):
-                row = np.uint64(rows[i]) if len(rows) else i
-                quad = of_four(
-                    a[row] if j < m else 0.0,
-                    b[row] if j + 1 < m else 0.0,
-                    c[row] if j + 2 < m else 0.0,
-                    d[row] if j + 3 < m else 0.0,
-                )
-                store(Z, np.int64(i), j, quad)
-        for i in range(first, last):
-            Z[i, m] = 1.0
+            _stack_quad(X, y, rows, start, j, Z)
+
+
+@step()
+def _stack_quad(
+    X: StridedMatrixIn, y: StridedVectorIn, rows: IndicesIn, start: int, j: int, Z: Matrix
+) -> None:
+    """Fill one quad of a tile. The padding is y times 0, which spares a branch."""
+    p = X.shape[1]
+    a, b = X[:, j] if j < p else y, X[:, j + 1] if j + 1 < p else y
+    c, d = X[:, j + 2] if j + 2 < p else y, X[:, j + 3] if j + 3 < p else y
+    real = of_four(1.0, 1.0 * (j + 1 <= p), 1.0 * (j + 2 <= p), 1.0 * (j + 3 <= p))
+    for i in range(np.uint64(start), np.uint64(min(start + _TILE_ROWS, len(Z)))):
+        row = np.uint64(rows[i]) if len(rows) else i
+        store(Z, np.int64(i), j, times(of_four(a[row], b[row], c[row], d[row]), real))
 
 
 @kernel()
