@@ -105,6 +105,13 @@ def test_added_variables_are_what_the_other_columns_leave(data, form):
         assert_allclose(line / ends, fit.coef[j])
 
 
+def test_absorbed_effects_leave_the_rows_as_they_were_given(homes):
+    fit = bh.ols("price ~ area + age | district", homes)
+    assert_allclose(drawn.points(panel(fit, "observed")), np.c_[fit.fitted, homes["price"]])
+    (ax,) = fit.plot("residuals", term="age").axes
+    assert_allclose(drawn.points(ax), np.c_[homes["age"], fit.residuals])
+
+
 def test_the_diagnostic_panel(data):
     X, y, w = data
     residual, h = left_over(X, y, w)

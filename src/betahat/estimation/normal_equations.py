@@ -99,17 +99,17 @@ class NormalEquations:
         if solution.intercept:
             R[0] = math.sqrt(solution.moments.weight) * np.append(1.0, solution.moments.mean[:-1])
         stacked = np.vstack((R, np.diag(np.sqrt(self.penalty))))
-        R = np.linalg.qr(stacked, mode="r")
+        R = np.linalg.qr(stacked).R
         is_new = np.abs(R.diagonal()) > 1e-13 * np.linalg.norm(stacked, axis=0)
         if not is_new.all():  # a dependent column is not penalised
-            R = np.linalg.qr(stacked[:, is_new], mode="r")
+            R = np.linalg.qr(stacked[:, is_new]).R
         T = np.zeros((len(is_new), len(R)))
         T[is_new] = solve_triangular(R, np.eye(len(R)))
         return T
 
     @property
     def is_singular(self) -> bool:
-        return self.whitener.shape[1] < len(self.whitener)
+        return bool(self.whitener.shape[1] < len(self.whitener))
 
     @property
     def inverse(self) -> Floats:
@@ -168,7 +168,8 @@ class NormalEquations:
             block = block.on_host()
             return moments_of(block.X, block.y, block.w, exact)
 
-        return fit.rows.needed_for("XᵀX of wide data").reduce(visit, operator.add)
+        moments: Moments = fit.rows.needed_for("XᵀX of wide data").reduce(visit, operator.add)
+        return moments
 
 
 def is_two_stage(fit: FitRecord) -> bool:
@@ -185,7 +186,8 @@ def residual_moments(fit: FitRecord, columns: Ints) -> Moments:
         X = np.ascontiguousarray(dense_columns(block.X, columns))
         return moments_of(X, statistics(block)["residual"], block.w, True)
 
-    return source.reduce(visit, operator.add)
+    moments: Moments = source.reduce(visit, operator.add)
+    return moments
 
 
 def uncentred_products(moments: Moments) -> Floats:
@@ -199,7 +201,7 @@ def uncentred_products(moments: Moments) -> Floats:
 
 def centred_products(moments: Moments) -> Floats:
     exponent = moments.exponent
-    return np.ldexp(moments.cross[0], exponent[0] + exponent[1:, None] + exponent[1:])
+    return np.asarray(np.ldexp(moments.cross[0], exponent[0] + exponent[1:, None] + exponent[1:]))
 
 
 def _check_size(what: str, rows: int, columns: int, instead: str = "") -> None:

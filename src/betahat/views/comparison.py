@@ -135,7 +135,10 @@ def _coefficients(comparison: ComparisonRecord, wanted: tuple[str, ...] = ()) ->
     if reference.column_sds is None:
         label, caption = "coefficient", caption.replace("one SD", "one unit")
     axes = Axis(label), Axis("", names=[terms[j] for j in at])
-    return Panel("Coefficients", *axes, marks, caption, shown_note(len(at), len(slopes)))
+    note = shown_note(len(at), len(slopes))
+    if any(np.isnan(values).all() for values in effects.values()):
+        note = "add the lower terms to compare the methods"
+    return Panel("Coefficients", *axes, marks, caption, note)
 
 
 def _coded_as(reference: FitRecord, fit: FitRecord) -> Floats:

@@ -133,7 +133,7 @@ def _steps(data: PlotData) -> Steps:
         residual = statistics(block)["residual"] / unit
         if block.w is not None:
             residual *= np.sqrt(block.w)
-        return Steps.of(residual, block.y, fit.fitted(block))
+        return Steps.of(residual, block.as_given().y, fit.fitted(block))
 
     return data.source.reduce(visit, Steps.__add__)
 

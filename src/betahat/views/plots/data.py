@@ -145,14 +145,15 @@ def _penalised_rows(fit: PenalisedRecord, source: Source, shown: Ints) -> RowSam
 
 
 def _sampled(fit: FitRecord, block: Block, columns: dict[str, Floats], shown: Ints) -> RowSample:
+    given = block.as_given()  # before any absorbed effects were subtracted
     if len(shown):
-        values = dense_columns(block.X, shown).T
+        values = dense_columns(given.X, shown).T
         columns |= {f"column {j}": own for j, own in zip(shown, values, strict=True)}
-    columns |= {"y": block.y, "fitted": fit.fitted(block)}
+    columns |= {"y": given.y, "fitted": fit.fitted(block)}
     if block.w is not None:
         columns["weight"] = block.w
     if block.X.shape[1] == 1:
-        columns["x"] = block.X @ np.ones(1)
+        columns["x"] = given.X @ np.ones(1)
     rows = block.row_numbers()
     inputs = block.inputs and block.inputs.frame[rows - block.start]
     return RowSample.of(rows, columns, inputs)
