@@ -12,6 +12,7 @@ SECTIONS = (
     "splines",
     "effects",
     "few_clusters",
+    "panels",
     "groups",
     "subsets",
     "files",

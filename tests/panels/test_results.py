@@ -1,7 +1,10 @@
 """What a fit with absorbed effects gives afterwards, and what it refuses."""
 
 import datetime as dt
+import json
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -177,3 +180,13 @@ def test_float32_cannot_tell_a_column_from_the_effects(data):
     age = (pl.col("c") / 3 + 1980 - pl.col("a") / 7).cast(pl.Float32)
     with pytest.warns(bh.BetahatWarning, match=r"float32.*'age'"):
         bh.ols("y ~ x1 + age | a + c", data.with_columns(age=age + 60))
+
+
+def test_the_command_line(data, tmp_path):
+    data.write_csv(tmp_path / "panel.csv")
+    command = [sys.executable, "-m", "betahat", "fit", "panel.csv", FORMULA, "--json"]
+    printed = subprocess.check_output([*command, "--absorbed", "levels.csv"], cwd=tmp_path)
+    fit = bh.ols(FORMULA, data)
+    assert_allclose(json.loads(printed)["r2_within"], fit.r2_within)
+    levels = pl.read_csv(tmp_path / "levels.csv")
+    assert_allclose(levels["estimate"], fit.absorbed()["estimate"], atol=1e-12)

@@ -66,6 +66,9 @@ class FitOutputs(Outputs):
     ] = None
     format: Format = "text"
     save: Annotated[Path | None, Option(metavar="M.json", help="Save the model.")] = None
+    absorbed: Annotated[
+        Path | None, Option(metavar="LEVELS.csv", help="Write the absorbed effects' estimates.")
+    ] = None
     rows: Annotated[
         Path | None,
         Option(metavar="ROWS.csv", help="Write each row's fit, residual and influence."),
@@ -94,12 +97,14 @@ def fit(
       betahat fit homes.csv "price ~ area + age + district" --report homes.html
       betahat fit homes.csv "log(price) ~ poly(age, 2)" --vcov HC3 --anova 2
       betahat fit homes.csv "price ~ ns(area, 3) * district" --slopes
+      betahat fit homes.csv "price ~ area | district" --absorbed levels.csv
       betahat fit homes.csv "price ~ area" --by district --format csv
       betahat fit homes.csv "price ~ ." --method lasso --save model.json
     """
     check_order(data, formula)
     arguments = _arguments(model, penalty, errors, extras) | vars(chosen) | {"by": model.by or None}
     streams.check_csv_name(outputs.rows)
+    streams.check_csv_name(outputs.absorbed)
     if outputs.format != "text":
         for group in (extras, effects):
             refuse_given(group, "does not go with --format, which prints only the coefficients")
@@ -111,8 +116,10 @@ def fit(
             for_one_fit = "is for a single fit, so it does not go with --by or several responses"
             refuse_given(extras, for_one_fit)
             refuse_given(effects, f"{for_one_fit}. For one fit's effects by group, use --within")
-            refuse_given(outputs, for_one_fit, ("rows",))
+            refuse_given(outputs, for_one_fit, ("rows", "absorbed"))
         sections = effects.sections(result) + extras.sections(result, model.seed)
+        if outputs.absorbed:
+            streams.write_rows([result.absorbed()], outputs.absorbed, file.paths)
         outputs.draw(result, [x for each in sections if each.key != "findings" for x in each.shown])
         if outputs.save:
             result.save(outputs.save)
@@ -156,6 +163,13 @@ def _content(result: Any, method: str) -> dict[str, Any]:
         figures = "lam df gap"
     content |= {name: getattr(result, name) for name in figures.split()}
     content |= {"aliased": result.aliased, "dropped": result.dropped, "units": rows.coding.units}
+    if rows.absorption is not None:
+        levels = {each.name: each.count for each in rows.absorption.levels}
+        content |= {
+            "absorbed": levels,
+            "r2_within": result.r2_within,
+            "singletons": result.singletons,
+        }
     content["terms"] = result.table().to_dicts()
     if curve := getattr(result, "cv", None):
         content["cv"] = vars(curve) | {"lam_min": curve.lam_min, "lam_1se": curve.lam_1se}

@@ -71,7 +71,7 @@ class EffectLevels:
             keys.append(labels)
         frame = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
         order = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy().astype(np.int64)
-        return order[self.used[order]]
+        return np.compress(self.used[order], order)
 
     def codes_of(self, block: Block) -> Ints:
         """Return the level of each of a block's rows, or ABSENT for one that the fit never saw."""
@@ -165,7 +165,7 @@ class Absorption:
         """Return the effects of [X y]·v for each row v of V; NaN for the levels of singletons."""
         V = self._widened(coding, V)
         if self.saved is not None:
-            same = np.isclose(V[:, None], self.saved, rtol=1e-12, atol=0).all(axis=2)
+            same = np.asarray(np.isclose(V[:, None], self.saved, rtol=1e-12, atol=0).all(axis=2))
             if not same.any(axis=1).all():
                 raise BetahatError(
                     "A saved model holds the absorbed effects of its own coefficients only. Fit "

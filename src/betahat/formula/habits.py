@@ -61,7 +61,8 @@ INSTRUMENTS = "Write instruments as 'y ~ x | price ~ cost', and fit them with iv
 def instrument_after_bar(name: str) -> str:
     return (
         f"If {name!r} is an instrument, say what it stands in for, as in "
-        f"bh.iv('y ~ x | price ~ {name}', data) (betahat iv). If it is a control, put it before the |."
+        f"bh.iv('y ~ x | price ~ {name}', data) (betahat iv). If it is a control, put it "
+        "before the |."
     )
 
 

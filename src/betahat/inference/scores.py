@@ -68,9 +68,10 @@ class Scores:
         """Return the sums of all the rows, by the labels of this role."""
         count = source.traits.numbered.get(role)
         if count is None or len(self._factors) > 1 or self._whitening.solution.intercept:
-            return source.reduce(
+            total: ClusterSums = source.reduce(
                 lambda block: self.of(block, block.usable(block.keys[role].ids)), operator.add
             )
+            return total
         return self._total_by_number(source, role, count)
 
     def _total_by_number(self, source: Source, role: str, count: int) -> ClusterSums:
@@ -80,7 +81,7 @@ class Scores:
         to_residual[: width + 1] = self._factors[0, 1:]
 
         def visit(block: Block) -> tuple[Floats, Floats, Ints]:
-            Z = stacked(block.X[:, :width], block.y)
+            Z = stacked(np.asarray(block.X)[:, :width], block.y)
             residual = Z @ to_residual
             if block.w is not None:
                 residual *= block.w

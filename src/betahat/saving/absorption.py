@@ -41,7 +41,7 @@ def write_absorption(fit: FitRecord) -> dict[str, Any]:
             for levels, estimates in zip(kept.levels, kept.coefficients, strict=True)
         ],
         "links": [
-            {"count": link.count, "groups": [link.groups[x] for x in sorted(link.groups)]}
+            {"count": link.group_count, "groups": [link.groups[x] for x in sorted(link.groups)]}
             for link in (kept.links[frozenset(pair)] for pair in _pairs(coding))
         ],
     }

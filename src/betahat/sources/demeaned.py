@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betahat.array_types import Bools, Floats, Ints
+from betahat.matrices import take_rows
 from betahat.numerics.absorbing.cells import Links, are_linked
 from betahat.numerics.absorbing.numbering import ABSENT, Codes, Numbering
 from betahat.numerics.absorbing.rows import subtract
@@ -135,7 +136,7 @@ def narrowed(block: Block, rows: Ints) -> Block:
     """Return some rows of a demeaned block, as if the others had been excluded."""
     return replace(
         block,
-        X=block.X.take(rows, axis=0),
+        X=take_rows(block.X, rows),
         y=block.y[rows],
         w=None if block.w is None else block.w[rows],
         kept=rows if block.kept is None else block.kept[rows],

@@ -80,7 +80,10 @@ class Levels:
 
 def _gathered(labels: pl.Series, rows: Ints) -> pl.Series:
     """Polars' own gather runs a query, which takes far longer than NumPy does."""
-    if labels.dtype in (pl.Int64, pl.Int32, pl.Float64) and not labels.null_count():
+    if (
+        labels.dtype in (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.Float64)
+        and not labels.null_count()
+    ):
         return pl.Series(labels.name, labels.to_numpy()[rows])
     return labels.gather(rows)
 
@@ -188,8 +191,8 @@ class LevelTotals:
             mine.add(theirs.numbering.keys, theirs.labels, None, codes, 0)
             renumbered.append(codes)
         self._make_room()
-        for mine, theirs, codes in zip(self.sums, other.sums, renumbered, strict=False):
-            add_by_level(theirs[: len(codes)], None, codes, [mine])
+        for sums, added, codes in zip(self.sums, other.sums, renumbered, strict=False):
+            add_by_level(added[: len(codes)], None, codes, [sums])
         self.cells += (
             part._replace(codes=_recoded(part.codes, renumbered)) for part in other.cells
         )

@@ -6,12 +6,13 @@ have it. Its code of the first effect is ABSENT if it takes no part.
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.absorbing.numbering import ABSENT, Codes, CodesIn, numbered
+from betahat.numerics.absorbing.quads import signed
 from betahat.numerics.absorbing.rows import UNWEIGHTED
 from betahat.numerics.kernel import Indices, IndicesIn, Vector, VectorIn, kernel, step
 from betahat.numerics.products.lanes import prefetch
@@ -35,7 +36,7 @@ def pooled(parts: Sequence[Cells]) -> Cells:
     for column in codes.T[1:]:
         cell, firsts = numbered((column.astype(np.int64) << 32) + cell)
     counts = [part.rows if len(part.rows) else np.ones(len(part.codes)) for part in parts]
-    rows = np.bincount(cell, np.concatenate(counts), len(firsts))
+    rows: Any = np.bincount(cell, np.concatenate(counts), len(firsts))
     weights = rows
     if any(len(part.weights) for part in parts):
         weights = np.bincount(cell, np.concatenate([part.weights for part in parts]), len(firsts))
@@ -91,7 +92,7 @@ def grouped_by(cells: Cells, effect: int, counts: Sequence[Ints]) -> GroupedCell
 class Linkage(NamedTuple):
     """The groups of levels of two effects that rows connect."""
 
-    count: int
+    group_count: int
     groups: Mapping[int, Ints]  # by effect, each level's group; empty if there is only one
 
 
@@ -124,7 +125,9 @@ def spanning_tree(effects: Sequence[int], links: Links) -> list[tuple[int, int]]
     """Return pairs (earlier, later) that join the effects, with as many groups as can be."""
     tree, joined, waiting = [], list(effects[:1]), list(effects[1:])
     while waiting:
-        pair = max(itertools.product(joined, waiting), key=lambda x: links[frozenset(x)].count)
+        pair = max(
+            itertools.product(joined, waiting), key=lambda x: links[frozenset(x)].group_count
+        )
         tree.append(pair)
         joined.append(pair[1])
         waiting.remove(pair[1])
@@ -136,7 +139,7 @@ def dummies_rank(effects: Sequence[int], used: Sequence[int], links: Links) -> i
 
     An effect repeats one dimension of another for each group that they form.
     """
-    repeats = sum(links[frozenset(pair)].count for pair in spanning_tree(effects, links))
+    repeats = sum(links[frozenset(pair)].group_count for pair in spanning_tree(effects, links))
     return max(sum(used[effect] for effect in effects) - repeats, 1)
 
 
@@ -200,7 +203,7 @@ def _deal(
     levels = codes[:, effect]
     for i in range(len(codes)):
         if i + _AHEAD < len(codes) and codes[i + _AHEAD, 0] != ABSENT:
-            prefetch(dealt, places[levels[i + _AHEAD]], 0)
+            prefetch(dealt, places[levels[i + _AHEAD]], 0)  # type: ignore[arg-type]
         if codes[i, 0] != ABSENT:
             place = np.uint64(places[levels[i]])
             places[levels[i]] += 1
@@ -217,7 +220,7 @@ def _connect(
     """Unite the levels of `small` that share one of `large`. Stop early if all are one group."""
     of_large, of_small = codes[:, large], codes[:, small]
     for i in range(len(codes)):
-        level, partner = np.int64(of_small[i]), partners[of_large[i]]
+        level, partner = signed(of_small[i]), partners[of_large[i]]
         partners[of_large[i]] = level
         if partner >= 0 and parents[partner] != parents[level]:
             a, b = _root(parents, level), _root(parents, partner)

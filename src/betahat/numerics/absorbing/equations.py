@@ -98,10 +98,13 @@ class EffectEquations:
     def _iterate(self, state: Iteration) -> Floats:
         errors = None
         if not self._factors and not self._has_few_movers:
-            errors = state.run(self._product, self._precondition, MOST_STEPS, not self._large)
+            # A factor costs about as much as so many steps: more, the more levels a group joins.
+            worth = int(np.clip(6 * len(self.cells.codes) / len(self.inverse), 60, 200))
+            patience = worth if self._large else None
+            errors = state.run(self._product, self._precondition, MOST_STEPS, patience)
         if errors is None:
             self._factors = self._factors or [self._factor(effect) for effect in self._large]
-            errors = state.run(self._product, self._precondition, MOST_STEPS, True)
+            errors = state.run(self._product, self._precondition, MOST_STEPS, None)
         if errors is None:
             raise BetahatError(
                 f"The absorbed effects did not converge in {MOST_STEPS:,} steps, since they barely "
@@ -110,7 +113,7 @@ class EffectEquations:
         return errors
 
     def _product(self, V: Floats) -> Floats:
-        cut, out = self._first_small, aligned(*V.shape, False)
+        cut, out = self._first_small, aligned(len(V), V.shape[1], zeros=False)
         if cut < len(V):
             np.matmul(self._small_columns, V[cut:], out=out)
             out[cut:] += self._small_columns[:cut].T @ V[:cut]
@@ -125,7 +128,7 @@ class EffectEquations:
         return out
 
     def _large_product(self, quad: Floats) -> Floats:
-        V, large = aligned(*quad.shape, False), self._places[: len(self._large)]
+        V, large = aligned(len(quad), QUAD, zeros=False), self._places[: len(self._large)]
         V[:] = quad
         out = self._summed(
             lambda groups, out: products.through_groups(*self._of(groups), large, V, out), V.shape
@@ -134,7 +137,7 @@ class EffectEquations:
         return out
 
     def _precondition(self, R: Floats) -> Floats:
-        cut, out = self._first_small, aligned(*R.shape, False)
+        cut, out = self._first_small, aligned(len(R), R.shape[1], zeros=False)
         if self._factors:
             for effect, factor in zip(self._large, self._factors, strict=True):
                 factor.solve(R[self.levels[effect]], out[self.levels[effect]])

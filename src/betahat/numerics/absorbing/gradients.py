@@ -9,7 +9,6 @@ from betahat.array_types import Bools, Floats
 from betahat.numerics.absorbing.quads import QUAD, add_to, load, plus, repeated, store, times
 from betahat.numerics.kernel import Matrix, MatrixIn, kernel
 
-_FEW_STEPS = 60  # a better preconditioner costs about as much as so many
 _PACE_STEPS = 3
 _TILE_ROWS = 64
 _FLAT = 1e-13  # a direction of less curvature than this lies outside the range
@@ -33,11 +32,11 @@ class Iteration:
         product: Callable[[Floats], Floats],
         precondition: Callable[[Floats], Floats],
         most_steps: int,
-        patient: bool,
+        patience: int | None,
     ) -> Floats | None:
         """Return the estimated norm of each column's error, or None if it has not converged.
 
-        Unless `patient`, give up as soon as the pace is too slow.
+        Give up as soon as the pace would need more steps than any `patience`.
         Rounding leaves a part of R outside the range, on which further steps would diverge. So a
         column also stops when its error is of that size and has ceased to fall.
         """
@@ -59,18 +58,18 @@ class Iteration:
             real = error > self.rounding**2 * self.squares
             active &= (error > self._enough) & (real | (error < before))
             history.append(error)
-            if not patient and self._is_slow(history, active & real):
+            if patience and self._is_slow(history, active & real, patience):
                 return None
             _add_scaled(improved, direction, _ratio(error, before, active)[None])
             direction = improved
         return None
 
-    def _is_slow(self, history: list[Floats], columns: Bools) -> bool:
-        """Whether, at the pace of its last errors, some column would need more than a few steps."""
+    def _is_slow(self, history: list[Floats], columns: Bools, patience: int) -> bool:
+        """Whether, at the pace of its last errors, some column would need more steps than these."""
         if len(history) <= _PACE_STEPS:
             return False
         fall = np.minimum(_ratio(history[-1], history[-1 - _PACE_STEPS], columns), 1.0)
-        foreseen = history[-1] * fall ** (max(_FEW_STEPS - len(history), 0) / _PACE_STEPS)
+        foreseen = history[-1] * fall ** (max(patience - len(history), 0) / _PACE_STEPS)
         return bool((foreseen > self._enough)[columns].any())
 
     @property
@@ -80,7 +79,8 @@ class Iteration:
 
 
 def _ratio(top: Floats, bottom: Floats, wanted: Bools) -> Floats:
-    return np.divide(top, bottom, out=np.zeros(len(top)), where=wanted)
+    ratio: Floats = np.divide(top, bottom, out=np.zeros(len(top)), where=wanted)
+    return ratio
 
 
 def column_dots(A: Floats, B: Floats) -> Floats:

@@ -18,6 +18,7 @@ from betahat.numerics.absorbing.quads import (
     load,
     plus,
     repeated,
+    signed,
     store,
     times,
 )
@@ -102,7 +103,7 @@ def _eliminate(
             weights[i] *= inverse_pivots[node]
         for i in range(count - 1):  # join each to a heavier one, drawn in proportion to weight
             j = _first_below(tails, i + 1, count, draws[(start + i) % _DRAWS] * tails[i + 1])
-            one, other = np.int64(nodes[i]), np.int64(nodes[j])
+            one, other = signed(nodes[i]), signed(nodes[j])
             _link(edges, first_edge, freed[i], one, other, weights[i] * tails[i + 1])
     return below[: starts[size]], shares[: starts[size]]
 
@@ -160,11 +161,11 @@ def _substitute(
         for turn in range(len(order)):
             own = load(X, turn, 0)
             for entry in range(np.uint64(starts[turn]), np.uint64(starts[turn + 1])):
-                add_to(X, np.int64(below[entry]), 0, times(repeated(shares[entry]), own))
+                add_to(X, signed(below[entry]), 0, times(repeated(shares[entry]), own))
         for turn in range(len(order) - 1, -1, -1):
             own = times(load(X, turn, 0), repeated(inverse_pivots[turn]))
             for entry in range(np.uint64(starts[turn]), np.uint64(starts[turn + 1])):
-                own = plus(own, times(repeated(shares[entry]), load(X, np.int64(below[entry]), 0)))
+                own = plus(own, times(repeated(shares[entry]), load(X, signed(below[entry]), 0)))
             store(X, turn, 0, own)
             if order[turn] < len(V):
                 store(out, order[turn], j, own)

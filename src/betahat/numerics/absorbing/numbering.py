@@ -7,6 +7,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from betahat.array_types import Ints
+from betahat.numerics.absorbing.quads import signed
 from betahat.numerics.kernel import Indices, IndicesIn, kernel, step
 from betahat.numerics.products.lanes import prefetch
 
@@ -101,7 +102,7 @@ def _add(
     mask, slots, own = np.uint64(len(table) - 1), table.reshape(-1, 1), codes[:, column]
     for row in range(np.uint64(start), np.uint64(len(keys))):
         if len(table) > _CACHED_SLOTS and row + _AHEAD < len(keys):
-            prefetch(slots, np.int64(np.uint64(keys[row + _AHEAD]) & mask), 0)
+            prefetch(slots, signed(np.uint64(keys[row + _AHEAD]) & mask), 0)  # type: ignore[arg-type]
         slot = _slot(keys[row], table, known) if may_collide else np.uint64(keys[row]) & mask
         if table[slot] == ABSENT:
             if count == len(known):

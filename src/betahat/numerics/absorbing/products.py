@@ -16,6 +16,7 @@ from betahat.numerics.absorbing.quads import (
     minus,
     plus,
     repeated,
+    signed,
     store,
     times,
 )
@@ -120,10 +121,10 @@ def through_groups(
         for g in range(len(inverse)):
             first, last, total = np.uint64(starts[g]), np.uint64(starts[g + 1]), repeated(0.0)
             for i in range(first, last):
-                total = plus(total, load(V, np.int64(levels[i]), 0))
+                total = plus(total, load(V, signed(levels[i]), 0))
             mean = times(total, repeated(-inverse[g]))
             for i in range(first, last):
-                add_to(out, np.int64(levels[i]), 0, mean)
+                add_to(out, signed(levels[i]), 0, mean)
         return
     for g in range(len(inverse)):
         total = _gathered(codes, w, starts[g], starts[g + 1], places, V, ZERO)
@@ -132,8 +133,8 @@ def through_groups(
     for k in range(len(places)):
         for other in range(k):
             for i in range(np.uint64(starts[0]), np.uint64(starts[-1])):
-                a = np.int64(places[k, 1] + codes[i, places[k, 0]])
-                b = np.int64(places[other, 1] + codes[i, places[other, 0]])
+                a = signed(places[k, 1] + codes[i, places[k, 0]])
+                b = signed(places[other, 1] + codes[i, places[other, 0]])
                 weight = repeated(w[i] if len(w) else 1.0)
                 add_to(out, a, 0, times(weight, load(V, b, 0)))
                 add_to(out, b, 0, times(weight, load(V, a, 0)))

@@ -5,7 +5,7 @@ registers of `products.lanes` would double the memory that each level takes.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -17,6 +17,7 @@ from betahat.numerics.kernel import MatrixIn, step
 
 QUAD = 4
 Quad = Any  # a register, which exists only in compiled code
+signed = cast(Callable[[Any], int], np.int64)  # unsigned rows times strides would give floats
 _VECTOR = ir.VectorType(ir.DoubleType(), QUAD)
 
 

@@ -19,6 +19,7 @@ from betahat.numerics.absorbing.quads import (
     padded_width,
     plus,
     repeated,
+    signed,
     store,
     times,
 )
@@ -26,6 +27,7 @@ from betahat.numerics.kernel import (
     IndicesIn,
     Matrix,
     MatrixIn,
+    ShortIndicesIn,
     StridedMatrixIn,
     StridedVectorIn,
     VectorIn,
@@ -101,7 +103,7 @@ def _stack_quad(
     real = of_four(1.0, 1.0 * (j + 1 <= p), 1.0 * (j + 2 <= p), 1.0 * (j + 3 <= p))
     for i in range(np.uint64(start), np.uint64(min(start + _TILE_ROWS, len(Z)))):
         row = np.uint64(rows[i]) if len(rows) else i
-        store(Z, np.int64(i), j, times(of_four(a[row], b[row], c[row], d[row]), real))
+        store(Z, signed(i), j, times(of_four(a[row], b[row], c[row], d[row]), real))
 
 
 @kernel()
@@ -122,8 +124,8 @@ def _add_by_level(Z: MatrixIn, w: VectorIn, codes: CodesIn, effect: int, sums: M
         first, last = _strip(start, levels, sums)
         for j in range(0, Z.shape[1], QUAD):
             for i in range(first, last):
-                z = load(Z, np.int64(i), j)
-                add_to(sums, np.int64(levels[i]), j, times(z, repeated(w[i])) if len(w) else z)
+                z = load(Z, signed(i), j)
+                add_to(sums, signed(levels[i]), j, times(z, repeated(w[i])) if len(w) else z)
 
 
 @kernel()
@@ -133,20 +135,20 @@ def _subtract(Z: Matrix, codes: CodesIn, effect: int, effects: MatrixIn) -> None
         first, last = _strip(start, levels, effects)
         for j in range(0, Z.shape[1], QUAD):
             for i in range(first, last):
-                own = load(effects, np.int64(levels[i]), j)
-                store(Z, np.int64(i), j, minus(load(Z, np.int64(i), j), own))
+                own = load(effects, signed(levels[i]), j)
+                store(Z, signed(i), j, minus(load(Z, signed(i), j), own))
 
 
 @step()
-def _strip(start: int, levels: IndicesIn, by_level: MatrixIn) -> tuple[np.uint64, np.uint64]:
+def _strip(start: int, levels: ShortIndicesIn, by_level: MatrixIn) -> tuple[np.uint64, np.uint64]:
     """Return the rows of a strip, having asked for the next one's levels if they are scattered."""
     stop = min(start + _STRIP_ROWS, len(levels))
-    scattered = abs(np.int64(levels[stop - 1]) - np.int64(levels[start])) > _STRIP_ROWS
+    scattered = abs(signed(levels[stop - 1]) - signed(levels[start])) > _STRIP_ROWS
     if scattered and by_level.nbytes > _CACHED_BYTES:
         for i in range(np.uint64(stop), np.uint64(min(stop + _STRIP_ROWS, len(levels)))):
-            prefetch(by_level, np.int64(levels[i]), 0)
+            prefetch(by_level, signed(levels[i]), 0)
             if by_level.shape[1] > QUAD:
-                prefetch(by_level, np.int64(levels[i]), by_level.shape[1] - 1)
+                prefetch(by_level, signed(levels[i]), by_level.shape[1] - 1)
     return np.uint64(start), np.uint64(stop)
 
 
@@ -157,7 +159,7 @@ def _subtract_exactly(
     """Keep the error of each subtraction, by Knuth's two-sum."""
     for i in range(len(Z)):
         for j in range(0, Z.shape[1], QUAD):
-            a, b = load(Z, i, j), load(effects, np.int64(codes[i, effect]), j)
+            a, b = load(Z, i, j), load(effects, signed(codes[i, effect]), j)
             difference = minus(a, b)
             taken = minus(a, difference)
             store(Z, i, j, difference)
