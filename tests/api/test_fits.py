@@ -1,6 +1,7 @@
 """Fits by group and of several responses. Each member must be the fit of its own rows."""
 
 import datetime as dt
+import json
 import pickle
 import subprocess
 import sys
@@ -363,6 +364,18 @@ def test_labels_of_any_type_are_keys(labels, rng, tmp_path):
     assert list(fits) == list(loaded) == labels == fits.statistics()["term"].to_list()
     assert fits.table().columns[:2] == ["term_", "term"]
     assert_allclose(loaded.predict(frame.to_pandas())[1::2], fits[labels[0]].fitted)
+
+
+def test_a_file_that_lacks_any_field_is_called_damaged(tmp_path, monkeypatch):
+    path = tmp_path / "fits.json"
+    monkeypatch.setattr("betahat.saving.file._checksum", lambda fields: "")
+    bh.ols("y ~ a + b + f", panel(3), by="g").save(path)
+    content = json.loads(path.read_text())
+    for name in ("method", "by", "responses", "groups", "members", "refusals", "arrays", "sums"):
+        for wrong in (None, [[{}]], {"900": {}}):
+            path.write_text(json.dumps(content | {name: wrong}))
+            with pytest.raises(bh.BetahatError, match="is damaged"):
+                bh.load(path)
 
 
 def test_several_columns_make_tuples(survey):
