@@ -14,6 +14,7 @@ SECTIONS = (
     "few_clusters",
     "panels",
     "groups",
+    "rolling",
     "subsets",
     "files",
     "startup",

@@ -19,6 +19,8 @@ from .api.penalised import ridge_path as ridge_path
 from .api.penalised_fit import Debiased as Debiased
 from .api.penalised_fit import Path as Path
 from .api.penalised_fit import PenalisedFit as PenalisedFit
+from .api.rolling import Rolling as Rolling
+from .api.rolling import rolling as rolling
 from .api.score import Score as Score
 from .api.subsets import Subsets as Subsets
 from .api.subsets import subsets as subsets

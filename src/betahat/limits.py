@@ -12,6 +12,7 @@ MOMENT_COLUMNS = 15_000  # one p × p matrix of these takes 1.8 GB
 GROUPS = 1_000_000  # that by= makes
 SUBSETS = 2**42  # that an exact search may have to rule out: all those of 42 terms
 SUBSET_COLUMNS = 300  # of an exact or backward search
+WINDOW_COLUMNS = 500  # of rolling fits, which solve a system for each row
 FOLDS = 100_000
 CLUSTER_MOMENTS = 50_000_000  # numbers that CR2 and CR3 keep, a p × p matrix for each cluster
 REPEATED_VALUES = 500_000_000  # that a bootstrap or a simulation keeps

@@ -49,6 +49,8 @@ class GroupedCommand(TyperCommand):
         sections: dict[str, list[tuple[str, str]]] = {}
         parameter: Any
         for parameter in self.get_params(ctx):
+            if getattr(parameter, "hidden", False):  # it is there only to explain its refusal
+                continue
             if parameter.param_type_name == "argument":
                 heading, entry = "Arguments", (parameter.metavar, parameter.help)
             else:

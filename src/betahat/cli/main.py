@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import betahat
-from betahat.cli import compare, demo, effects, fit, predict, simulate, subsets, table
+from betahat.cli import compare, demo, effects, fit, predict, rolling, simulate, subsets, table
 from betahat.cli.groups import GroupedCommand, with_groups
 from betahat.cli.streams import tell
 from betahat.errors import BetahatError
@@ -31,6 +31,7 @@ for command in (
     effects.effects,
     compare.compare,
     subsets.subsets,
+    rolling.rolling,
     simulate.simulate,
     table.table,
     demo.demo,

@@ -22,7 +22,7 @@ from betahat.numerics.products.lanes import LANES, broadcast, fused, load, minus
 from betahat.runtime.parallel import for_spans
 
 _SPAN_VALUES = 2**18  # of the sums that a thread takes at a time
-_LARGEST_SUM = 2.0**300  # products of sums within this factor of 1 stay in range
+LARGEST_SUM = 2.0**300  # products of sums within this factor of 1 stay in range
 # Σ (XᵀX)⁻¹ⱼⱼ·‖xⱼ‖² below this keeps every column far from the rank rule.
 _MOST_UNCENTRED_INFLATION = 1e20
 
@@ -186,4 +186,4 @@ def _is_sound(
 
 @step()
 def _in_range(value: float) -> bool:
-    return 1 / _LARGEST_SUM < value < _LARGEST_SUM
+    return 1 / LARGEST_SUM < value < LARGEST_SUM

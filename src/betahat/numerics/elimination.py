@@ -79,7 +79,23 @@ def _eliminate(
     root: Matrix,
     kept: Flags,
 ) -> None:
-    """Gaussian elimination on [C | I], with I's part stored below the diagonal of C's."""
+    eliminate(head, cross, noise, high, low, root, kept)
+
+
+@step(inline=True)
+def eliminate(
+    head: MatrixIn,
+    cross: StackIn,
+    noise: VectorIn,
+    high: Matrix,
+    low: Matrix,
+    root: Matrix,
+    kept: Flags,
+) -> None:
+    """Gaussian elimination on [C | I], with I's part stored below the diagonal of C's.
+
+    `high` becomes the basis. It, `low` and `root` start as zeros.
+    """
     m = len(noise)
     for j in range(1, m + 1):
         high[j, 0], low[j, 0] = -head[0, j], -head[1, j]

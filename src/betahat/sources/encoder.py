@@ -18,7 +18,7 @@ from betahat.formula.unseen import NO_ALLOWANCES, Allowances, UnseenLevels, Unse
 from betahat.formula.values import BatchValues
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Inputs, Tally
-from betahat.sources.keys import NO_LABEL, Keys, LazyKeys, effect_role
+from betahat.sources.keys import NO_LABEL, ORDER_ROLE, Keys, LazyKeys, effect_role
 from betahat.sources.vectors import check_weights, wrong_length
 
 # "complete" is a fit that refuses missing values. "predict" needs no response, and "lenient" gives
@@ -71,6 +71,7 @@ class Encoder:
         """The columns that a file should not try to read as numbers."""
         groups = set(_names(*self._labels.values(), *self.later_labels.values()))
         numbers = {*self.coding.inputs, *self.coding.response_inputs}
+        numbers.update(_names(self.labels.get(ORDER_ROLE)))
         labels = (self.coding.label_columns | (groups - numbers)) - set(_names(self.weights))
         if not isinstance(self.where, Condition):
             return labels

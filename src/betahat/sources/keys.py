@@ -18,6 +18,7 @@ from betahat.runtime.forks import check_not_forked
 from betahat.sources.vectors import host_copy, is_from, is_missing, one_a_row
 
 NO_LABEL = np.iinfo(np.int64).min
+ORDER_ROLE = "time="  # of labels that are dates or numbers, and that a file must read as such
 
 # Added to the keys of integers past int64, which would otherwise wrap round to those of others.
 _WRAP_STEP = 0x5851F42D4C957F2D
