@@ -56,7 +56,7 @@ def nested_errors(splits: Splits, solver: Solver) -> Floats:
     paths = _FoldPaths(splits, splits.deferred_sets_without_pairs, solver, rough=True)
 
     def for_each_fold(work: Callable[[int, Data], Result]) -> list[Result]:
-        folds = enumerate(splits.deferred_training_sets())
+        folds: Iterable[tuple[int, Callable[[], Data]]] = enumerate(splits.deferred_training_sets())
         return _map(solver, lambda fold: work(fold[0], fold[1]()), folds)
 
     def error(k: int, training: Data) -> float:
