@@ -55,7 +55,7 @@ from betahat.numerics.products.lanes import (
 from betahat.runtime.parallel import check_cancelled, map_watched
 
 _ENTRIES_PER_CALL = 1e8  # then Python gets to see a Ctrl-C
-_MOST_MOMENTUM = 0.8  # a sweep is not symmetric, and more than this sets it oscillating
+_MOST_MOMENTUM = 0.9  # a sweep is not symmetric, and more than this sets it oscillating
 _SAME = 1e-11  # twins' products with a random vector agree to this
 _NUDGE = 3e-3  # of the largest coefficient, to see whether descent comes back to a solution
 _BACK = 3e-7  # and how near: a tie among k columns keeps about 1/√k of the nudge
