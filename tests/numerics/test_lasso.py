@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import CancelledError
+from dataclasses import replace
 
 import mpmath
 import numpy as np
@@ -16,8 +17,8 @@ from betahat.numerics.lasso.active_set import ActiveSet
 from betahat.numerics.lasso.certificate import Candidates, Tolerance, certify
 from betahat.numerics.lasso.descent import Descent
 from betahat.numerics.lasso.dual import DualNewton
-from betahat.numerics.lasso.problems import problem_of
-from betahat.numerics.penalty import ImpreciseError, Penalty
+from betahat.numerics.lasso.problems import ColumnProblem, problem_of
+from betahat.numerics.penalty import ImpreciseError, PathSegment, Penalty
 from betahat.numerics.products import moments_of
 from betahat.runtime.parallel import check_cancelled, map_watched, worker_count
 from tests.optimality import Objective
@@ -294,6 +295,30 @@ def test_descent_stays_finite_where_each_sweep_gains_next_to_nothing(methods, mo
         found = solve_path(as_sparse(X, y, None), penalty_of(X), lams)
         assert Objective(X, y).kkt_residual(lams[-1], found.coef[-1]) < 1e-5
     assert set(methods) == {Descent}
+
+
+def test_descent_leaves_a_coefficient_with_the_twin_that_has_it(methods):
+    X, y = large_sparse(np.random.default_rng(8))
+    data, penalty = as_sparse(X, y, None), penalty_of(X)
+    start = LassoFollower(data, penalty, 1e-9, 1e6).advance(np.array([0.012]))
+    coef = start.widened(1500).coef
+    earlier = np.flatnonzero((X[:, :50] == X[:, -1:] / -2).all(axis=0))[0]
+    coef[0, -1], coef[0, earlier] = coef[0, earlier] / -2, 0.0
+    start = PathSegment(np.arange(1500), replace(start.solutions, coef=coef))
+    found = LassoFollower(data, penalty, 1e-9, 1e6, start).advance(np.array([0.011, 0.01]))
+    assert_array_equal(found.widened(1500).coef[:, [earlier, -1]] != 0, [[False, True]] * 2)
+    assert methods[-1] is Descent
+
+
+def test_long_complementary_indicators_are_seen_to_depend_on_each_other(monkeypatch):
+    monkeypatch.setattr(ColumnProblem, "_exact_normal_equations", None)
+    random = np.random.default_rng(17)
+    X = np.hstack([np.eye(levels)[random.integers(0, levels, 70_000)] for levels in (2, 2, 2, 5)])
+    y = X @ random.normal(size=11) + random.normal(size=len(X))
+    found = solve_path(as_sparse(X, y, None), penalty_of(X), np.array([0.01]))
+    assert_array_equal(np.count_nonzero(found.coef[0, :6].reshape(3, 2), axis=1), 1)
+    assert found.certified[0]
+    assert not found.unique[0]
 
 
 def test_a_single_fit_by_descent_has_all_its_digits(methods):

@@ -28,7 +28,7 @@ from betahat.numerics.lasso.face import (
     residual,
     subtract_product,
 )
-from betahat.numerics.lasso.problems import ScaledProblem
+from betahat.numerics.lasso.problems import ColumnProblem, ScaledProblem
 from betahat.numerics.lasso.variables import (
     FORGIVEN,
     ROUNDING,
@@ -57,6 +57,9 @@ class ActiveSet:
         # Bounds can force a residual on a response that has none of its own.
         forced = 0.0 if problem.total else np.abs(problem.penalty.nearest_zero()).sum()
         self._face.status["y_norm"] = problem.total**0.5 + forced
+        # A sparse product is one long sum, and an indicator's errors in it do not cancel.
+        terms = len(problem.y) if isinstance(problem, ColumnProblem) and problem.data.sparse else 0
+        self._face.status["gram_error"] = 1e-26 if exact else max(1e-14, 1e-16 * terms)
 
     @property
     def variables(self) -> Variables:

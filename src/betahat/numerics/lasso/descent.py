@@ -55,8 +55,9 @@ from betahat.numerics.products.lanes import (
 from betahat.runtime.parallel import check_cancelled, map_watched
 
 _ENTRIES_PER_CALL = 1e8  # then Python gets to see a Ctrl-C
+_SWEEPS_PER_CALL = 200
 _MOST_MOMENTUM = 0.9  # a sweep is not symmetric, and more than this sets it oscillating
-_SAME = 1e-11  # twins' products with a random vector agree to this
+_SAME = 1e-10  # twins' products with a random vector agree to this
 _NUDGE = 3e-3  # of the largest coefficient, to see whether descent comes back to a solution
 _BACK = 3e-7  # and how near: a tie among k columns keeps about 1/√k of the nudge
 
@@ -172,7 +173,8 @@ class Descent:
     ) -> tuple[Candidates, float]:
         """Solve for up to LANES values of λ. Also return the `_goal` for the next ones."""
         problem, variables, goal, sweeps = self._problem, self.variables, self._goal, 0
-        per_call = min(int(_ENTRIES_PER_CALL / columns.cost) + 5, most)
+        per_call = min(int(_ENTRIES_PER_CALL / columns.cost) + 5, _SWEEPS_PER_CALL, most)
+        before = None
         states = (aligned_matrix(len(columns.base) + 1, LANES) for _ in range(2))
         lanes = _Sweeps(in_lanes(lams[:, None]), in_lanes(starts), in_lanes(starts), *states)
         find_state(columns, lanes.coef, lanes.state)
@@ -189,6 +191,12 @@ class Descent:
                 goal = max(goal / min(max(2 * excess, 0.5), 30), ROUNDING)
             if excess <= 1 or sweeps >= most:
                 return found, goal
+            if before is not None and made == per_call:
+                lanes.coef[:] = in_lanes(_along_drift(variables, lams, before, found))
+                find_state(columns, lanes.coef, lanes.state)
+                before = None
+            else:
+                before = found
 
     def _candidates(self, columns: Sweepable, lanes: _Sweeps, count: int) -> Candidates:
         """Return the first lanes' solutions, with gradients that are found afresh."""
@@ -199,6 +207,24 @@ class Descent:
         noise = FORGIVEN * (problem.total**0.5 + np.abs(coef).sum(axis=1))
         unique = np.count_nonzero(coef[:, self._twin[self._twin >= 0]], axis=1) == 0
         return Candidates(coef, gradient, noise, np.zeros(count), unique)
+
+
+def _along_drift(variables: Variables, lams: Floats, before: Candidates, now: Candidates) -> Floats:
+    """Go on the way that descent has been creeping, to the minimum or the first zero or bound.
+
+    Where columns nearly depend on each other, that spares thousands of sweeps.
+    """
+    coef, lower, upper = now.coef, variables["lower"], variables["upper"]
+    drift = np.where((coef != 0) & (lower < coef) & (coef < upper), coef - before.coef, 0.0)
+    with np.errstate(all="ignore"):
+        kink, ridge = (np.minimum(lams[:, None] * variables[name], HUGE) for name in ("l1", "l2"))
+        rate = np.vecdot(drift, now.gradient - kink * np.sign(coef) - ridge * coef)
+        curvature = np.vecdot(drift, before.gradient - now.gradient + ridge * drift)
+        stop = np.where(coef * drift < 0, 0.0, drift * np.inf).clip(lower, upper)
+        reach = np.where(drift != 0, (stop - coef) / drift, np.inf).min(axis=1, initial=1e6)
+        share = np.where(rate > 0, np.fmin(rate / np.abs(curvature), reach), 0.0)
+    ahead: Floats = coef + share[:, None] * drift
+    return ahead.clip(lower, upper)
 
 
 def _earlier_twins(
@@ -222,8 +248,11 @@ def _earlier_twins(
     order = np.argsort(keys[0] * (1 + 0.1 * keys[2]))
     plain, keys = plain[order], keys[:, order]
     opens_group = np.append(True, (np.abs(np.diff(keys)) > _SAME * np.abs(keys[:, 1:])).any(axis=0))
-    first = np.minimum.reduceat(plain, np.flatnonzero(opens_group))[opens_group.cumsum() - 1]
-    twin[plain] = np.where((first < plain) & (variables["coef"][plain] == 0), first, -1)
+    at_zero = variables["coef"][plain] == 0
+    rank = plain + np.where(at_zero, len(twin), 0)  # one that is in use already stays so
+    leaders = np.minimum.reduceat(rank, np.flatnonzero(opens_group)) % len(twin)
+    leader = leaders[opens_group.cumsum() - 1]
+    twin[plain] = np.where(at_zero & (leader != plain), leader, -1)
     return twin
 
 

@@ -171,7 +171,7 @@ def _regress_on_moving(face: Face, j: int) -> tuple[float, float]:
             solve(face.factor, 0, size, correction)
             for i in range(size):
                 x[moving[i]] = direction[i] = direction[i] + correction[i]
-    rounding = (1e-26 if face.is_exact else 1e-14) * (1 + dot(direction, direction, size))
+    rounding = face.status.gram_error * (1 + dot(direction, direction, size))
     return -dot(x, gradient, len(face.variables)), rounding
 
 

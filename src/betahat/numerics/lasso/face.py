@@ -27,6 +27,7 @@ STATUS = np.dtype(
         ("tracked", np.int64),  # 1 if some gradients were updated, and not computed afresh
         ("seeks_ties", np.int64),  # 1 to find whether each solution is unique
         ("factored_lam", np.float64),  # the λ whose ridge is in the factor
+        ("gram_error", np.float64),  # the rounding error of an entry of ZᵀZ
         ("y_norm", np.float64),
         ("noise", np.float64),  # the rounding error of a float64 gradient
         ("allowance", np.float64),  # the gradient that counts as a tie

@@ -102,8 +102,7 @@ class WorkingSetSolver:
         elif isinstance(method, DualNewton):
             found = method.solve(lams)
         else:
-            most = 100 + 2 * self._sweeps_worth_a_batch() if self.can_factor else _MOST_SWEEPS
-            found = method.solve(lams, tolerance, min(most, _MOST_SWEEPS))
+            found = method.solve(lams, tolerance, self._most_sweeps())
         proof = certify(method.variables, problem.cross, problem.total, lams, found)
         may_turn_back = self.can_factor and not isinstance(method, ActiveSet)
         if may_turn_back and not tolerance.accepts(proof, problem.total).all():
@@ -124,6 +123,13 @@ class WorkingSetSolver:
         """Return how many sweeps cost what the active set would spend on a batch of λ."""
         assert isinstance(self._problem, ColumnProblem)
         return 20 * self._size**2 // (self._problem.block.sweep_cost + 1)
+
+    def _most_sweeps(self) -> int:
+        """Descent may spend what it would cost to factor the support, and solve two batches."""
+        assert isinstance(self._problem, ColumnProblem)
+        factoring = self._support**3 // (5 * self._problem.block.sweep_cost + 1)
+        most = 100 + factoring + 2 * self._sweeps_worth_a_batch()
+        return min(most, _MOST_SWEEPS) if self.can_factor else _MOST_SWEEPS
 
     def _overflows(self, problem: ColumnProblem) -> bool:
         """Whether a ridge has let in far more columns than there are rows."""
