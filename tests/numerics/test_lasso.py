@@ -321,6 +321,18 @@ def test_long_complementary_indicators_are_seen_to_depend_on_each_other(monkeypa
     assert not found.unique[0]
 
 
+@pytest.mark.parametrize("bounds", [{}, {"lower": 0, "upper": np.inf}])
+def test_the_elastic_net_shares_a_coefficient_evenly_between_twins(bounds, methods):
+    X, y = large_sparse(np.random.default_rng(8))
+    X[:, 1000:1400] = np.tile(X[:, :200], 2) * np.repeat([3, 0.5], 200)
+    penalty = penalty_of(X, 0.99, **bounds)
+    found = solve_path(as_sparse(X, y, None), penalty, np.geomspace(0.05, 0.01, 10))
+    assert methods[-1] is Descent
+    assert_optimal(found, Objective(X, y, l1_ratio=0.99, **bounds), accuracy=1e-9)
+    assert_allclose(3 * found.coef[:, 1000:1200], found.coef[:, :200], rtol=1e-12)
+    assert found.unique.all()
+
+
 def test_a_single_fit_by_descent_has_all_its_digits(methods):
     X, y = large_sparse(np.random.default_rng(8))
     penalty, lams = penalty_of(X), np.array([0.01])

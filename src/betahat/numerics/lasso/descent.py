@@ -11,22 +11,20 @@ from typing import Annotated, NamedTuple
 import numba
 import numpy as np
 
-from betahat.array_types import Bools, Floats, Ints
+from betahat.array_types import Floats
 from betahat.numerics.kernel import ZERO, Indices, IndicesIn, Matrix, VectorIn, kernel, step
-from betahat.numerics.lasso.blocks import centred
 from betahat.numerics.lasso.certificate import LAST_DIGIT, Candidates, Tolerance, certify
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.sparse_products import (
-    Compressed,
     Sweepable,
     SweepableIn,
     find_gradients,
     find_state,
     gradient_of,
     in_lanes,
-    products_with,
     subtract_column,
 )
+from betahat.numerics.lasso.twins import Twins
 from betahat.numerics.lasso.variables import (
     FORGIVEN,
     HUGE,
@@ -57,7 +55,6 @@ from betahat.runtime.parallel import check_cancelled, map_watched
 _ENTRIES_PER_CALL = 1e8  # then Python gets to see a Ctrl-C
 _SWEEPS_PER_CALL = 200
 _MOST_MOMENTUM = 0.9  # a sweep is not symmetric, and more than this sets it oscillating
-_SAME = 1e-10  # twins' products with a random vector agree to this
 _NUDGE = 3e-3  # of the largest coefficient, to see whether descent comes back to a solution
 _BACK = 3e-7  # and how near: a tie among k columns keeps about 1/√k of the nudge
 
@@ -83,9 +80,7 @@ class Descent:
         self.found_many = False  # whether the last solution was one of many, twins aside
         self.variables: Variables = np.zeros(0, VARIABLE)
         self._squares = np.zeros(0)  # each centred column's ‖z‖²
-        self._twin = np.zeros(0, np.int64)  # each column's earlier twin, or −1
-        noise = np.random.default_rng(0).uniform(-1, 1, (2, len(problem.y)))
-        self._probes = centred(noise, problem.ones)
+        self._twins = Twins(problem)
         # Columns of one length are swept together, so that the processor foresees each loop's end.
         self._order = np.zeros(0, np.int64)
         self._lams, self._coef = np.zeros(1), np.zeros((1, 0))  # the last batch
@@ -93,16 +88,14 @@ class Descent:
 
     @property
     def nbytes(self) -> int:
-        return self._probes.nbytes + self._coef.nbytes + self.variables.nbytes
+        return self._twins.nbytes + self._coef.nbytes + self.variables.nbytes
 
     def extend(self, variables: Variables) -> None:
         if not len(variables):
             return
-        problem, old = self._problem, len(self.variables)
-        new = problem.block.compressed().take(slice(old, None))
+        problem = self._problem
         self._squares = problem.squares[problem.working]
-        twin = _earlier_twins(new, variables, self._squares[old:] > 0, self._probes)
-        self._twin = np.append(self._twin, np.where(twin < 0, -1, old + twin))
+        self._twins.extend(variables)
         self._coef = np.hstack((self._coef, np.tile(variables["coef"], (len(self._lams), 1))))
         self.variables = joined(self.variables, variables)
         readers = problem.block.sweepable().readers
@@ -136,7 +129,7 @@ class Descent:
         size = np.abs(coef).max(initial=0.0)
         nudges = np.random.default_rng(0).uniform(-_NUDGE, _NUDGE, (LANES, len(coef))) * size
         nudges[0], nudges[2::2] = 0.0, -nudges[1:-1:2]  # one of each pair points inwards
-        starts = np.where(self._movable(coef[None]), coef + nudges, coef)
+        starts = np.where(self._twins.movable(coef[None]), coef + nudges, coef)
         starts = starts.clip(variables["lower"], variables["upper"])
         self._goal = ROUNDING
         found, _ = self._converge(columns, lams, starts, LAST_DIGIT, most_sweeps)
@@ -145,16 +138,6 @@ class Descent:
         self.found_many = bool(spread > _BACK * size)
         found.unique[0] &= not self.found_many
         return Candidates._make(each[:1] for each in found)
-
-    def _movable(self, coef: Floats) -> Bools:
-        """A later twin stays at 0 until the earlier one is at a bound in some row of `coef`."""
-        lower, upper, twin = self.variables["lower"], self.variables["upper"], self._twin
-        movable: Bools = (lower < upper) & (self._squares > 0)
-        later = np.flatnonzero(twin >= 0)
-        earlier = coef[:, twin[later]]
-        full = (earlier != 0) & ((earlier == lower[twin[later]]) | (earlier == upper[twin[later]]))
-        movable[later] &= (full | (coef[:, later] != 0)).any(axis=0)
-        return movable
 
     def _starts(self, lams: Floats) -> Floats:
         """Carry on along the path, which is linear in λ while the support stays the same."""
@@ -175,15 +158,17 @@ class Descent:
         problem, variables, goal, sweeps = self._problem, self.variables, self._goal, 0
         per_call = min(int(_ENTRIES_PER_CALL / columns.cost) + 5, _SWEEPS_PER_CALL, most)
         before = None
+        twins = self._twins
+        merged, starts = twins.merged_variables(variables), twins.merged(starts)
         states = (aligned_matrix(len(columns.base) + 1, LANES) for _ in range(2))
         lanes = _Sweeps(in_lanes(lams[:, None]), in_lanes(starts), in_lanes(starts), *states)
         find_state(columns, lanes.coef, lanes.state)
         lanes.earlier_state[:] = lanes.state
         while True:
             check_cancelled()
-            movable = self._order[self._movable(lanes.coef.T)[self._order]]
+            movable = self._order[twins.movable(lanes.coef.T)[self._order]]
             small = goal * problem.total**0.5
-            made = _sweep(lanes, columns, self._squares, variables, movable, small, per_call)
+            made = _sweep(lanes, columns, self._squares, merged, movable, small, per_call)
             found = self._candidates(columns, lanes, len(lams))
             proof = certify(variables, problem.cross, problem.total, lams, found)
             excess, sweeps = tolerance.excess(proof, problem.total).max(), sweeps + made + 2
@@ -192,7 +177,7 @@ class Descent:
             if excess <= 1 or sweeps >= most:
                 return found, goal
             if before is not None and made == per_call:
-                lanes.coef[:] = in_lanes(_along_drift(variables, lams, before, found))
+                lanes.coef[:] = in_lanes(twins.merged(_along_drift(variables, lams, before, found)))
                 find_state(columns, lanes.coef, lanes.state)
                 before = None
             else:
@@ -200,13 +185,12 @@ class Descent:
 
     def _candidates(self, columns: Sweepable, lanes: _Sweeps, count: int) -> Candidates:
         """Return the first lanes' solutions, with gradients that are found afresh."""
-        problem, coef = self._problem, lanes.coef[:, :count].T.copy()
+        problem, coef = self._problem, self._twins.shared(lanes.coef[:, :count].T.copy())
         gradient = np.empty_like(coef)
         find_state(columns, lanes.coef, lanes.state)
         find_gradients(columns, lanes.state, gradient)
         noise = FORGIVEN * (problem.total**0.5 + np.abs(coef).sum(axis=1))
-        unique = np.count_nonzero(coef[:, self._twin[self._twin >= 0]], axis=1) == 0
-        return Candidates(coef, gradient, noise, np.zeros(count), unique)
+        return Candidates(coef, gradient, noise, np.zeros(count), self._twins.unique(coef))
 
 
 def _along_drift(variables: Variables, lams: Floats, before: Candidates, now: Candidates) -> Floats:
@@ -225,35 +209,6 @@ def _along_drift(variables: Variables, lams: Floats, before: Candidates, now: Ca
         share = np.where(rate > 0, np.fmin(rate / np.abs(curvature), reach), 0.0)
     ahead: Floats = coef + share[:, None] * drift
     return ahead.clip(lower, upper)
-
-
-def _earlier_twins(
-    columns: Compressed, variables: Variables, varying: Bools, probes: Floats
-) -> Ints:
-    """Return for each column an earlier one that is the same to the objective, or else −1.
-
-    Twins are proportional, with penalties in proportion, and may move to the same sides.
-    They are found by their products with a random vector, and must agree on a second.
-    """
-    lower, upper, l1 = variables["lower"], variables["upper"], variables["l1"]
-    from_zero = (lower <= 0) & (upper >= 0) & (lower < upper)
-    plain = np.flatnonzero(from_zero & varying & (variables["l2"] == 0) & (l1 > 0))
-    twin = np.full(len(variables), -1)
-    if len(plain) < 2:
-        return twin
-    products = np.empty((2, len(plain)))
-    products_with(columns.take(plain), *probes, *products)
-    side = (lower[plain] == 0).astype(float) - (upper[plain] == 0)
-    keys = np.sign(products[0]) * np.vstack((products / l1[plain], side))
-    order = np.argsort(keys[0] * (1 + 0.1 * keys[2]))
-    plain, keys = plain[order], keys[:, order]
-    opens_group = np.append(True, (np.abs(np.diff(keys)) > _SAME * np.abs(keys[:, 1:])).any(axis=0))
-    at_zero = variables["coef"][plain] == 0
-    rank = plain + np.where(at_zero, len(twin), 0)  # one that is in use already stays so
-    leaders = np.minimum.reduceat(rank, np.flatnonzero(opens_group)) % len(twin)
-    leader = leaders[opens_group.cumsum() - 1]
-    twin[plain] = np.where(at_zero & (leader != plain), leader, -1)
-    return twin
 
 
 @step()
