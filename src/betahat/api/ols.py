@@ -42,8 +42,8 @@ def ols(
 
     Args:
         X: The predictors, as an array, a sparse matrix or a frame; or a formula such as
-            "price ~ area + district", or "cbind(y1, y2) ~ x" for several responses; or `Moments`,
-            alone.
+            "price ~ area + district", "y ~ x | firm + state:year" to absorb effects, or
+            "cbind(y1, y2) ~ x" for several responses; or `Moments`, alone.
         y: The response, with a value for each row of X, or a column for each of several, in which
             NaN is a gap; or, after a formula, its data.
         formula: The formula, for those who give it by name.

@@ -60,6 +60,7 @@ def each_fold(
         chosen = _InSet(folds, (sets.trains or sets.tests)[k], sets.trains is not None)
         training_rows = Mapped(source, chosen)
         training = _absorbed(training_rows, exact)
+        assert training.panel.look_up is not None
         held_out = HeldOut(training.panel.look_up, training.panel.links, training.demeaning)
         test_rows: Source = Mapped(own, held_out)
         test = test_rows.reduce(partial(moments_of_block, exact), operator.add)
@@ -71,8 +72,7 @@ def each_fold(
 
 
 def _absorbed(source: Source, exact: bool) -> Absorbed:
-    """Singletons stay, since in a panel of two periods every test row's partner is one."""
-    return absorb(Panel(source, drops_singletons=False), exact, finds_relations=False)
+    return absorb(Panel(source, for_fold=True), exact, finds_relations=False)
 
 
 def splits_of(folds: Iterable[AbsorbedFold], whole: Moments) -> MomentSplits:

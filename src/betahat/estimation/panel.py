@@ -30,9 +30,13 @@ _REMEMBERED_VALUES = 2**18
 
 
 class Panel:
-    """Rows that are classified by some effects, and the equations of those effects."""
+    """Rows that are classified by some effects, and the equations of those effects.
 
-    def __init__(self, source: Source, drops_singletons: bool = True) -> None:
+    A panel `for_fold` can look up other rows' levels. It keeps its singletons, since with two
+    periods every test row's partner is one.
+    """
+
+    def __init__(self, source: Source, for_fold: bool = False) -> None:
         effects = [tuple(map(effect_role, columns)) for columns in source.coding.absorbed]
         clusters = [role for role in CLUSTER_ROLES if role in source.traits.roles]
         rows = source.traits.rows_in_memory
@@ -48,7 +52,7 @@ class Panel:
         }
 
         counts = cells.count_by_level(self._cells, totals.counts)
-        singletons = cells.drop_singletons(self._cells, counts.cells) if drops_singletons else 0
+        singletons = 0 if for_fold else cells.drop_singletons(self._cells, counts.cells)
         if singletons:
             counts = cells.count_by_level(self._cells, totals.counts)
         self.tally = replace(found.tally, singletons=found.tally.singletons + singletons)
@@ -60,8 +64,9 @@ class Panel:
             _refuse_continuous(self.levels, self.tally.usable, singletons)
 
         numberings = [each.numbering for each in totals.levels[: len(effects)]]
-        self.look_up = LookedUpCodes(effects, numberings, [~each.used for each in self.levels])
-        codes = self.look_up if rows is None else StoredCodes(self._cells.codes, self._clusters)
+        look_up = LookedUpCodes(effects, numberings, [~each.used for each in self.levels])
+        self.look_up = look_up if for_fold else None  # its hash tables are large
+        codes = look_up if rows is None else StoredCodes(self._cells.codes, self._clusters)
         self.without_singletons = Demeaning(codes, singletons > 0)
         self.sums, self.sizes = totals.sums, totals.sizes
         if singletons:  # subtracting them from the sums would lose digits where they are outliers

@@ -10,7 +10,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from betahat.numerics.absorbing.quads import QUAD, aligned, padded_width
 from betahat.runtime.blas_threads import single_threaded_blas
 from betahat.runtime.caching import cached_property
 from betahat.runtime.parallel import map_in_order
-
-Result = TypeVar("Result")
 
 MOST_STEPS = 20_000
 _SMALL_LEVELS = 40
@@ -87,11 +85,11 @@ class EffectEquations:
         state = Iteration(aligned(*R.shape), R, norms**2 - taken[-1], norms**2, tolerance, rounding)
         with single_threaded_blas():  # whose idle threads would spin on the cores
             errors = self._iterate(state)
-        self._map(
-            lambda groups: products.correct_means(
-                *self._of(groups), self._places, means[groups], state.V
-            )
-        )
+
+        def correct(groups: slice) -> None:
+            products.correct_means(*self._of(groups), self._places, means[groups], state.V)
+
+        list(map_in_order(correct, self._spans))
         effects = {self.first: means} | {each: state.V[own] for each, own in self.levels.items()}
         return Solved([effects[each] for each in range(len(sums))], errors)
 
@@ -183,7 +181,10 @@ class EffectEquations:
     def _factor(self, effect: int) -> LaplacianFactor:
         size = self.levels[effect].stop - self.levels[effect].start
         graph = graph_of(
-            self._map(lambda own: EdgeTotals(size).add_groups(*self._of(own), effect, own.start))
+            map_in_order(
+                lambda own: EdgeTotals(size).add_groups(*self._of(own), effect, own.start),
+                self._spans,
+            )
         )
         if len(self._large) == 1 and graph.size == size and len(graph.a) < len(self.cells.codes):
             self._graph = graph
@@ -193,9 +194,6 @@ class EffectEquations:
         """Return the first four arguments of each of the `products`."""
         codes, weights, starts = self.cells
         return codes, weights, starts[groups.start : groups.stop + 1], self.inverse[groups]
-
-    def _map(self, work: Callable[[slice], Result]) -> list[Result]:
-        return list(map_in_order(work, self._spans))
 
     def _summed(self, add: Callable[[slice, Floats], None], shape: tuple[int, int]) -> Floats:
         def of_span(groups: slice) -> Floats:

@@ -4,7 +4,7 @@ Each group joins every two of its levels, by the product of their weights in it 
 group of many levels would make too many edges, and so stays in the graph as a node of its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from betahat.numerics.absorbing.quads import QUAD, add_to, load, minus, plus, re
 from betahat.numerics.kernel import Indices, IndicesIn, Matrix, MatrixIn, Vector, VectorIn, kernel
 
 MOST_JOINED = 24
-_CHUNK_EDGES = 2**16
+_CHUNK_EDGES = 2**17
 _NODES = 2**32  # the key of an edge from a to a later b is a·this + b, and so is never 0
 _SLOT = np.dtype([("key", np.int64), ("weight", np.float64)])
 _Table = Annotated[NDArray[np.void], types.Array(from_dtype(_SLOT), 1, "C")]
@@ -40,7 +40,7 @@ class EdgeTotals:
 
     def __init__(self, levels: int) -> None:
         self.levels, self._count = levels, 0
-        self._table = np.zeros(2 ** (8 * levels).bit_length(), _SLOT)
+        self._table = np.zeros(2 ** (4 * levels).bit_length(), _SLOT)
 
     @property
     def edges(self) -> tuple[Ints, Floats]:
@@ -62,24 +62,26 @@ class EdgeTotals:
         return self
 
     def add(self, keys: Ints, weights: Floats) -> None:
-        if 2 * (self._count + len(keys)) > len(self._table):
-            before = self.edges
-            self._table = np.zeros(2 ** (3 * (self._count + len(keys))).bit_length(), _SLOT)
-            _accumulate(*before, self._table)
-        self._count += _accumulate(keys, weights, self._table)
+        while True:
+            done, self._count = _accumulate(keys, weights, self._table, self._count)
+            if done == len(keys):
+                return
+            keys, weights, before = keys[done:], weights[done:], self.edges
+            self._table = np.zeros(2 * len(self._table), _SLOT)
+            _accumulate(*before, self._table, 0)
 
 
-def graph_of(parts: Sequence[EdgeTotals]) -> Graph:
-    total = parts[0]
-    for part in parts[1:]:
+def graph_of(parts: Iterator[EdgeTotals]) -> Graph:
+    total = next(parts)
+    for part in parts:
         total.add(*part.edges)
-    keys, weights = total.edges
+    levels, (keys, weights) = total.levels, total.edges
     order = np.argsort(keys)
     a, b = np.divmod(keys[order], _NODES)
-    hubs = b >= total.levels
+    hubs = b >= levels
     groups, b[hubs] = np.unique(b[hubs], return_inverse=True)
-    b[hubs] += total.levels
-    return Graph(total.levels + len(groups), a, b, weights[order])
+    b[hubs] += levels
+    return Graph(levels + len(groups), a, b, weights[order])
 
 
 @kernel()
@@ -121,18 +123,20 @@ def _list_edges(
 
 
 @kernel()
-def _accumulate(keys: IndicesIn, weights: VectorIn, table: _Table) -> int:
-    """Add by Fibonacci hashing and linear probing. Return the count of new keys."""
-    mask, new = np.uint64(len(table) - 1), 0
+def _accumulate(keys: IndicesIn, weights: VectorIn, table: _Table, count: int) -> tuple[int, int]:
+    """Add by Fibonacci hashing, until half full. Return the counts of keys done and of edges."""
+    mask = np.uint64(len(table) - 1)
     for i in range(len(keys)):
+        if 2 * count >= len(table):
+            return i, count
         spread = np.uint64(keys[i] ^ (keys[i] >> 29)) * np.uint64(0x9E3779B97F4A7C15)
         slot = (spread >> np.uint64(32)) & mask
         while table[slot].key != keys[i] and table[slot].key:
             slot = (slot + np.uint64(1)) & mask
-        new += table[slot].key == 0
+        count += table[slot].key == 0
         table[slot].key = keys[i]
         table[slot].weight += weights[i]
-    return new
+    return len(keys), count
 
 
 @kernel()

@@ -75,7 +75,7 @@ def _eliminate(
     starts: Indices,
 ) -> tuple[NDArray[np.uint32], Floats]:
     """An edge waits in the linked list of its earlier end. A tree reuses the edges it replaces."""
-    size, room = len(inverse_pivots), 3 * len(a) + len(inverse_pivots)
+    size, room = len(inverse_pivots), 2 * len(a) + len(inverse_pivots)
     first_edge, edges = np.full(size, -1, np.int64), np.empty(len(a), _EDGE)
     for edge in range(len(a)):
         _link(edges, first_edge, edge, a[edge], b[edge], given[edge])
@@ -105,7 +105,7 @@ def _eliminate(
             j = _first_below(tails, i + 1, count, draws[(start + i) % _DRAWS] * tails[i + 1])
             one, other = signed(nodes[i]), signed(nodes[j])
             _link(edges, first_edge, freed[i], one, other, weights[i] * tails[i + 1])
-    return below[: starts[size]], shares[: starts[size]]
+    return below[: starts[size]].copy(), shares[: starts[size]].copy()
 
 
 @step()

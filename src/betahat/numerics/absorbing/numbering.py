@@ -50,7 +50,7 @@ class Numbering:
             row, self.count = _add(keys, row, *table, codes, column, new_rows, known)
             if row == len(keys):
                 return new_rows[: self.count - known]
-            self._make_room(4 * self.count if self.count < 2**18 else 2 * self.count)
+            self._make_room(4 * self.count if self.count < 2**15 else 2 * self.count)
 
     def find(self, keys: Ints, codes: Codes, column: int) -> None:
         """Write each key's code in that column, or ABSENT."""
