@@ -1,6 +1,6 @@
 """The lasso and the elastic net, tuned and as paths, beside glmnet, adelie and scikit-learn.
 
-    python -m benchmarks.lasso [tuned] [paths] [simulated] [exact-folds]
+    python -m benchmarks.lasso [tuned] [paths] [simulated] [exact-folds] [relaxed]
 
 RSCRIPT names an Rscript with glmnet, and ADELIE_PYTHON a Python with adelie. docs/benchmarks.md
 has the method.
@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +31,14 @@ PEERS = {
     "scikit-learn": [sys.executable, SCRIPTS / "python_lasso.py", "sklearn"],
 }
 PATIENCE = 1.5  # a peer is stopped after so many times the fastest one's time
+RELAXED_SETS = (
+    "meats",
+    "ridership",
+    "ames",
+    "permeability",
+    "speech",
+    "nci60",
+)  # glmnet's quickest
 SPARSE_BELOW = 0.1  # peers get a dense X with a smaller share of nonzeros as a sparse one
 
 
@@ -75,6 +83,7 @@ class Problem:
     y: np.ndarray
     l1_ratio: float
     tuned: bool
+    relax: bool = False
 
     @property
     def lams(self):
@@ -160,7 +169,7 @@ def outcome_of(problem, seconds, answer):
 
 
 def time_betahat(problem):
-    X, y, options = problem.X, problem.y, {"l1_ratio": problem.l1_ratio}
+    X, y, options = problem.X, problem.y, {"l1_ratio": problem.l1_ratio, "relax": problem.relax}
     if problem.tuned:
         folds = folds_for(len(y))
         seconds, fit = best_time(lambda: betahat.lasso(X, y, folds=folds, **options), 0.5)
@@ -178,7 +187,7 @@ def time_peer(problem, command, limit):
         return Outcome(np.inf, np.nan, "not installed")
     X, folds = problem.scaled, folds_for(len(problem.y)) if problem.tuned else []
     arrays = {"y": problem.y, "lams": [] if problem.tuned else problem.lams, "folds": folds}
-    arrays["settings"] = [*X.shape, problem.l1_ratio, limit]
+    arrays["settings"] = [*X.shape, problem.l1_ratio, limit, problem.relax]
     if scipy.sparse.issparse(X):
         arrays |= {name: getattr(X, name) for name in ("data", "indices", "indptr")}
     else:
@@ -232,6 +241,14 @@ def compare_with_exact_folds():
         print_row(name, "yes" if same else "no", f"{change:.0e}")
 
 
+def compare_relaxed(names=RELAXED_SETS):
+    print_header("Relaxed lasso, tuned on real data", "Data", "glmnet", "betahat", "Lead")
+    for name in names:
+        problem = replace(real(name, *DATA_SETS[name].load(), 1.0, tuned=True), relax=True)
+        peer, ours = time_peer(problem, PEERS["glmnet"], 600.0), time_betahat(problem)
+        print_row(problem.name, peer.cell, ours.cell, f"{peer.seconds / ours.seconds:.0f}×")
+
+
 def real_problems(l1_ratio, tuned):
     return (real(name, *each.load(), l1_ratio, tuned) for name, each in DATA_SETS.items())
 
@@ -249,7 +266,10 @@ TITLES = {
 
 
 def main(sections=()):
-    for section in sections or [*SECTIONS, "exact-folds"]:
+    for section in sections or [*SECTIONS, "exact-folds", "relaxed"]:
+        if section == "relaxed":
+            compare_relaxed()
+            continue
         if section == "exact-folds":
             compare_with_exact_folds()
             continue

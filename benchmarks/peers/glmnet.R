@@ -8,6 +8,7 @@ read <- function(name) {
 settings <- read("settings")
 shape <- settings[1:2]
 alpha <- settings[3]
+relax <- settings[5] == 1
 x <- if (file.exists(file.path(folder, "X"))) {
   matrix(read("X"), shape[1], shape[2])
 } else {
@@ -20,6 +21,10 @@ if (length(folds) == 0) glmnet.control(fdev = 0, devmax = 1)  # do not stop shor
 
 fit <- function() {
   if (length(folds) == 0) return(glmnet(x, y, alpha = alpha, lambda = lams, standardize = FALSE)$beta)
+  if (relax) {
+    curves <- cv.glmnet(x, y, alpha = alpha, foldid = folds + 1, relax = TRUE)$relaxed$statlist
+    return(min(curves[[1]]$cvm))  # at gamma = 0, which is least squares
+  }
   min(cv.glmnet(x, y, alpha = alpha, foldid = folds + 1)$cvm)
 }
 times <- c()

@@ -75,7 +75,7 @@ def sklearn_jobs(X, y, l1_ratio, lams, folds):
 
 def main(peer, folder):
     warnings.simplefilter("ignore")  # the gap shows whether it converged
-    n, p, l1_ratio, limit = np.fromfile(folder / "settings")
+    n, p, l1_ratio, limit, _relax = np.fromfile(folder / "settings")
     X = read_matrix(folder, int(n), int(p))
     y, lams, folds = (np.fromfile(folder / name) for name in ("y", "lams", "folds"))
     best = np.inf

@@ -44,6 +44,8 @@ def test_the_textbook_s_first_fit(betahat):
         ("--method ridge --no-standardize --folds floor", {"standardize": False, "folds": "floor"}),
         ("--method lasso --folds 4 --rule 1se --seed 3", {"folds": 4, "rule": "1se", "seed": 3}),
         ("--method lasso --lam 2 --l1-ratio 0.5", {"lam": 2, "l1_ratio": 0.5}),
+        ("--method lasso --l1-ratio 0.1 --l1-ratio 0.9", {"l1_ratio": [0.1, 0.9]}),
+        ("--method lasso --relax --adaptive", {"relax": True, "adaptive": True}),
         ("--method lasso --lam 9 --penalty-factor age=0", {"lam": 9, "penalty_factor": {"age": 0}}),
         ("--method lasso --lam 1 --lower 0 --upper area=1", {"lam": 1, "bounds": (0, {"area": 1})}),
     ],

@@ -32,7 +32,7 @@ from betahat.estimation.penalised import (
     DEFAULT_FOLDS,
     first_pass,
     fit_at,
-    fit_tuned,
+    fit_best,
     warn_if_uncertified,
 )
 from betahat.estimation.penalised_record import PathRecord, PenalisedRecord
@@ -54,7 +54,9 @@ def lasso(
     data: DataSource | None = None,
     lam: float | None = None,
     lams: ArrayLike | None = None,
-    l1_ratio: float = 1.0,
+    l1_ratio: float | Sequence[float] = 1.0,
+    relax: bool = False,
+    adaptive: bool = False,
     weights: ByRow | None = None,
     intercept: bool = True,
     impute: bool = False,
@@ -80,7 +82,12 @@ def lasso(
             need a `lam`.
         lam: λ. Without it, cross-validation chooses λ.
         lams: The values of λ to choose among. The default is a grid made from the data.
-        l1_ratio: α. Below 1, this is the elastic net.
+        l1_ratio: α. Below 1, this is the elastic net. From a list, the same folds choose the one
+            whose least error is least, and `rule` then chooses λ for it.
+        relax: Whether to return least squares on the columns that the penalty selects. It is then
+            that fit's error which chooses λ.
+        adaptive: Whether to divide vⱼ by |sⱼbⱼ| of a first, lightly shrunken ridge fit, so that
+            large slopes are penalised less. Each fold makes its own first fit.
         standardize: Whether sⱼ is column j's weighted SD, or 1. Either way, the coefficients are
             in original units.
         loss: "sum" minimises Σwᵢrᵢ² + λ Σ vⱼ[α|sⱼbⱼ| + (1−α)(sⱼbⱼ)²] instead.
@@ -100,20 +107,24 @@ def lasso(
         them, each with its own λ unless `lam` is given.
 
     Raises:
-        BetahatError: For input that `ols` refuses, for both `lam` and `lams`, and for more folds
-            than rows.
+        BetahatError: For input that `ols` refuses, for both `lam` and `lams`, for more folds
+            than rows, for `relax` with `bounds`, and for `relax` or `adaptive` at an α of 0.
 
     Example:
         >>> import betahat as bh
         >>> bh.lasso("price ~ area + age + floor", "homes.csv", rule="1se").coef.round(1)
         array([ 1.5, -0.5,  0. ])
+        >>> bh.lasso("price ~ area + age + floor", "homes.csv", lam=8, relax=True).coef.round(1)
+        array([ 1.9, -0.8,  0. ])
     """
     inputs = FitInputs.read(
         X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
     )
-    options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
+    options = PenaltyOptions(
+        "lasso", 1.0, standardize, loss, penalty_factor, bounds, tol, relax, adaptive
+    )
     folds = DEFAULT_FOLDS if folds is None else folds
-    return _fit(inputs, by, options, lam, lams, folds, rule, seed)
+    return _fit(inputs, by, options.with_each_ratio(l1_ratio), lam, lams, folds, rule, seed)
 
 
 @explains_options
@@ -165,7 +176,7 @@ def ridge(
         X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
     )
     options = PenaltyOptions("ridge", 0.0, standardize, loss, penalty_factor)
-    return _fit(inputs, by, options, lam, lams, folds, rule, seed)
+    return _fit(inputs, by, [options], lam, lams, folds, rule, seed)
 
 
 @explains_options
@@ -177,6 +188,8 @@ def lasso_path(
     data: DataSource | None = None,
     lams: ArrayLike | None = None,
     l1_ratio: float = 1.0,
+    relax: bool = False,
+    adaptive: bool = False,
     weights: ByRow | None = None,
     intercept: bool = True,
     impute: bool = False,
@@ -193,7 +206,8 @@ def lasso_path(
     Args:
         X, y, formula, data, weights, intercept, impute, where, names: As for `ols`.
         lams: The values of λ. The default is 100, down from the one that selects nothing.
-        l1_ratio, standardize, loss, penalty_factor, bounds, tol: As for `lasso`.
+        l1_ratio: α, as one number.
+        relax, adaptive, standardize, loss, penalty_factor, bounds, tol: As for `lasso`.
 
     Returns:
         A `Path`.
@@ -209,7 +223,9 @@ def lasso_path(
     inputs = FitInputs.read(
         X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
     )
-    options = PenaltyOptions("lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol)
+    options = PenaltyOptions(
+        "lasso", l1_ratio, standardize, loss, penalty_factor, bounds, tol, relax, adaptive
+    )
     return _path(inputs, options, lams)
 
 
@@ -258,7 +274,7 @@ def ridge_path(
 def _fit(
     inputs: FitInputs,
     by: Any,
-    options: PenaltyOptions,
+    candidates: Sequence[PenaltyOptions],
     lam: Any,
     lams: Any,
     folds: Any,
@@ -271,6 +287,11 @@ def _fit(
         raise BetahatError("Give lam to fit at one λ, or lams to choose among several, not both.")
     if isinstance(lam, list | tuple | np.ndarray) and np.ndim(lam):
         lam, lams = None, lam
+    options, tunes_ratio = candidates[0], len(candidates) > 1
+    if tunes_ratio and isinstance(inputs.X, Moments):
+        raise BetahatError("Choosing l1_ratio needs the rows, which moments do not hold. Give one.")
+    if tunes_ratio and lam is not None:
+        lam, lams = None, [arguments.real_number("lam", lam)]
     folds, labels = (None, {}) if folds is None else Folds.read(folds, seed)
     if lam is not None:
         lam, folds = arguments.real_number("lam", lam), None
@@ -283,13 +304,16 @@ def _fit(
 
     def finish(sample: Sample) -> PenalisedRecord:
         if lam is None:
-            record = fit_tuned(sample, options.objective(sample), lams, rule, seed)
+            objectives = [each.objective(sample) for each in candidates]
+            record = fit_best(sample, objectives, lams, rule, seed)
         else:
             record = replace(fit_at(sample, options.objective(sample), lam), seed=seed)
         warn_if_uncertified(record.solution, record.objective)
         return record
 
-    def together(source: Source) -> tuple[TrainingRows, Estimates]:
+    def together(source: Source) -> tuple[TrainingRows, Estimates] | None:
+        if tunes_ratio:
+            return None
         sample = take(source)
         objective = options.objective(sample)
         if lam is None:

@@ -48,18 +48,26 @@ class PenalisedFit(Fit):
         return self.record.lam
 
     @property
+    def l1_ratio(self) -> float:
+        """α, as given or as chosen from a list; 0 for ridge."""
+        return self.record.objective.l1_ratio
+
+    @property
     def df(self) -> float:
         """The trace of the hat matrix without the intercept; for the lasso, the terms in use."""
         return self.record.df
 
     @property
     def gap(self) -> float:
-        """The duality gap over the null loss: how far, at most, this is from the optimum."""
+        """The duality gap over the null loss: how far, at most, this is from the optimum.
+
+        For a relaxed fit, it is that of the lasso which selected the columns.
+        """
         return self.record.gap
 
     @property
     def cv(self) -> Curve | None:
-        """The cross-validated error along λ, if λ was tuned."""
+        """The cross-validated error along λ, at `l1_ratio`, if either was tuned."""
         return self.record.curve
 
     @property

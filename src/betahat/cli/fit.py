@@ -147,7 +147,9 @@ def _arguments(model: Model, penalty: Penalty, errors: Errors, extras: Extras) -
     if penalty.lam is not None:
         refuse_given(penalty, "chooses λ, so it does not go with --lam", ("rule",))
     if model.method == "ridge":
-        refuse_given(penalty, "needs --method lasso", ("l1_ratio", "lower", "upper"))
+        refuse_given(
+            penalty, "needs --method lasso", ("l1_ratio", "relax", "adaptive", "lower", "upper")
+        )
     return penalty.arguments() | {"seed": model.seed}
 
 
@@ -160,7 +162,7 @@ def _content(result: Any, method: str) -> dict[str, Any]:
     if method == "ols":
         figures = "adj_r2 sigma rank df_resid f_statistic f_p_value log_likelihood aic bic vcov"
     else:
-        figures = "lam df gap"
+        figures = "lam l1_ratio df gap"
     content |= {name: getattr(result, name) for name in figures.split()}
     content |= {"aliased": result.aliased, "dropped": result.dropped, "units": rows.coding.units}
     if rows.absorption is not None:

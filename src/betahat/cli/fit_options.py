@@ -25,7 +25,14 @@ class Penalty:
         float | None, Option(metavar="L", help="λ. Without it, cross-validation chooses.")
     ] = None
     l1_ratio: Annotated[
-        float | None, Option(metavar="A", help="Below 1, the lasso is an elastic net.")
+        list[float] | None,
+        Option(metavar="A", help="Below 1, an elastic net; repeat it to choose among several."),
+    ] = None
+    relax: Annotated[
+        bool | None, Option("--relax", help="Refit the lasso's terms by least squares.")
+    ] = None
+    adaptive: Annotated[
+        bool | None, Option("--adaptive", help="Penalise less what a first fit finds large.")
     ] = None
     loss: Annotated[
         Literal["mean", "sum"] | None,
@@ -49,7 +56,7 @@ class Penalty:
     ] = None
 
     def arguments(self) -> dict[str, Any]:
-        given = {name: value for name, value in vars(self).items() if value is not None}
+        given = {name: value for name, value in vars(self).items() if value not in (None, [])}
         given["standardize"] = not given.pop("no_standardize")
         for name in given.keys() & {"penalty_factor", "lower", "upper"}:
             given[name] = _by_term(name, given[name])

@@ -1,7 +1,7 @@
 """A penalised objective as the user states it, and as the solvers take it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,34 @@ class PenaltyOptions:
     penalty_factor: Any = None
     bounds: Any = None
     tol: Any = 1e-9
+    relax: Any = False
+    adaptive: Any = False
 
     def __post_init__(self) -> None:
         arguments.real_number("l1_ratio", self.l1_ratio, 0, 1)
         arguments.real_number("tol", self.tol, 1e-15, 1)
         arguments.flag("standardize", self.standardize)
         check_choice("loss", self.loss, ("mean", "sum"))
+        for name, is_set in (("relax", self.relax), ("adaptive", self.adaptive)):
+            arguments.flag(name, is_set)
+            if is_set and self.l1_ratio == 0:
+                raise BetahatError(
+                    f"{name}=True is for a penalty that selects columns, so l1_ratio must be "
+                    "above 0."
+                )
+        if self.relax and self.bounds is not None:
+            raise BetahatError(
+                "relax=True does not go with bounds, since least squares would not keep to them."
+            )
+
+    def with_each_ratio(self, l1_ratio: Any) -> "list[PenaltyOptions]":
+        """Return these options at one `l1_ratio`, or at each of a list, from the largest down."""
+        if isinstance(l1_ratio, str) or not np.iterable(l1_ratio):
+            return [replace(self, l1_ratio=l1_ratio)]
+        ratios = {arguments.real_number("l1_ratio", each, 0, 1) for each in l1_ratio}
+        if not ratios:
+            raise BetahatError("l1_ratio must be a number, or a list of at least one.")
+        return [replace(self, l1_ratio=each) for each in sorted(ratios, reverse=True)]
 
     @property
     def has_closed_form(self) -> bool:
@@ -65,7 +87,7 @@ class PenaltyOptions:
             raise BetahatError("Each penalty_factor must be finite and not negative.")
         bounds = _bounds(self.bounds, coding)
         penalty = Penalty(alpha, factor, bool(self.standardize), coding.intercept, *bounds)
-        solver = Solver(penalty, float(self.tol))
+        solver = Solver(penalty, float(self.tol), bool(self.relax), bool(self.adaptive))
         return Objective(self.method, float(self.l1_ratio), self.loss, solver, lam_scale)
 
 

@@ -1,5 +1,6 @@
 """Fit ridge and the lasso at one λ, which is given or tuned."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -93,6 +94,19 @@ def fit_tuned(
         return replace(fit, curve=curve, rule=rule, seed=seed)
 
     return sample.with_enough_digits(tune)
+
+
+def fit_best(
+    sample: Sample, objectives: Sequence[Objective], lams: Floats | None, rule: str, seed: int
+) -> PenalisedRecord:
+    """Tune λ at each l1_ratio on the same folds, and keep the first whose least error is least."""
+    fits = [fit_tuned(sample, objective, lams, rule, seed) for objective in objectives]
+    if len(fits) == 1:
+        return fits[0]
+    errors = {fit.objective.l1_ratio: float(fit.curve.mean.min()) for fit in fits if fit.curve}
+    least = min(errors.values()) * (1 + 1e-9)  # relaxed fits are often the same, but for rounding
+    best = next(fit for fit in fits if errors[fit.objective.l1_ratio] <= least)
+    return replace(best, ratio_errors=errors)
 
 
 def warn_if_uncertified(solutions: Solutions, objective: Objective) -> None:

@@ -87,6 +87,8 @@ class PenalisedRecord(FitRecord):
     seed: int = 0
     unpenalised: OlsRecord | None = None  # at λ = 0, where columns can be aliased
     postponed: Postponed = field(default_factory=Postponed)
+    # If l1_ratio was tuned, the least cross-validated error at each of its values.
+    ratio_errors: dict[float, float] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         """Find what a wide fit needs its rows for, since a pickle holds none."""

@@ -19,16 +19,24 @@ Data = Moments | Columns
 # Past this many rows and columns, sparse data is never decomposed.
 LARGEST_SPARSE_SPECTRUM = 4000
 _GRID_POINTS = 100
+_R2_MARGIN = 1e-6  # keeps the adaptive lasso's first fit at a λ that is positive and finite
+_LEAST_SIZE = 1e-12  # of the largest slope of that fit; it keeps the penalty factors finite
 
 
 @dataclass(frozen=True)
 class Solver:
     penalty: Penalty
     tol: float = DEFAULT_TOL
+    relax: bool = False  # whether least squares on each solution's support takes its place
+    adaptive: bool = False  # whether a first fit to the same data divides the penalty factors
 
     @property
     def is_ridge(self) -> bool:
         return self.penalty.l1_ratio == 0 and self.penalty.lower is None
+
+    def penalty_on(self, data: Data) -> Penalty:
+        """Return the penalty that is minimised on this data. An adaptive one depends on it."""
+        return _adapted(self.penalty, data) if self.adaptive else self.penalty
 
     def in_closed_form(self, data: Data) -> bool:
         """Whether this is ridge, on data that is small or dense enough to decompose."""
@@ -46,10 +54,11 @@ class Solver:
             return iterated
         if self.in_closed_form(data):
             return _in_range(ridge.solve_path(data, self.penalty, lams))
-        from betahat.numerics import lasso
+        from betahat.numerics import lasso, relaxed
 
         lams = self.grid(data) if lams is None else lams
-        return _in_range(lasso.solve_path(data, self.penalty, lams, self.tol))
+        found = lasso.solve_path(data, self.penalty_on(data), lams, self.tol)
+        return _in_range(relaxed.refit(data, self.penalty, found) if self.relax else found)
 
     def follow(
         self, data: Data, start: PathSegment | None = None, rough: bool = False
@@ -62,10 +71,13 @@ class Solver:
         def without_iteration() -> PathFollower:
             if self.in_closed_form(data):
                 return followers.DirectFollower(data, self.penalty, rough)
-            from betahat.numerics import lasso
+            from betahat.numerics import lasso, relaxed
 
             loose = rough and self.tol >= DEFAULT_TOL
-            return lasso.LassoFollower(data, self.penalty, self.tol, TUNING_CONDITION, start, loose)
+            penalty = self.penalty_on(data)
+            begin = None if self.relax else start  # a relaxed fit is not on the lasso's path
+            path = lasso.LassoFollower(data, penalty, self.tol, TUNING_CONDITION, begin, loose)
+            return relaxed.RelaxedFollower(path, data, penalty) if self.relax else path
 
         if isinstance(data, Columns) and self.iterates(data):
             return followers.IterativeFollower(data, self.penalty, rough, without_iteration)
@@ -85,7 +97,7 @@ class Solver:
             return replace(solutions, df=df)
         from betahat.numerics import lasso
 
-        df = lasso.degrees_of_freedom(data, self.penalty, solutions.lams, solutions.coef)
+        df = lasso.degrees_of_freedom(data, self.penalty_on(data), solutions.lams, solutions.coef)
         return replace(solutions, df=df)
 
     def grid(self, data: Data, condition: float = TRUSTED_CONDITION) -> Floats:
@@ -94,11 +106,13 @@ class Solver:
             return ridge.spectrum_of(data, self.penalty, None, condition).grid(condition)
         from betahat.numerics import lasso
 
-        top = lasso.lambda_max(data, self.penalty) or 1.0
+        top = lasso.lambda_max(data, self.penalty_on(data)) or 1.0
         depth = 1e-3 if is_tall(data) else 1e-2
+        if self.adaptive:  # a column then enters at a λ that goes with the square of its slope
+            depth = 1e-6 if is_tall(data) else 1e-3
         if self.penalty.l1_ratio < 1e-3:  # λmax is then a thousand times the data's own scale
             depth *= 1e-3
-        if not self.penalty.standardize:  # a column of small size enters that much later
+        if not (self.penalty.standardize or self.adaptive):  # a small column enters much later
             sd = data.sd[: len(self.penalty.factor)]
             depth *= min(1.0, 10 * sd[sd > 0].min(initial=np.inf) / (sd.max(initial=0) or 1.0))
         return top * np.geomspace(1, depth, _GRID_POINTS)
@@ -114,6 +128,30 @@ class Solver:
             return None
         found = krylov.Iteration(data, self.penalty).solutions(lams)
         return found and _in_range(found)
+
+
+def _adapted(penalty: Penalty, data: Data) -> Penalty:
+    """Divide each factor vⱼ by |sⱼbⱼ| of a first fit, as in the adaptive lasso (Zou 2006).
+
+    That fit is ridge on standardised columns at λ = (p/n)(1 − R²)/R², the best λ for slopes of one
+    spread, with R² from ridge at p/n. It exists for any X, and nears least squares as n grows.
+    """
+    p = len(penalty.factor)
+    sd, factor = data.sd[:p], np.where(penalty.factor > 0, 1.0, 0.0)
+    spread = sd if penalty.intercept or penalty.standardize else np.hypot(data.mean[:p], sd)
+    if not spread.any():
+        return penalty
+    if not penalty.standardize:
+        factor *= np.where(spread > 0, spread**2, 1.0)
+    first = Solver(Penalty(0.0, factor, penalty.standardize, penalty.intercept))
+    lam = np.count_nonzero(spread) / data.n
+    r2 = np.clip(np.nan_to_num(first.at(data, lam).r2[0]), _R2_MARGIN, 1 - _R2_MARGIN)
+    sizes = np.abs(first.at(data, lam * (1 - r2) / r2).coef[0])
+    if penalty.standardize:
+        sizes *= sd
+    if not sizes.any():
+        return penalty
+    return replace(penalty, factor=penalty.factor / np.maximum(sizes, _LEAST_SIZE * sizes.max()))
 
 
 def is_tall(data: Data) -> bool:

@@ -222,6 +222,8 @@ def _write_penalised(fit: PenalisedRecord) -> Fields:
             "bounds": None if penalty.lower is None else (penalty.lower, penalty.upper),
             "tol": objective.solver.tol,
             "lam_scale": objective.lam_scale,
+            "relax": objective.solver.relax,
+            "adaptive": objective.solver.adaptive,
         },
         "solution": _write_solutions(fit.solution, np.array([fit.df])),
         "residual_sizes": _held_out_counts(fit),
@@ -230,6 +232,8 @@ def _write_penalised(fit: PenalisedRecord) -> Fields:
         fields["moments"] = write_moments(sample.data)
     else:
         fields["column_sds"] = fit.column_sds
+    if fit.ratio_errors:
+        fields["ratio_errors"] = list(fit.ratio_errors.items())
     if fit.unpenalised is not None:
         fields["unpenalised"] = _write_ols(fit.unpenalised)
     if fit.curve is not None and (path := fit.path) is not None:
@@ -280,9 +284,13 @@ def _read_penalised(record: Record, rows: TrainingRows, method: str) -> Penalise
         postponed.residual_sizes = ResidualSizes(dict(pairs.astype(np.int64).tolist()))
     plain = _read_ols(record.part("unpenalised"), rows) if record.has("unpenalised") else None
     solution, lam = _read_solutions(record.part("solution"), 1, p), record.number("lam", 0)
-    return PenalisedRecord(
+    fit = PenalisedRecord(
         rows, lam, objective, solution, sample, curve, rule, record.count("seed"), plain, postponed
     )
+    if record.has("ratio_errors"):
+        errors = record.array("ratio_errors", (len(record.items("ratio_errors")), 2), False)
+        fit = replace(fit, ratio_errors=dict(errors.tolist()))
+    return fit
 
 
 def _read_objective(record: Record, rows: TrainingRows, method: str) -> Objective:
@@ -294,7 +302,9 @@ def _read_objective(record: Record, rows: TrainingRows, method: str) -> Objectiv
     penalty = Penalty(
         alpha, factor, record.flag("standardize"), rows.coding.intercept, lower, upper
     )
-    solver = Solver(penalty, record.number("tol", 1e-15, 1))
+    relax, adaptive = (record.has(key) and record.flag(key) for key in ("relax", "adaptive"))
+    require(l1_ratio > 0 or not (relax or adaptive), "objective")
+    solver = Solver(penalty, record.number("tol", 1e-15, 1), relax, adaptive)
     return Objective(method, l1_ratio, loss, solver, record.number("lam_scale", 5e-324))
 
 

@@ -31,7 +31,7 @@ def describe_bootstrap(bootstrap: BootstrapRecord) -> Document:
         )
     if bootstrap.penalised:
         notes.append(
-            "These show how the shrunken estimates vary at this λ. They are not confidence "
+            "These show how the penalised estimates vary at this λ. They are not confidence "
             "intervals for the true coefficients; see debias()."
         )
     scheme = bootstrap.scheme

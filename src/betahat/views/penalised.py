@@ -39,6 +39,8 @@ def describe_penalised(fit: PenalisedRecord) -> Document:
         figures.insert(0, f"Selected {count - len(zeros):,} of {counted(count, 'term')}{left_out}.")
     if objective.method == "lasso":
         verdict = "Certified optimal" if solution.certified[0] else "NOT certified as optimal"
+        if objective.solver.relax:
+            verdict += " before the refit"
         gap = "below 1e-15" if fit.gap < 1e-15 else number(fit.gap, 2)
         figures.append(f"{verdict}: the duality gap is {gap} of the null loss.")
     notes = [*row_notes(rows), *aliasing_notes(fit), *tuning_notes(fit)]
@@ -47,7 +49,8 @@ def describe_penalised(fit: PenalisedRecord) -> Document:
             "The coefficients are not unique: some columns repeat what others say, and ties went "
             "to the earlier one. The fitted values are unique."
         )
-    notes.append("Shrunken estimates have no p-values; for those, use debias() or --debias.")
+    estimates = "Estimates after selection" if objective.solver.relax else "Shrunken estimates"
+    notes.append(f"{estimates} have no p-values; for those, use debias() or --debias.")
     parts = Lines(opening), grid(table), Lines(folded), Lines(figures), Notes(notes)
     return Document(titled(method_name(objective), rows), parts)
 
@@ -96,13 +99,20 @@ def _objective_lines(objective: Objective, rows: TrainingRows) -> list[str]:
         loss += " / (2Σw)" if rows.weighted else " / (2n)"
     if penalty.standardize:
         glossary.append(f"s is each column's SD{' within the effects' if rows.absorption else ''}")
-    if (penalty.factor != 1).any():
+    if objective.solver.adaptive:
+        term = f"v·{term}"
+        given = "the penalty factor" if (penalty.factor != 1).any() else "1"
+        size = "|s·b|" if penalty.standardize else "|b|"
+        glossary.append(f"v is {given} over the {size} of a first fit by ridge")
+    elif (penalty.factor != 1).any():
         term = f"v·{term}"
         glossary.append("v is the penalty factor")
     if penalty.lower is not None:
         glossary.append("b is held within its bounds")
     stated = f"Minimises {loss} + λ Σ {term} over {counted(rows.n, 'row')}."
     explained = [f"Here {' and '.join(glossary)}."] if glossary else []
+    if objective.solver.relax:
+        explained.append("The terms that this selects are then refitted by least squares.")
     return [stated, *explained, *absorbed_lines(rows)]
 
 
@@ -126,10 +136,17 @@ def _lam_lines(fit: PenalisedRecord) -> list[str]:
         how = "is the largest within 1 SE of the least error"
     scheme = "leave-one-out" if curve.folds is None else f"{curve.folds}-fold"
     at = curve.index(fit.lam)
-    return [
-        f"λ = {number(fit.lam, 4)} {how} in {scheme} cross-validation.",
-        f"Cross-validated mean squared error {number(curve.mean[at])} ± {number(curve.se[at], 3)}.",
-    ]
+    lines = [f"λ = {number(fit.lam, 4)} {how} in {scheme} cross-validation."]
+    if fit.ratio_errors:
+        if len(curve.lams) == 1:
+            lines = [f"λ = {fit.lam:g}, as given."]
+        each = [f"{number(error)} at {ratio:g}" for ratio, error in fit.ratio_errors.items()]
+        lines.append(
+            f"l1_ratio = {fit.objective.l1_ratio:g} does best on the {curve.folds} folds, with "
+            f"least errors of {', '.join(each)}."
+        )
+    error = f"{number(curve.mean[at])} ± {number(curve.se[at], 3)}"
+    return [*lines, f"Cross-validated mean squared error {error}."]
 
 
 def tuning_notes(fit: PenalisedRecord) -> list[str]:
@@ -150,4 +167,9 @@ def tuning_notes(fit: PenalisedRecord) -> list[str]:
 
 
 def method_name(objective: Objective) -> str:
-    return {0.0: "Ridge", 1.0: "Lasso"}.get(objective.l1_ratio, "Elastic net")
+    name = {0.0: "ridge", 1.0: "lasso"}.get(objective.l1_ratio, "elastic net")
+    if objective.solver.adaptive:
+        name = f"adaptive {name}"
+    if objective.solver.relax:
+        name = f"relaxed {name}"
+    return name.capitalize()

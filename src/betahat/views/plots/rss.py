@@ -136,7 +136,12 @@ def _unpenalised(data: PlotData, pair: Ints) -> tuple[list[Mark], str]:
 def _penalised(
     fit: PenalisedRecord, pair: Ints, names: list[str]
 ) -> tuple[list[Mark], str, list[str]]:
-    penalty = fit.objective.penalty
+    penalty, solver = fit.objective.penalty, fit.objective.solver
+    if solver.relax or solver.adaptive:
+        raise NoPlotError(
+            "This plot shows one fixed penalty, and a relaxed or adaptive fit has two steps. "
+            'Try "coefficients".'
+        )
     if penalty.lower is not None or not pair.all() or not penalty.factor[pair - 1].all():
         raise NoPlotError('This plot needs two penalised slopes, and no bounds. Try "path".')
     bowl = _bowl(fit, pair, penalty.standardize)
