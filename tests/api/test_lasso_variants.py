@@ -129,6 +129,25 @@ def test_each_fold_repeats_every_step(route, variant):
     assert_allclose(fit.path.coef[fit.cv.index(fit.lam)], fit.coef, 1e-7, 1e-9)
 
 
+@pytest.mark.parametrize("route", ["tall", "wide"])
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+def test_a_small_effect_is_found_beside_a_huge_one(route, variant):
+    X, _, _ = problem(route)
+    y = 1e4 * X[:, 0] + X[:, 1] + 0.01 * np.random.default_rng(5).standard_normal(len(X))
+    fit = bh.lasso(X, y, **variant)
+    # On wide data the huge effect blurs the first fit, so the small one stays shrunken.
+    is_shrunken = route == "wide" and "relax" not in variant
+    assert fit.coef[1] == pytest.approx(1, abs=0.2 if is_shrunken else 0.01)
+
+
+def test_rounding_does_not_choose_among_equal_relaxed_fits():
+    X, y, _ = problem()
+    curve = bh.lasso(X[:, :4], y, relax=True).cv
+    level = np.isclose(curve.mean, curve.mean.min(), rtol=1e-9)
+    assert level.sum() > 20
+    assert curve.lam_min == curve.lams[level].max()
+
+
 def test_the_adaptive_error_on_noise_is_no_better_than_the_mean():
     X, _, _ = problem("wide")
     y = np.random.default_rng(2).standard_normal(len(X))

@@ -18,6 +18,7 @@ _THREADED_COLUMNS = 48  # with fewer, a fold is solved sooner than it is handed 
 _SPARE_BYTES = (48 << 20, 256 << 20)  # the least and the most for paths, beyond the data's size
 _STILL_FALLING = 0.999  # the grid's last few steps cut the error by more than this factor
 _FURTHER = 1e-6  # how far past its end the lasso's grid may grow
+_ROUNDING = 1e-9  # errors that differ by less than this share are of the same relaxed fit
 _LASTING = 5  # steps of the grid
 # Short of these rows and columns the lasso's whole grid is cheap, and no later dip is risked.
 _LEAST_CUT_SHORT = (300, 500)
@@ -86,6 +87,7 @@ class _Search:
         large = data.n > rows and len(solver.penalty.factor) > columns
         self._may_stop = lams is None and (solver.iterates(data) if self._is_ridge else large)
         self._may_grow = lams is None and not self._is_ridge
+        self._is_relaxed, self._n = solver.relax, data.n
         self._least_lam = _FURTHER * self._grid[-1]
         first, self._stretch = _RIDGE_STRETCHES if self._is_ridge else _LASSO_STRETCHES
         self.pending = self._grid[:first] if self._may_stop else self._grid
@@ -102,6 +104,8 @@ class _Search:
     def record(self, errors: Floats) -> None:
         """Take the (K, L) errors at the pending λ, and decide which to score next."""
         self._errors = np.hstack((self._errors, errors))
+        if self._is_relaxed:
+            _level_steps(self._errors)
         grid, curve = self._grid, self.curve
         done, count = len(curve.lams), self._stretch
         if self._may_stop:
@@ -111,10 +115,22 @@ class _Search:
             elif rise > 0.2 and not self._is_ridge:  # the end is near, and each λ is dear
                 count //= 2
         at_end = done == len(grid) and self._may_grow and grid[-1] > self._least_lam
-        if at_end and _is_still_falling(curve.mean):
+        if at_end and (_is_still_falling(curve.mean) or self._may_step_down(curve)):
             steps = np.arange(1, 2 * self._stretch + 1)
             self._grid = np.append(grid, grid[-1] * (grid[-1] / grid[-2]) ** steps)
         self.pending = self._grid[done : done + count] if self._may_stop else self._grid[done:]
+
+    def _may_step_down(self, curve: Curve) -> bool:
+        """Whether a relaxed fit's error, which moves in steps, may be less beyond the grid.
+
+        Its least must be near the end, with columns still entering or with λ above the noise.
+        """
+        mean, recent = curve.mean, curve.mean[-2 * self._stretch :]
+        if not self._is_relaxed or _STILL_FALLING * recent.min() > mean.min():
+            return False
+        depth = curve.lams[-1] / curve.lams[0]
+        above_noise = depth**2 * mean[0] > 0.01 * mean[-1] / self._n
+        return bool(above_noise or np.ptp(recent[self._stretch :]) > 1e-3 * mean[-1])
 
     def _rise(self, curve: Curve) -> float:
         """Return the error's rise from its least, over one that would be clear; 0 unless lasting.
@@ -128,6 +144,13 @@ class _Search:
         size, se = mean_and_se(self._errors[:, [-1]] - self._errors[:, [best]], self._weights)
         least = 0.01 * curve.mean[best] if self._is_ridge else curve.se[best]
         return float(size[0] / max(3 * se[0], least, 1e-300))
+
+
+def _level_steps(errors: Floats) -> None:
+    """Give a fold the very same error while its support stays, so that rounding chooses no λ."""
+    for before, now in itertools.pairwise(errors.T):
+        same = np.abs(now - before) <= _ROUNDING * before
+        now[same] = before[same]
 
 
 def _is_still_falling(mean: Floats) -> bool:
