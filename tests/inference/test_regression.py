@@ -49,10 +49,11 @@ def test_two_stages_take_scores_from_the_fitted_columns_and_residuals_from_the_r
     X, Z = np.c_[np.ones(N), control, price], np.c_[np.ones(N), control, z1, z2]
     stage = np.linalg.lstsq(Z, X)[0]
     fitted = Z @ stage
-    residual = y - X @ np.linalg.lstsq(fitted, y)[0]
+    coef = np.linalg.lstsq(fitted, y)[0]
+    residual = y - X @ coef
     to_fitted = np.insert(stage[1:, 1:], 1, 0.0, axis=0)
     means = moments_of(columns, y, None, True).mean_parts
-    first = FirstStage(means, to_fitted, np.array([0, 1]), np.linalg.norm(residual))
+    first = FirstStage(means, to_fitted, np.r_[-coef[1:], 0, 0, 1], np.linalg.norm(residual))
     regression = Regression(solved(fitted[:, 1:], y), first_stage=first)
 
     scores = fitted * residual[:, None] @ np.linalg.inv(fitted.T @ fitted)

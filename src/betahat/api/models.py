@@ -7,16 +7,19 @@ from typing import Any
 from betahat import saving
 from betahat.api.fits import Fits
 from betahat.api.inputs import FilePath
+from betahat.api.iv import IvFit
 from betahat.api.moments import Moments
 from betahat.api.ols_fit import OlsFit
 from betahat.api.penalised_fit import PenalisedFit
 from betahat.estimation.fits import FitsRecord
+from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.sample import Sample
 
 _RESULTS: dict[type, type] = {
     OlsRecord: OlsFit,
+    IvRecord: IvFit,
     PenalisedRecord: PenalisedFit,
     Sample: Moments,
     FitsRecord: Fits,

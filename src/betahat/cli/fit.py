@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, get_args
 
 from typer import Option
 
 import betahat as bh
 from betahat.cli import streams
 from betahat.cli.effects import EffectOptions
-from betahat.cli.fit_options import Errors, Extras, Penalty, refuse_given
+from betahat.cli.fit_options import Errors, Extras, Penalty, Section, refuse_given
 from betahat.cli.outputs import Format, Outputs
 from betahat.cli.reading import (
     Data,
@@ -103,6 +103,30 @@ def fit(
     """
     check_order(data, formula)
     arguments = _arguments(model, penalty, errors, extras) | vars(chosen) | {"by": model.by or None}
+    fitting = Fitting(model.method, formula, arguments | {"weights": model.weights}, model.seed)
+    fit_and_show(data, fitting, outputs, extras, effects, reading, scheduler)
+
+
+class MoreStatistics(Protocol):
+    def sections(self, fit: Any, seed: int) -> list[Section]: ...
+
+
+class Fitting(NamedTuple):
+    method: str  # the name of the function
+    formula: str
+    arguments: dict[str, Any]
+    seed: int = 0
+
+
+def fit_and_show(
+    data: str,
+    fitting: Fitting,
+    outputs: FitOutputs,
+    extras: MoreStatistics,
+    effects: EffectOptions,
+    reading: ReadingOptions,
+    scheduler: str | None,
+) -> None:
     streams.check_csv_name(outputs.rows)
     streams.check_csv_name(outputs.absorbed)
     if outputs.format != "text":
@@ -111,13 +135,13 @@ def fit(
     effects.check()
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
         outputs.check(file.paths)
-        result = getattr(bh, model.method)(formula, table, weights=model.weights, **arguments)
+        result = getattr(bh, fitting.method)(fitting.formula, table, **fitting.arguments)
         if isinstance(result, bh.Fits):
             for_one_fit = "is for a single fit, so it does not go with --by or several responses"
             refuse_given(extras, for_one_fit)
             refuse_given(effects, f"{for_one_fit}. For one fit's effects by group, use --within")
             refuse_given(outputs, for_one_fit, ("rows", "absorbed"))
-        sections = effects.sections(result) + extras.sections(result, model.seed)
+        sections = effects.sections(result) + extras.sections(result, fitting.seed)
         if outputs.absorbed:
             streams.write_rows([result.absorbed()], outputs.absorbed, file.paths)
         outputs.draw(result, [x for each in sections if each.key != "findings" for x in each.shown])
@@ -125,8 +149,10 @@ def fit(
             result.save(outputs.save)
         if outputs.rows:
             streams.write_rows([result.augment()], outputs.rows, file.paths)
+        if isinstance(result, bh.IvFit):
+            result.record.checks.get()  # while the rows can still be read
     if outputs.json:
-        streams.print_json(_content(result, model.method) | {x.key: x.content for x in sections})
+        streams.print_json(_content(result, fitting.method) | {x.key: x.content for x in sections})
     elif outputs.format == "csv" and isinstance(result, bh.Fits):
         streams.write_rows([result.table()], None, ())
     elif outputs.format != "text":
@@ -161,6 +187,9 @@ def _content(result: Any, method: str) -> dict[str, Any]:
     content = {"method": method, "formula": rows.coding.formula, "n": result.n, "r2": result.r2}
     if method == "ols":
         figures = "adj_r2 sigma rank df_resid f_statistic f_p_value log_likelihood aic bic vcov"
+    elif method == "iv":
+        figures = "adj_r2 sigma rank df_resid f_statistic f_p_value vcov endogenous instruments"
+        content |= _instrument_content(result)
     else:
         figures = "lam l1_ratio df gap"
     content |= {name: getattr(result, name) for name in figures.split()}
@@ -176,3 +205,12 @@ def _content(result: Any, method: str) -> dict[str, Any]:
     if curve := getattr(result, "cv", None):
         content["cv"] = vars(curve) | {"lam_min": curve.lam_min, "lam_1se": curve.lam_1se}
     return content
+
+
+def _instrument_content(fit: "bh.IvFit") -> dict[str, Any]:
+    has_set = fit.record.checks.get().anderson_rubin is not None
+    return {
+        "first_stage": fit.first_stage().to_dicts(),
+        "instrument_checks": fit.instrument_checks().to_dicts(),
+        "anderson_rubin": fit.anderson_rubin() if has_set else None,
+    }

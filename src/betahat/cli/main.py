@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import betahat
-from betahat.cli import compare, demo, effects, fit, predict, rolling, simulate, subsets, table
+from betahat.cli import compare, demo, effects, fit, iv, predict, rolling, simulate, subsets, table
 from betahat.cli.groups import GroupedCommand, with_groups
 from betahat.cli.streams import tell
 from betahat.errors import BetahatError
@@ -26,6 +26,7 @@ app = typer.Typer(
 )
 for command in (
     fit.fit,
+    iv.iv,
     predict.predict,
     predict.score,
     effects.effects,

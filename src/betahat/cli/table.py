@@ -91,15 +91,20 @@ def table(
             with opened(models[0], reading) as file:
                 if options.output:
                     check_destination(options.output, file.paths)
-                fits = [
-                    bh.ols(x, file, weights=weights, **vars(chosen), **errors.arguments())
-                    for x in formulas
-                ]
+                shared = {"weights": weights, **vars(chosen), **errors.arguments()}
+                fits = [_fitted(formula, file, shared) for formula in formulas]
                 text = bh.coefficient_table(fits, **arguments)
         else:
             raise BetahatError('Give one data file, and then the formulas: DATA "y ~ a" "y ~ b".')
     if options.output is None:
         streams.print_text(text)
+
+
+def _fitted(formula: str, file: "bh.File", arguments: dict[str, Any]) -> Any:
+    from betahat.formula.syntax import parse_formula
+
+    function = bh.iv if parse_formula(formula).instruments else bh.ols
+    return function(formula, file, **arguments)
 
 
 def _saved_fits(models: list[str], output: Path | None) -> "dict[str, bh.Fit]":

@@ -12,6 +12,7 @@ from betahat import arguments
 from betahat.array_types import Bools, Floats
 from betahat.errors import BetahatError, check_choice
 from betahat.estimation.fit import FitRecord
+from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.sample import solve_rows
@@ -75,6 +76,11 @@ class BootstrapRecord:
 def bootstrap(fit: FitRecord, repeats: Any, kind: str, cluster: Any, seed: Any) -> BootstrapRecord:
     repeats, seed = arguments.whole_number("repeats", repeats, 2), check_seed(seed)
     check_choice("kind", kind, SCHEMES)
+    if isinstance(fit, IvRecord):
+        raise BetahatError(
+            "The bootstrap refits least squares, and not both stages of a fit with instruments. "
+            'Use vcov="HC3" or cluster=, and anderson_rubin() if the instruments may be weak.'
+        )
     arguments.check_size(repeats * len(fit.beta), "repeats")
     source = fit.rows.needed_for("The bootstrap")
     if cluster is not None:

@@ -9,6 +9,7 @@ import numpy as np
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.estimation.fit import FitRecord
+from betahat.estimation.iv_record import IvRecord, no_anova
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference import wald
 from betahat.inference.whitening import tiles
@@ -20,6 +21,8 @@ from betahat.sources.watching import in_order
 def compare_nested(first: OlsRecord, second: FitRecord) -> wald.Table:
     if not isinstance(second, OlsRecord):
         raise BetahatError("The F test compares least-squares fits. For others, use compare().")
+    if isinstance(first, IvRecord) or isinstance(second, IvRecord):
+        raise no_anova()
     small, large = sorted((first, second), key=lambda fit: -fit.df_resid)
     _check_same_rows(small, large)
     df = small.df_resid - large.df_resid

@@ -11,6 +11,7 @@ from betahat import limits
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
 from betahat.estimation.fit import FitRecord
+from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.matrices import dense_columns
@@ -33,7 +34,7 @@ class NormalEquations:
 
     @classmethod
     def of(cls, fit: FitRecord) -> "NormalEquations":
-        if fit.absorbed_effects or is_two_stage(fit):
+        if fit.absorbed_effects or isinstance(fit, IvRecord):
             raise BetahatError(
                 "A fit with absorbed effects or instruments does not solve the normal equations of "
                 "its own columns. Write the effects as factors, or fit each stage with ols."
@@ -170,10 +171,6 @@ class NormalEquations:
 
         moments: Moments = fit.rows.needed_for("XᵀX of wide data").reduce(visit, operator.add)
         return moments
-
-
-def is_two_stage(fit: FitRecord) -> bool:
-    return isinstance(fit, OlsRecord) and fit.regression.first_stage is not None
 
 
 def residual_moments(fit: FitRecord, columns: Ints) -> Moments:

@@ -273,6 +273,12 @@ class FormulaCoding:
         variables = {text: self.variables[text] for term in kept for text in term}
         return replace(self, formula=formula, terms=kept, variables=variables)
 
+    def without_instruments(self) -> "FormulaCoding":
+        """Return the coding of the leading columns, which are all that a prediction needs."""
+        used = {text for term in self.terms + self.endogenous for text in term}
+        variables = {text: each for text, each in self.variables.items() if text in used}
+        return replace(self, instruments=(), variables=variables)
+
     def with_levels_in(self, used: Bools) -> "FormulaCoding":
         present: dict[str, set[str]] = {text: set() for text in self.factors}
         for stretch in self.stretches:

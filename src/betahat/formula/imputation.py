@@ -3,6 +3,7 @@
 `matrix` fills the gaps. A gap in a factor needs nothing learnt, since it is one more level.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,10 @@ from betahat.formula.arithmetic import read_variable
 from betahat.formula.coding import FormulaCoding, mean_key
 from betahat.formula.matrix import computed, gaps_in
 from betahat.formula.syntax import column, parse_expression
+from betahat.formula.terms import Term
+from betahat.formula.transforms import columns_in
 from betahat.formula.values import BatchValues
+from betahat.formula.variables import MISSING_LEVEL
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ def with_means(coding: FormulaCoding, found: Means) -> FormulaCoding:
     pairs = zip(coding.numbers, found.means, strict=True)
     learnt = {**coding.learnt, **{mean_key(node): (mean,) for node, mean in pairs}}
     names = [name for name in coding.inputs if name in found.columns_with_gaps]
-    texts = [f"is.na({column(name).text})" for name in names]
+    texts = list(map(_indicator, names))
     written = set(coding.all_terms)
     added = {
         text: read_variable(parse_expression(text), names)
@@ -57,3 +61,18 @@ def with_means(coding: FormulaCoding, found: Means) -> FormulaCoding:
     terms = tuple(sorted([*coding.terms, *((text,) for text in added)], key=len))
     variables = {**coding.variables, **{x: added[x] for x in added if x not in coding.variables}}
     return replace(coding, terms=terms, variables=variables, learnt=learnt)
+
+
+def columns_with_gaps(coding: FormulaCoding, terms: Sequence[Term]) -> list[str]:
+    """Return the columns behind some terms whose gaps an imputing coding has filled."""
+    filled = []
+    for text in (text for term in terms for text in term):
+        has_level = text in coding.factors and MISSING_LEVEL in coding.factors[text].levels
+        for name in columns_in(coding.variables[text].node):
+            if has_level or _indicator(name) in coding.variables:
+                filled.append(name)
+    return list(dict.fromkeys(filled))
+
+
+def _indicator(name: str) -> str:
+    return f"is.na({column(name).text})"

@@ -85,7 +85,10 @@ def _refuse_parts(parts: FormulaParts, accepts: Collection[Part]) -> None:
     if len(parts.responses) > 1 and "responses" not in accepts:
         raise BetahatError("This takes only one response. Fit each of those in cbind() alone.")
     if parts.instruments and "instruments" not in accepts:
-        raise BetahatError("This cannot use instruments. Leave out the part after the last |.")
+        raise BetahatError(
+            "This cannot use instruments. Fit the formula with bh.iv (betahat iv), or leave out "
+            "the part after the last |."
+        )
     if parts.absorbed and "absorbed" not in accepts:
         raise BetahatError(
             "This cannot absorb the effects after the |. Add each as a factor: y ~ x + C(group). "

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from betahat.array_types import Floats, Ints
+from betahat.array_types import Floats
 from betahat.numerics.least_squares import LeastSquares
 from betahat.sources.block import Block
 
@@ -38,11 +38,12 @@ class FirstStage:
     """How the m columns of a block, instruments included, give two-stage least squares.
 
     The scores use the fitted regressors X̂, and the residuals use the p regressors X themselves.
+    The regressions that check the instruments are described in the same way.
     """
 
     mean_parts: Floats  # (2, m + 1): the means of the columns and y; zeros without an intercept
     to_fitted: Floats  # (m, p): the centred columns times this are the centred X̂
-    regressors: Ints  # (p,): where the columns of X stand in a block
+    to_residual: Floats  # (m + 1,): the centred columns and y times this are y − Xb
     residual_norm: float  # of √w·(y − Xb)
 
 

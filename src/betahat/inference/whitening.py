@@ -71,7 +71,8 @@ class Whitening:
         """What turns a centred, unweighted [1, x, y] into z, and last the residual."""
         slopes, coef = self.solution.whitener[1:], self.solution.coef[1:]
         if stage := self.regression.first_stage:
-            slopes, coef = stage.to_fitted @ slopes, np.eye(self.width)[:, stage.regressors] @ coef
+            slopes, coef = stage.to_fitted @ slopes, -stage.to_residual[:-1]
+            return self._product_of(slopes, coef, self._mean_low, stage.to_residual[-1])
         return self._product_of(slopes, coef, self._mean_low)
 
     def _centred(self, X: Floats, mean: Floats, y: Floats | None) -> Floats:
@@ -81,11 +82,13 @@ class Whitening:
         np.subtract(self.mean[-1] if y is None else y, self.mean[-1], out=centred[-1])
         return centred
 
-    def _product_of(self, slopes: Floats, coef: Floats, mean_low: Floats) -> Floats:
-        """Return what turns centred [1, columns, y] into coordinates, then the residual."""
+    def _product_of(
+        self, slopes: Floats, coef: Floats, mean_low: Floats, of_y: float = 1.0
+    ) -> Floats:
+        """Return what turns centred [1, columns, y] into coordinates, then of_y·y − X·coef."""
         product = np.zeros((slopes.shape[1] + 1, len(slopes) + 2))
         of_ones = self.solution.intercept / math.sqrt(self.solution.moments.weight)
-        _fill_product(slopes, coef, mean_low, self._mean_low[-1], of_ones, self.unit, product)
+        _fill_product(slopes, coef, mean_low, self._mean_low[-1], of_y, of_ones, self.unit, product)
         return product
 
 
@@ -155,6 +158,7 @@ def _fill_product(
     coef: VectorIn,
     mean_low: VectorIn,
     y_low: float,
+    of_y: float,
     of_ones: float,
     unit: float,
     product: Matrix,
@@ -165,10 +169,10 @@ def _fill_product(
         for j in range(len(coef)):
             product[i, 1 + j] = slopes[j, i] if i < last else -coef[j] / unit
             product[i, 0] -= product[i, 1 + j] * mean_low[j] if of_ones else 0.0
-    product[last, -1] = 1 / unit
+    product[last, -1] = of_y / unit
     if of_ones:
         product[0, 0] = of_ones
-        product[last, 0] -= y_low / unit
+        product[last, 0] -= of_y * y_low / unit
 
 
 def whitening_for(regression: Regression, layout: tuple[Ints, Ints] | None) -> Whitening:

@@ -21,7 +21,7 @@ class Finding:
         title: What was found, in a few words.
         evidence: The numbers that show it, as a sentence or two.
         next_step: What to try about it.
-        panel: What the report plots beside it. Its fields may change between versions.
+        panel: What the report plots beside it, if anything. Its fields may change between versions.
 
     Example:
         >>> import betahat as bh
@@ -34,7 +34,7 @@ class Finding:
     title: str
     evidence: str
     next_step: str
-    panel: Panel = field(repr=False)
+    panel: Panel | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def fragment(document: Document) -> str:
 
 def html(page: Page, appendix: Sequence[Document] = ()) -> str:
     """A finding's plot is not repeated among the others, and long tables come after both."""
-    used = {finding.panel.title for finding in page.findings}
+    used = {finding.panel.title for finding in page.findings if finding.panel}
     plots = [
         (heading, [panel for panel in panels if panel.title not in used])
         for heading, panels in page.plots.items()

@@ -8,6 +8,7 @@ import numpy as np
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.estimation.fit import FitRecord
+from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.objective import Objective, mean_loss_ratio
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PathRecord, PenalisedRecord, Postponed
@@ -25,6 +26,7 @@ from betahat.numerics.moments import Moments
 from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.solver import Solver
 from betahat.saving.codings import read_rows, write_rows
+from betahat.saving.instruments import read_instruments, write_instruments
 from betahat.saving.record import Record, require, triangle
 from betahat.tuning.curve import RULES, Curve
 
@@ -47,6 +49,8 @@ def write_model(model: Model) -> Fields:
         from betahat.saving.absorption import write_absorption
 
         common["absorption"] = write_absorption(model)
+    if isinstance(model, IvRecord):
+        return {"kind": "iv", **common, **_write_ols(model), **write_instruments(model)}
     if isinstance(model, OlsRecord):
         return {"kind": "ols", **common, **_write_ols(model)}
     assert isinstance(model, PenalisedRecord)
@@ -54,7 +58,7 @@ def write_model(model: Model) -> Fields:
 
 
 def read_model(record: Record) -> Model:
-    kind, rows = record.text("kind", "moments", "ols", "ridge", "lasso"), read_rows(record)
+    kind, rows = record.text("kind", "moments", "ols", "iv", "ridge", "lasso"), read_rows(record)
     if kind == "moments":
         moments = read_moments(record.part("moments"), rows.n, rows.coding.width)
         require(moments.exact and rows.coding.style == "all", "moments")
@@ -63,7 +67,11 @@ def read_model(record: Record) -> Model:
         from betahat.saving.absorption import read_absorption
 
         rows = replace(rows, absorption=read_absorption(record.part("absorption"), rows.coding))
-    fit = _read_ols(record, rows) if kind == "ols" else _read_penalised(record, rows, kind)
+    fit: FitRecord
+    if kind == "iv":
+        fit = read_instruments(record, _read_ols(record, rows))
+    else:
+        fit = _read_ols(record, rows) if kind == "ols" else _read_penalised(record, rows, kind)
     if record.has("smearing"):
         fit.smearing.factor = record.number("smearing", 0)
     return fit

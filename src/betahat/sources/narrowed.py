@@ -42,4 +42,5 @@ def _narrow(coding: Coding, columns: Ints, block: Block) -> Block:
         if isinstance(block.X, Mixed)
         else block.X[:, columns]
     )
-    return replace(block, coding=coding, X=X, inputs=inputs)
+    given = block.given and _narrow(coding, columns, block.given)
+    return replace(block, coding=coding, X=X, inputs=inputs, given=given)

@@ -8,6 +8,7 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.errors import listing
 from betahat.estimation.fit import FitRecord
+from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.ols import fit_source
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
@@ -22,6 +23,7 @@ from betahat.report.numbers import counted, number, p_is
 from betahat.report.page import Finding
 from betahat.sources.block import Block
 from betahat.sources.opening import open_source
+from betahat.views.iv import instrument_findings
 from betahat.views.plots import evidence, residuals
 from betahat.views.plots.data import PlotData
 
@@ -39,10 +41,17 @@ def examine(data: PlotData) -> tuple[str, list[Finding]]:
     fit = data.fit
     results: dict[str, list[Finding]] = {}  # by what was checked
     skipped = _why_residuals_say_nothing(data)
-    if not skipped:
+    if isinstance(fit, IvRecord):
+        results = instrument_findings(fit)
+        if not skipped:
+            results |= _serial_check(data, fit.covariance.kind, _serial(data))
+            skipped = (
+                "With instruments, curvature, unequal variance and unusual rows are not checked."
+            )
+    elif not skipped:
         results, skipped = _residual_checks(data)
-    if isinstance(fit, OlsRecord):
-        found = checks.collinearity(fit.regression, data.coding)
+    if data.has_leverage:
+        found = checks.collinearity(data.ols.regression, data.coding)
         results["collinearity"] = [_collinearity(found)] if found else []
     findings = [finding for each in results.values() for finding in each]
     if findings:
@@ -78,12 +87,9 @@ def _residual_checks(data: PlotData) -> tuple[dict[str, list[Finding]], str]:
     fit, results, skipped = data.fit, {}, ""
     checked, response = _least_squares(data), _Response.of(data)
     vcov = fit.covariance.kind if isinstance(fit, OlsRecord) else "classical"
-    keeps_order = data.source.traits.keeps_order
-    serial = checks.serial_correlation(_steps(data)) if keeps_order else None
-    if fit.absorbed_effects or checked.regression.first_stage:
-        skipped = (
-            "With absorbed effects or instruments, curvature and unequal variance are not checked."
-        )
+    serial = _serial(data)
+    if fit.absorbed_effects:
+        skipped = "With absorbed effects, curvature and unequal variance are not checked."
     else:
         omitted = checks.omitted_terms(checked, serial)
         if serial and checks.is_only_a_bend(serial, omitted, fit.n):
@@ -97,13 +103,24 @@ def _residual_checks(data: PlotData) -> tuple[dict[str, list[Finding]], str]:
             unequal = checks.unequal_variance(checked, serial, data.sample_along)
             found = [_unequal_variance(data, unequal, response, bool(serial))] if unequal else []
             results["unequal variance"] = found
-    if keeps_order and vcov in _ROW_BY_ROW:
-        results["serial correlation"] = [_serial_correlation(data, serial)] if serial else []
+    results |= _serial_check(data, vcov, serial)
     if np.isfinite(data.sample["std_residual"]).any():
         df_resid = checked.regression.df_resid + fit.n - checked.regression.n
         misses_shape = bool(results.get("curvature") or results.get("interaction"))
         results["unusual rows"] = _unusual_rows(data, df_resid, response, misses_shape)
     return results, skipped
+
+
+def _serial(data: PlotData) -> checks.SerialCorrelation | None:
+    return checks.serial_correlation(_steps(data)) if data.source.traits.keeps_order else None
+
+
+def _serial_check(
+    data: PlotData, vcov: str, serial: checks.SerialCorrelation | None
+) -> dict[str, list[Finding]]:
+    if not (data.source.traits.keeps_order and vcov in _ROW_BY_ROW):
+        return {}
+    return {"serial correlation": [_serial_correlation(data, serial)] if serial else []}
 
 
 def _least_squares(data: PlotData) -> CheckedFit:

@@ -5,12 +5,14 @@ from contextlib import suppress
 from typing import Any
 
 from betahat.estimation.fit import FitRecord
+from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.report.charts import Panel
 from betahat.report.document import Document, Lines
 from betahat.report.page import Page
 from betahat.views.findings import examine
+from betahat.views.iv import describe_iv
 from betahat.views.least_squares import describe_ols
 from betahat.views.penalised import describe_penalised
 from betahat.views.plots import coefficients, residuals, tuning
@@ -51,6 +53,7 @@ _WITHOUT_TERMS = ("line", "observed", "diagnostics", "qq", "leverage", "cv")
 
 _SUMMARIES: dict[type, Callable[[Any], Document]] = {
     OlsRecord: describe_ols,
+    IvRecord: describe_iv,
     PenalisedRecord: describe_penalised,
 }
 

@@ -1,6 +1,7 @@
 """What least squares, and the tests that follow it, say in a summary."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from betahat.inference.identification import NearRelation, near_relations
 from betahat.inference.sandwich import KINDS
 from betahat.inference.wald import FTest, Table
 from betahat.inference.wild import Signs
-from betahat.report.document import Document, Lines, Notes
+from betahat.report.document import Document, Grid, Lines, Notes
 from betahat.report.numbers import NOTHING, counted, grid, number, p_is, statistic
 from betahat.views.long_tables import readable
 from betahat.views.wording import (
@@ -44,26 +45,27 @@ def describe_ols(fit: OlsRecord) -> Document:
     opening = [f"Minimises {loss_name(rows)} over {counted(fit.n, 'row')}.", *absorbed_lines(rows)]
     if np.count_nonzero(~fit.aliased) <= _SHORT_EQUATION:
         opening.append(" ".join(equation(fit)))
+    figures = fit_figures(fit, _likelihood_lines(fit))
+    relations = near_relations(fit.solution)[:_MOST_RELATIONS]
+    notes = fit_notes(fit, [_near_relation_note(fit, each) for each in relations])
+    parts = Lines(opening), *coefficient_parts(fit), Lines(figures), Notes(row_notes(rows) + notes)
+    return Document(titled(title, rows), parts)
+
+
+def coefficient_parts(fit: OlsRecord) -> tuple[Grid, Lines]:
+    """Return the table of a summary, and the lines that say what it leaves out."""
     table = marked_unidentified(fit.table(0.95), fit.unidentified)
     if fit.covariance.satterthwaite:
         table["df"] = [f"{df:.1f}" if df > 0 else NOTHING for df in np.ravel(fit.term_df)]
     table, folded = readable(fit, table, np.ones(len(fit.names), np.bool_))
-    notes = [*row_notes(rows), *_ols_notes(fit), *_baseline_notes(rows), *_absorbing_hints(rows)]
-    parts = (
-        Lines(opening),
-        grid(table, headings(0.95)),
-        Lines(folded),
-        Lines(_ols_figures(fit)),
-        Notes(notes),
-    )
-    return Document(titled(title, rows), parts)
+    return grid(table, headings(0.95)), Lines(folded)
 
 
 def describe_test(test: WaldRecord) -> Document:
     lines = [f"Standard errors are {covariance_name(test.covariance)}."]
     if not (test.unidentified.any() or math.isnan(test.p_value)):
         by_bootstrap = f"Bootstrap {p_is(test.p_value)}."
-        lines.insert(0, by_bootstrap if test.signs else _f_sentence(test.joint))
+        lines.insert(0, by_bootstrap if test.signs else f_sentence(test.joint))
     if not test.is_linear:
         lines.append("The hypothesis is not linear, so the test rests on the delta method.")
     if test.signs:
@@ -109,12 +111,18 @@ def covariance_name(covariance: Covariance) -> str:
     )
 
 
-def _f_sentence(test: FTest) -> str:
+def f_sentence(test: FTest) -> str:
     df2 = f"{test.df2:.1f}".removesuffix(".0")
     return f"F({test.df1}, {df2}) = {statistic(test.statistic)}, {p_is(test.p_value)}."
 
 
-def _ols_figures(fit: OlsRecord) -> list[str]:
+def _likelihood_lines(fit: OlsRecord) -> list[str]:
+    if not math.isfinite(fit.log_likelihood):
+        return []
+    return [f"Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}."]
+
+
+def fit_figures(fit: OlsRecord, likelihood: Sequence[str] = ()) -> list[str]:
     if not fit.df_resid:
         return [f"{r2_phrase(fit)}."]
     adjusted = "" if math.isnan(fit.r2) else f", adjusted {fit.adj_r2:.4f}"
@@ -123,24 +131,18 @@ def _ols_figures(fit: OlsRecord) -> list[str]:
         f"{r2_phrase(fit)}{adjusted}.",
     ]
     if math.isfinite(fit.f_test.statistic) and fit.f_test.df2:
-        lines[1] += f" {_f_sentence(fit.f_test)}"
-    if math.isfinite(fit.log_likelihood):
-        lines.append(
-            f"Log-likelihood {fit.log_likelihood:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}."
-        )
+        lines[1] += f" {f_sentence(fit.f_test)}"
+    lines += likelihood
     if fit.covariance.kind != "classical":
         lines.append(f"Standard errors are {covariance_name(fit.covariance)}.")
     return lines
 
 
-def _ols_notes(fit: OlsRecord) -> list[str]:
+def fit_notes(fit: OlsRecord, relations: Sequence[str] = ()) -> list[str]:
     notes = aliasing_notes(fit)
     if fit.unidentified.any():
         notes.append(UNIDENTIFIED)
-    notes += [
-        _near_relation_note(fit, each) for each in near_relations(fit.solution)[:_MOST_RELATIONS]
-    ]
-    notes += fit.warnings
+    notes += [*relations, *fit.warnings]
     if not fit.df_resid:
         notes.append("No degrees of freedom are left for standard errors. Try ridge or the lasso.")
     elif not fit.sigma:
@@ -149,7 +151,7 @@ def _ols_notes(fit: OlsRecord) -> list[str]:
         notes.append(
             "The two-way estimate had a negative variance; its negative part was set to 0."
         )
-    return notes
+    return [*notes, *_baseline_notes(fit.rows), *_absorbing_hints(fit.rows)]
 
 
 def _near_relation_note(fit: OlsRecord, near: NearRelation) -> str:

@@ -17,7 +17,13 @@ from betahat.views.least_squares import covariance_name, marked_unidentified
 from betahat.views.term_choice import labelled
 from betahat.views.wording import headings
 
-_FIGURES = {"λ": "lam", "Residual SD": "sigma", "R²": "r2", "Within R²": "r2_within"}
+_FIGURES = {
+    "λ": "lam",
+    "Residual SD": "sigma",
+    "R²": "r2",
+    "Within R²": "r2_within",
+    "First-stage F": "first_stage_f",
+}
 _DAGGER = "†"
 _UNIDENTIFIED = "† Not identified: it depends on which of the dependent columns was left out."
 _IN_UNITS = ("estimate", "std_error", "conf_low", "conf_high")

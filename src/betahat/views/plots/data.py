@@ -9,8 +9,8 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
 from betahat.estimation.fit import FitRecord, weighted_norm
+from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.ols_record import OlsRecord
-from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.formula.design import Coding
 from betahat.inference.diagnostics import Influence, influence
 from betahat.inference.row_sample import RowSample
@@ -41,9 +41,18 @@ class PlotData:
         return chosen_columns(self.fit.rows.coding, self.request.terms)
 
     @property
+    def has_leverage(self) -> bool:
+        """Whether the fitted values are a projection of the response."""
+        return isinstance(self.fit, OlsRecord) and not isinstance(self.fit, IvRecord)
+
+    @property
     def ols(self) -> OlsRecord:
-        if not isinstance(self.fit, OlsRecord):
-            raise NoPlotError('This plot is for least squares. Try "observed" or "residuals".')
+        if not self.has_leverage:
+            raise NoPlotError(
+                "This plot is for least squares, with no penalty or instruments. Try "
+                '"observed" or "residuals".'
+            )
+        assert isinstance(self.fit, OlsRecord)
         return self.fit
 
     @property
@@ -61,14 +70,14 @@ class PlotData:
         source, none = self.source, np.arange(0)
         if self.coding.formula and len(self.coding.inputs) == 1:  # a line is drawn against it
             source = source.with_inputs()
-        if isinstance(self.fit, PenalisedRecord):
-            return _penalised_rows(self.fit, source, none)
+        if not self.has_leverage:
+            return _residual_rows(self.fit, source, none)
         return _ols_rows(self.ols, source, self.strongest, none)
 
     def sample_along(self, columns: Ints) -> RowSample:
         """Take a pass for a sample that also has `column J` for each of these columns of X."""
-        if isinstance(self.fit, PenalisedRecord):
-            return _penalised_rows(self.fit, self.source, columns)
+        if not self.has_leverage:
+            return _residual_rows(self.fit, self.source, columns)
         return _ols_rows(self.ols, self.source, np.arange(0), columns)
 
     @cached_property
@@ -130,7 +139,7 @@ def _ols_rows(fit: OlsRecord, source: Source, added: Ints, shown: Ints) -> RowSa
     return source.reduce(visit, RowSample.__add__)
 
 
-def _penalised_rows(fit: PenalisedRecord, source: Source, shown: Ints) -> RowSample:
+def _residual_rows(fit: FitRecord, source: Source, shown: Ints) -> RowSample:
     def visit(block: Block) -> tuple[RowSample, float]:
         block = block.on_host()
         residual = fit.residuals(block)

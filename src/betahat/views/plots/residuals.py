@@ -3,7 +3,6 @@
 import numpy as np
 
 from betahat.array_types import Floats
-from betahat.estimation.ols_record import OlsRecord
 from betahat.inference.omitted import FITTED
 from betahat.inference.row_sample import RowSample
 from betahat.report.charts import RED, Axis, Cloud, Dash, Guide, Line, Mark, Panel, Rule
@@ -51,7 +50,7 @@ def diagnostics(data: PlotData) -> list[Panel]:
     panels = residuals(data)
     if np.isfinite(data.sample["std_residual"]).any():
         panels += qq(data) + scale_location(data)
-        panels += leverage(data) if isinstance(data.fit, OlsRecord) else []
+        panels += leverage(data) if data.has_leverage else []
     return panels
 
 

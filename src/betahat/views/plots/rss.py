@@ -11,6 +11,7 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.estimation import normal_equations
 from betahat.estimation.fit import INTERCEPT, FitRecord
+from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.report import charts
 from betahat.report.charts import Axis, Band, Guide, Line, Mark, Panel, Points, Rule
@@ -53,7 +54,7 @@ class _Bowl:
 
 def rss(data: PlotData) -> list[Panel]:
     fit = data.fit
-    if normal_equations.is_two_stage(fit):
+    if isinstance(fit, IvRecord):
         raise NoPlotError('Two-stage least squares does not minimise the RSS. Try "coefficients".')
     if fit.rows.source is None:
         raise NoPlotError('This plot needs the training rows. Try "coefficients".')

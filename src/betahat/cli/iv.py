@@ -1,0 +1,69 @@
+"""betahat iv"""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from betahat.cli.effects import EffectOptions
+from betahat.cli.fit import FitOutputs, Fitting, fit_and_show
+from betahat.cli.fit_options import Errors, Extras, Section
+from betahat.cli.reading import Data, ReadingOptions, RowOptions, Scheduler, Weights, check_order
+from betahat.report.displayable import Summary
+from betahat.report.document import Document
+from betahat.report.numbers import grid
+
+
+@dataclass(frozen=True)
+class IvExtras:
+    """More statistics"""
+
+    first_stage: Annotated[
+        bool, Option("--first-stage", help="Add the first stage's coefficients.")
+    ] = False
+    test: Annotated[
+        list[str] | None, Option(metavar='"a = b"', help="Test a hypothesis; commas join several.")
+    ] = None
+    findings: Annotated[
+        bool, Option("--findings", help="Add what to watch for, in plain words.")
+    ] = False
+
+    def sections(self, fit: Any, seed: int) -> list[Section]:
+        from betahat.views.wording import headings
+
+        found = Extras(test=self.test, findings=self.findings).sections(fit, seed)
+        if not self.first_stage:
+            return found
+        table = grid(fit.record.checks.get().first_stage_table(0.95), headings(0.95))
+        shown = Summary(Document("First stage", [table]))
+        return [Section("first_stage", fit.first_stage().to_dicts(), [shown]), *found]
+
+
+def iv(
+    data: Data,
+    formula: Annotated[
+        str, Argument(metavar="FORMULA", help='The model, such as "y ~ x | price ~ cost + tax".')
+    ],
+    *,
+    weights: Weights = None,
+    chosen: RowOptions,
+    outputs: FitOutputs,
+    extras: IvExtras,
+    effects: EffectOptions,
+    errors: Errors,
+    reading: ReadingOptions,
+    scheduler: Scheduler = None,
+) -> None:
+    """Fit two-stage least squares, and check the instruments.
+
+    The formula is "y ~ controls | endogenous ~ instruments". Effects to absorb go between two bars.
+
+    \b
+    Examples:
+      betahat demo --save-data homes.csv
+      betahat iv homes.csv "price ~ age | area ~ rooms" --vcov HC1 --first-stage
+      betahat iv homes.csv "price ~ 1 | district | area ~ rooms" --save iv.json
+    """
+    check_order(data, formula)
+    fitting = Fitting("iv", formula, {"weights": weights, **vars(chosen), **errors.arguments()})
+    fit_and_show(data, fitting, outputs, extras, effects, reading, scheduler)
