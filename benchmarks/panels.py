@@ -108,6 +108,7 @@ def compare(name: str, formula: str, data: Any, cluster: str | None, slow_peers:
     import fereg
 
     theirs, vcov = formula.replace(":", "^"), {"CRV1": cluster} if cluster else "iid"
+    bh.ols(formula, data[:100_000], cluster=cluster)  # compiles the kernels
     ours_took, fit = best_time(lambda: bh.ols(formula, data, cluster=cluster), 0.5)
     fereg_took, peer = best_time(lambda: fereg.feols(theirs, data, vcov=vcov), 0.5)
     problems.check_agreement({"betahat": fit.coef, "fereg": peer.coef().to_numpy()})

@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -25,9 +26,12 @@ from betahat.inference.scores import Scores
 from betahat.inference.serial import Filtered
 from betahat.inference.whitening import Tile, Totals, Whitening, sum_tiles
 from betahat.numerics.grouping import number_keys
+from betahat.runtime.blas_threads import single_threaded_blas
 from betahat.sources.block import Block, Source
 from betahat.sources.keys import crossed
 from betahat.sources.watching import in_order
+
+_NARROW = 32
 
 
 @dataclass(frozen=True)
@@ -80,8 +84,11 @@ def clustered(source: Source, whitening: Whitening) -> Covariance:
     if CLUSTER_ROLES[1] in source.traits.roles:
         return _clustered_two_ways(source, whitening)
     scores = Scores(whitening)
-    sums = scores.whitened(scores.total(source, CLUSTER_ROLES[0])).sums
-    inner, count = _one_way(sums, whitening), sums.shape[0]
+    total = scores.total(source, CLUSTER_ROLES[0])
+    # Narrow products gain little from BLAS's threads, which would then spin through later work.
+    with single_threaded_blas() if whitening.width <= _NARROW else nullcontext():
+        sums = scores.whitened(total).sums
+        inner, count = _one_way(sums, whitening), sums.shape[0]
     noise = rounding_noise(whitening, inner.diagonal())
     return Covariance("cluster", count - 1, inner, noise, (count,))
 

@@ -75,7 +75,8 @@ class Iteration:
     @property
     def _enough(self) -> Floats:
         wanted = self.tolerance**2 * np.maximum(self.left, _LEAST_LEFT * self.squares)
-        return np.maximum(wanted, _FINEST**2 * self.squares)
+        enough: Floats = np.maximum(wanted, _FINEST**2 * self.squares)
+        return enough
 
 
 def _ratio(top: Floats, bottom: Floats, wanted: Bools) -> Floats:
