@@ -38,7 +38,7 @@ RELAXED_SETS = (
     "permeability",
     "speech",
     "nci60",
-)  # glmnet's quickest
+)
 SPARSE_BELOW = 0.1  # peers get a dense X with a smaller share of nonzeros as a sparse one
 
 

@@ -217,6 +217,14 @@ def test_files_groups_and_responses_equal_the_array_fit(options, tmp_path):
         assert_allclose(beta_of(fit), expected, 1e-9)
 
 
+def test_summaries_of_groups_and_matrices_say_what_was_fitted():
+    X, y, _ = problem()
+    summary = str(bh.lasso(X, y, by=np.arange(len(y)) % 2, **EVERYTHING))
+    assert summary.startswith("Relaxed adaptive lasso by")
+    assert "Each chose its own l1_ratio" in summary
+    assert "The lasso selects the terms" in str(bh.lasso(X, y, lam=1, relax=True).matrices())
+
+
 def test_absorbed_effects_stay_in_the_refit():
     X, y, _ = problem()
     firm = np.arange(len(y)) % 8

@@ -138,12 +138,13 @@ def _adapted(penalty: Penalty, data: Data) -> Penalty:
     """
     p = len(penalty.factor)
     sd, factor = data.sd[:p], np.where(penalty.factor > 0, 1.0, 0.0)
-    spread = sd if penalty.intercept or penalty.standardize else np.hypot(data.mean[:p], sd)
+    by_sd = penalty.intercept or penalty.standardize  # otherwise a constant column counts too
+    spread = sd if by_sd else np.hypot(data.mean[:p], sd)
     if not spread.any():
         return penalty
-    if not penalty.standardize:
+    if not by_sd:
         factor *= np.where(spread > 0, spread**2, 1.0)
-    first = Solver(Penalty(0.0, factor, penalty.standardize, penalty.intercept))
+    first = Solver(Penalty(0.0, factor, by_sd, penalty.intercept))
     lam = np.count_nonzero(spread) / data.n
     r2 = np.clip(np.nan_to_num(first.at(data, lam).r2[0]), _R2_MARGIN, 1 - _R2_MARGIN)
     sizes = np.abs(first.at(data, lam * (1 - r2) / r2).coef[0])

@@ -13,6 +13,7 @@ from betahat.report.document import Document, Grid, Lines, Notes
 from betahat.report.frames import as_frame
 from betahat.report.numbers import NOTHING, counted, number
 from betahat.report.page import Page
+from betahat.views.penalised import qualified
 from betahat.views.plots.request import PlotRequest
 from betahat.views.wording import row_notes, titled
 
@@ -90,7 +91,15 @@ def describe(fits: FitsRecord) -> Document:
             f"This shows {shown} of the fits and {len(terms[:_MOST_TERMS])} of the terms; table() "
             "has them all."
         )
-    title = _TITLES[fits.method] + (f" by {' and '.join(fits.by)}" if fits.by else "")
+    title = _TITLES[fits.method]
+    if tuned and tables:
+        first = fits.estimates.fit(min(tables))
+        title = qualified(title, first.objective)
+        if first.ratio_errors:
+            ratios = (f"{fits.estimates.fit(x).objective.l1_ratio:g}" for x in tables)
+            lines.append(f"Each chose its own l1_ratio, in turn {', '.join(ratios)}.")
+    if fits.by:
+        title += f" by {' and '.join(fits.by)}"
     notes = Notes([*_reason_notes(fits), *row_notes(fits.rows)])
     return Document(titled(title, fits.rows), [Grid(header, rows), Lines(lines), notes])
 

@@ -142,6 +142,11 @@ def _without_closed_form(equations: NormalEquations) -> list[Part]:
         "No matrix gives b under this penalty: it is found by descent. What it leaves of the "
         "normal equations balances the pull of the penalty, and least squares would leave 0."
     )
+    if isinstance(equations.fit, PenalisedRecord) and equations.fit.objective.solver.relax:
+        said = (
+            "The lasso selects the terms, and b solves the normal equations of those alone. So it "
+            "leaves 0 for each of them, and something for the others."
+        )
     pieces: _Pieces = ["b =", _matrix(equations.coef), f"   {right} − {gram} b =", _matrix(left)]
     return [Lines([said]), Equation(pieces)]
 

@@ -168,6 +168,12 @@ def tuning_notes(fit: PenalisedRecord) -> list[str]:
 
 def method_name(objective: Objective) -> str:
     name = {0.0: "ridge", 1.0: "lasso"}.get(objective.l1_ratio, "elastic net")
+    return qualified(name, objective)
+
+
+def qualified(name: str, objective: Objective) -> str:
+    """Return a method's name as a title that says whether it is relaxed or adaptive."""
+    name = name.lower()
     if objective.solver.adaptive:
         name = f"adaptive {name}"
     if objective.solver.relax:
