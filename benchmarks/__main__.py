@@ -13,6 +13,7 @@ SECTIONS = (
     "effects",
     "few_clusters",
     "panels",
+    "instruments",
     "groups",
     "rolling",
     "subsets",

@@ -253,6 +253,12 @@ def test_a_control_made_from_an_endogenous_column_is_pointed_out(data):
         bh.iv("y ~ I(price^2) | price ~ cost", data)
 
 
+def test_a_control_that_is_only_float32_rounding_is_pointed_out(data):
+    single = data.with_columns(both=pl.col("x") + pl.col("rain")).cast({pl.Float64: pl.Float32})
+    with pytest.warns(bh.BetahatWarning, match="float32.*'both'"):
+        bh.iv("y ~ x + rain + both | price ~ cost", single)
+
+
 def test_checks_are_never_made_from_changed_data(data):
     columns = {name: data[name].to_numpy().copy() for name in ("y", "x", "price", "cost", "tax")}
     fit = bh.iv(FORMULA, columns, vcov="HC1")
@@ -276,6 +282,7 @@ def test_checks_are_never_made_from_changed_data(data):
         ("y ~ x | price ~ C(firm):C(year)", "fit any column perfectly"),
         ("y ~ x + price | x + cost", "ivreg, write 'y ~ x . price ~ cost'"),
         ("y ~ price | cost", "ivreg, write 'y ~ 1 . price ~ cost'"),
+        ("y ~ | price ~ cost", "no controls, write 1"),
         ("y ~ x + price", "names no instruments"),
         ("y ~ x | price ~ x + cost", "'x' is on both sides"),
     ],

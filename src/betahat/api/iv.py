@@ -48,7 +48,7 @@ def iv(
         data: A path, a glob, a `File`, a pandas, Polars, Arrow or Dask frame, or a dict of columns.
             Rows with a missing value, in an instrument too, are dropped and counted.
         weights: One for each row, proportional to its precision, or the name of a column.
-        intercept: Whether both stages have an intercept.
+        intercept: Whether both stages have an intercept. A 0 among the controls also removes it.
         impute: Whether to keep the rows that lack a control or an instrument, as in `ols`. The
             indicator of a gap in either is a control.
         where: A condition that chooses the rows, or true or false for each row.
@@ -88,10 +88,13 @@ class IvFit(OlsFit):
     """The result of `betahat.iv`. Its terms are the controls, and then the endogenous ones.
 
     Predictions, residuals and R² use the regressors themselves, so new rows need no instruments and
-    R² can be negative. It has what an `OlsFit` has, except for what assumes exogenous regressors:
-    the likelihood, `anova`, `breusch_pagan`, the bootstraps, `matrices`, leverage, and the plots
-    "added_variable", "leverage" and "rss". Those are refused. `vif` is that of the fitted
-    regressors, and `durbin_watson` has no p-value.
+    R² can be negative. A prediction is the response if the regressors were set to those values, and
+    not the best forecast where they are merely observed.
+
+    It has what an `OlsFit` has, except for what assumes exogenous regressors: the likelihood,
+    `anova`, `breusch_pagan`, the bootstraps, `matrices`, leverage, and the plots "added_variable",
+    "leverage" and "rss". Those are refused. `vif` is that of the fitted regressors, and
+    `durbin_watson` has no p-value.
 
     Under a robust covariance, the checks take a few passes over the rows when first asked for.
 

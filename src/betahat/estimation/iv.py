@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 from betahat.errors import BetahatError, coefficient_overflow, listing
 from betahat.estimation.fit import INTERCEPT
 from betahat.estimation.iv_record import IvRecord, PostponedChecks
+from betahat.estimation.ols import rounding_doubts
 from betahat.estimation.rows import TrainingRows
 from betahat.estimation.sample import Sample, take_moments
 from betahat.estimation.standard_errors import CovarianceOptions
@@ -39,11 +40,12 @@ def fit_instrumented(source: Source, errors: CovarianceOptions) -> IvRecord:
     regression = regression_of(stages.second, stages, rows.absorbed_for_inference)
     columns, narrow = stages.columns, coding.without_instruments()
     regressors = Narrowed.of(rows.needed_for("A fit"), narrow, columns.regressors)
+    own_rows = replace(rows, coding=narrow, source=regressors)
     return IvRecord(
-        replace(rows, coding=narrow, source=regressors),
+        own_rows,
         regression,
         errors.estimate(rows, regression),
-        tuple(_doubts(coding, stages)),
+        (*_doubts(coding, stages), *rounding_doubts(own_rows, regression.solution)),
         endogenous=tuple(coding.names[j] for j in columns.endogenous),
         instruments=tuple(coding.names[j] for j in columns.instruments[stages.used_instruments]),
         regressor_sds=sample.column_sds[columns.regressors],
@@ -113,12 +115,13 @@ def _refuse_imputed_endogenous(coding: "FormulaCoding") -> None:
     if not coding.impute:
         return
     from betahat.formula.imputation import columns_with_gaps
+    from betahat.formula.syntax import column
 
     if filled := columns_with_gaps(coding, coding.endogenous):
         raise BetahatError(
             f"Filling the gaps in {listing(filled)}, which an endogenous term uses, would bias the "
-            f'estimate. Leave those rows out with where="!is.na({filled[0]})" (--where), or fit '
-            "without impute."
+            f'estimate. Leave those rows out with where="!is.na({column(filled[0]).text})" '
+            "(--where), or fit without impute."
         )
 
 

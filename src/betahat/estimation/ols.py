@@ -48,7 +48,9 @@ def record_of(
     if solution.overflows:
         raise coefficient_overflow()
     regression = Regression(solution, rows.absorbed_for_inference)
-    return OlsRecord(rows, regression, errors.estimate(rows, regression), _doubts(rows, solution))
+    return OlsRecord(
+        rows, regression, errors.estimate(rows, regression), rounding_doubts(rows, solution)
+    )
 
 
 def solve_accurately(sample: Sample) -> LeastSquares:
@@ -106,7 +108,7 @@ def lost_in_rounding(rows: TrainingRows, solution: LeastSquares) -> Bools:
     return independence < _SINGLE_PRECISION
 
 
-def _doubts(rows: TrainingRows, solution: LeastSquares) -> tuple[str, ...]:
+def rounding_doubts(rows: TrainingRows, solution: LeastSquares) -> tuple[str, ...]:
     doubtful = lost_in_rounding(rows, solution).nonzero()[0]
     if not len(doubtful):
         return ()

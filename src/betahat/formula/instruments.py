@@ -11,6 +11,8 @@ _SPELLING = "'y ~ controls | endogenous ~ instruments', as in 'y ~ x | price ~ c
 def check_has_instruments(formula: Any) -> None:
     if not isinstance(formula, str):
         raise BetahatError(f"iv takes a formula first, and then its data. Write it as {_SPELLING}.")
+    if formula.partition("~")[2].lstrip().startswith("|"):
+        raise BetahatError("Where there are no controls, write 1, as in 'y ~ 1 | price ~ cost'.")
     parts = parse_formula(formula)
     if parts.instruments:
         return

@@ -16,6 +16,7 @@ from betahat.numerics.elimination import ALIASED
 from betahat.numerics.kernel import MatrixIn, Stack, StackIn, kernel
 from betahat.numerics.least_squares import LeastSquares, solve
 from betahat.numerics.moments import Moments
+from betahat.runtime.caching import cached_property
 
 
 class Combination(NamedTuple):
@@ -59,6 +60,11 @@ class InstrumentedColumns:
     def column(self, j: int) -> Combination:
         return Combination(self._selecting(np.array([j]))[:, 0], j)
 
+    def first_stage(self, j: int) -> Solved:
+        """Regress column j on the controls and then the instruments."""
+        chosen = np.append(self.exogenous, j)
+        return _solved(self.moments.take(chosen), self.intercept, self._selecting(chosen))
+
     def on_instruments(self, response: Combination) -> Solved:
         """Regress a combination on the controls and then the instruments."""
         return self.regress(self.exogenous, [], response)
@@ -68,9 +74,7 @@ class InstrumentedColumns:
         combinations = [*others, response]
         A = np.column_stack((self._selecting(plain), *(each.weights for each in combinations)))
         like = np.append(plain, [each.like for each in combinations])
-        solution = solve(combined(self.moments, A, like), self.intercept)
-        residual = A[:, -1] - A[:, :-1] @ solution.coef[1:]
-        return Solved(solution, A[:, :-1], residual, solution.residual_norm)
+        return _solved(combined(self.moments, A, like), self.intercept, A)
 
     def _selecting(self, columns: Ints) -> Floats:
         A = np.zeros((self.moments.width, len(columns)))
@@ -92,7 +96,7 @@ class TwoStages:
         """Those that the controls and earlier instruments do not determine."""
         return self.reduced.solution.kept[len(self.columns.controls) : -1]
 
-    @property
+    @cached_property
     def moved(self) -> Bools:
         """The endogenous columns whose fitted values hold more than earlier regressors' do."""
         solution, own = self.second.solution, self.columns.endogenous
@@ -102,7 +106,7 @@ class TwoStages:
 def solve_two_stages(columns: InstrumentedColumns) -> TwoStages:
     moments, intercept, y = columns.moments, columns.intercept, columns.response
     explained = np.append(columns.endogenous, y)
-    stages = [columns.on_instruments(columns.column(j)) for j in explained]
+    stages = [columns.first_stage(j) for j in explained]
     V = combined(moments, np.column_stack([stage.to_residual for stage in stages]), explained)
     solution = solve(_projected(moments.take(np.append(columns.regressors, y)), V), intercept)
 
@@ -125,6 +129,13 @@ def solve_two_stages(columns: InstrumentedColumns) -> TwoStages:
         augmented,
         all(each.exact or (each.kept.all() and each.is_accurate()) for each in solutions),
     )
+
+
+def _solved(moments: Moments, intercept: bool, A: Floats) -> Solved:
+    """Solve from the moments of the columns times A."""
+    solution = solve(moments, intercept)
+    residual = A[:, -1] - A[:, :-1] @ solution.coef[1:]
+    return Solved(solution, A[:, :-1], residual, solution.residual_norm)
 
 
 def _projected(moments: Moments, V: Moments) -> Moments:

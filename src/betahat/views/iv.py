@@ -23,8 +23,8 @@ def describe_iv(fit: IvRecord) -> Document:
     rows = fit.rows
     title = "Weighted two-stage least squares" if rows.weighted else "Two-stage least squares"
     opening = [
-        f"Instruments {first_few(fit.endogenous)} by {first_few(fit.instruments)}, over "
-        f"{counted(fit.n, 'row')}.",
+        f"Fitted to {counted(fit.n, 'row')}. Endogenous: {first_few(fit.endogenous)}. "
+        f"Instruments: {first_few(fit.instruments)}.",
         *absorbed_lines(rows),
     ]
     try:

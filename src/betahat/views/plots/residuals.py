@@ -3,6 +3,7 @@
 import numpy as np
 
 from betahat.array_types import Floats
+from betahat.estimation.iv_record import IvRecord
 from betahat.inference.omitted import FITTED
 from betahat.inference.row_sample import RowSample
 from betahat.report.charts import RED, Axis, Cloud, Dash, Guide, Line, Mark, Panel, Rule
@@ -67,6 +68,8 @@ def residuals_along(data: PlotData, sample: RowSample, column: int) -> Panel:
         data.tags(x, y, np.abs(sample["std_residual"]), sample.rows),
     ]
     caption = "The trend should lie along zero; a bend is a shape that the model misses."
+    if isinstance(data.fit, IvRecord):
+        caption = "The trend may slope, since the errors move with the endogenous regressors."
     title = "Residuals against fitted" if column == FITTED else f"Residuals: {name}"
     return Panel(title, Axis(name), Axis("residual"), marks, caption)
 
