@@ -223,7 +223,7 @@ def compare(title, problems):
 
 
 def compare_with_exact_folds():
-    """A `tol` below the default makes the folds exact, and given `lams` are all scored."""
+    """A `tol` below the default makes the folds exact."""
     print_header("Rough folds beside exact ones", "Data", "Same λ", "Largest change in the curve")
     for name, data_set in DATA_SETS.items():
         X, y = data_set.load()
@@ -231,13 +231,11 @@ def compare_with_exact_folds():
         for l1_ratio in (1.0, 0.5):
             options = {"folds": folds_for(len(y)), "l1_ratio": l1_ratio}
             rough = betahat.lasso(X, y, **options).cv
-            count = len(rough.lams)
-            lams = rough.lams[0] * (rough.lams[1] / rough.lams[0]) ** np.arange(max(count, 100))
-            exact = betahat.lasso(X, y, lams=lams, tol=1e-10, **options).cv
+            exact = betahat.lasso(X, y, lams=rough.lams, tol=1e-10, **options).cv
             same &= np.allclose(
                 [rough.lam_min, rough.lam_1se], [exact.lam_min, exact.lam_1se], 1e-9, 0
             )
-            change = max(change, np.abs(rough.mean / exact.mean[:count] - 1).max())
+            change = max(change, np.abs(rough.mean / exact.mean - 1).max())
         print_row(name, "yes" if same else "no", f"{change:.0e}")
 
 
