@@ -6,6 +6,7 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.estimation import prediction
+from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.ols_record import OlsRecord
 from betahat.report.charts import GREY, PALE, RED, Axis, Band, Line, Mark, Panel, Points, Segments
 from betahat.views.plots.data import NoPlotError, PlotData
@@ -65,6 +66,8 @@ def _curve(data: PlotData, predictor: _Predictor) -> Panel:
             "band 95% of new rows"
         )
         caption += " of the median weight." if "weight" in sample.columns else "."
+        if isinstance(data.fit, IvRecord):
+            caption += " Both are for a value that is set, and not one that is only observed."
     return Panel("The fitted line", Axis(name), Axis(coding.response_name), marks, caption)
 
 
