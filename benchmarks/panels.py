@@ -90,16 +90,17 @@ def workers_and_firms(case: Case) -> pl.DataFrame:
     return frame[rng.permutation(case.rows)] if case.shuffled else frame
 
 
-def capped(command: list[Any], seconds: float) -> str:
+def capped(command: list[Any], repeats: int, seconds: float) -> str:
     """Run a peer's script, which says when it has read the data, and then prints its best time."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as peer:
+    limit = max(repeats * seconds, 1.0)
+    with subprocess.Popen([*command, str(repeats)], stdout=subprocess.PIPE, text=True) as peer:
         assert peer.stdout is not None
         peer.stdout.readline()
         try:
-            peer.wait(max(seconds, 1.0))
+            peer.wait(limit)
         except subprocess.TimeoutExpired:
             peer.kill()
-            return f"over {duration(max(seconds, 1.0))}"
+            return f"over {duration(limit / repeats)}"
         return duration(float(peer.stdout.read()))
 
 
@@ -108,7 +109,7 @@ def compare(name: str, formula: str, data: Any, cluster: str | None, slow_peers:
     import fereg
 
     theirs, vcov = formula.replace(":", "^"), {"CRV1": cluster} if cluster else "iid"
-    bh.ols(formula, data[:100_000], cluster=cluster)  # compiles the kernels
+    bh.ols(formula, data, cluster=cluster)  # compiles the kernels
     ours_took, fit = best_time(lambda: bh.ols(formula, data, cluster=cluster), 0.5)
     fereg_took, peer = best_time(lambda: fereg.feols(theirs, data, vcov=vcov), 0.5)
     problems.check_agreement({"betahat": fit.coef, "fereg": peer.coef().to_numpy()})
@@ -121,10 +122,10 @@ def compare(name: str, formula: str, data: Any, cluster: str | None, slow_peers:
     if slow_peers:
         with tempfile.TemporaryDirectory() as folder:
             frame.write_csv(path := Path(folder) / "data.csv")
-            options = [path, theirs, cluster or "", "1" if memory else "10"]
+            options, cap = [path, theirs, cluster or ""], (1 if memory else 10, CAP * ours_took)
             if problems.RSCRIPT:
-                slow[0] = capped([problems.RSCRIPT, PEERS / "panel.R", *options], CAP * ours_took)
-            slow[1] = capped([sys.executable, PEERS / "panel.py", *options], CAP * ours_took)
+                slow[0] = capped([problems.RSCRIPT, PEERS / "panel.R", *options], *cap)
+            slow[1] = capped([sys.executable, PEERS / "panel.py", *options], *cap)
     ratio = fereg_took / ours_took
     print_row(name, duration(ours_took), duration(fereg_took), f"{ratio:.1f}×", *slow, memory)
     return ratio
@@ -135,13 +136,13 @@ def main(chosen: list[str]) -> None:
 
     warnings.simplefilter("ignore")  # of singletons and missing values
     print_header(
-        "Absorbed effects", "Case", "betahat", "fereg", "Ratio", "fixest", "pyfixest", "Memory"
+        "Absorbed effects", "Case", "betahat", "fereg", "Lead", "fixest", "pyfixest", "Memory"
     )
     ratios = []
     for number, case in enumerate(CASES):
         if not chosen or str(number) in chosen:
             data, cluster = workers_and_firms(case), "worker" if case.clustered else None
-            slow_peers = number % 6 in (0, 3) or case == CASES[1]
+            slow_peers = case.predictors == 2 and case.rows <= 2_000_000 and not case.text
             ratios.append(compare(str(case), case.formula, data, cluster, slow_peers))
     if not chosen or "real" in chosen:
         for name, (package, formula, cluster) in REAL.items():

@@ -137,6 +137,8 @@ def _refuse_continuous(effects: Sequence[EffectLevels], rows: int, singletons: i
     if rows and not (fractional and singletons > rows) and not (numeric and singletons > 9 * rows):
         return
     advice = habits.instrument_after_bar(effect.name) if numeric else "Absorb a coarser effect."
+    if numeric and rows:
+        advice += " If it does name groups, drop those rows first."
     raise BetahatError(
         f"The effect {effect.name!r} has {effect.size:,} levels in {total:,} rows, so "
         f"{f'only {rows:,} are' if rows else 'none is'} left once rows that are alone in a level "

@@ -61,12 +61,13 @@ def approximate_cholesky(graph: Graph) -> LaplacianFactor:
     turn = np.empty(size, np.int64)
     turn[order] = np.arange(size)
     inverse_pivots, starts = np.zeros(size), np.zeros(size + 1, np.int64)
-    found = _eliminate(turn[a], turn[b], weights, rng.random(_DRAWS), inverse_pivots, starts)
+    found = _eliminate(turn, a, b, weights, rng.random(_DRAWS), inverse_pivots, starts)
     return LaplacianFactor(order, inverse_pivots, starts, *found)
 
 
 @kernel()
 def _eliminate(
+    turn: IndicesIn,
     a: IndicesIn,
     b: IndicesIn,
     given: VectorIn,
@@ -78,7 +79,7 @@ def _eliminate(
     size, room = len(inverse_pivots), 2 * len(a) + len(inverse_pivots)
     first_edge, edges = np.full(size, -1, np.int64), np.empty(len(a), _EDGE)
     for edge in range(len(a)):
-        _link(edges, first_edge, edge, a[edge], b[edge], given[edge])
+        _link(edges, first_edge, edge, turn[a[edge]], turn[b[edge]], given[edge])
     below, shares = np.empty(room, np.uint32), np.empty(room)
     within, tails = np.zeros(size), np.empty(size + 1)
     freed = np.empty(size + 1, np.int64)  # an edge to each neighbour
