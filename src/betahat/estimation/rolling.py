@@ -217,8 +217,8 @@ class _Batches:
         starts, stops, wanted = self.starts[span], self.stops[span], self.wanted(span)
         intercept = record.rows.coding.intercept
         fits = fit_windows(self.rows, starts, stops, core, intercept, wanted)
-        for field in (fits.coef, fits.unit_errors, fits.r2):
-            field[~wanted] = np.nan
+        unwanted = np.flatnonzero(~wanted)
+        fits.coef[unwanted] = fits.r2[unwanted] = np.nan
         if not intercept:
             fits.unit_errors[:, 0] = np.nan
         df = stops - starts - len(record.terms)

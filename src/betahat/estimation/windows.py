@@ -63,6 +63,11 @@ class WindowRule:
 
     def windows(self, block: Block, by: Sequence[str]) -> Windows:
         """Sort by group and time. A row with a gap keeps its place; one outside where= has none."""
+        if not block.keys and block.excluded is None and isinstance(self.length, int):
+            places = np.arange(-1, block.tally.rows + 1)  # the commonest case, in the least memory
+            starts = np.arange(1 - self.length, 1 - self.length + block.tally.rows)
+            starts[: self.length] = 0
+            return Windows(None, starts, places[2:], places[:-2], np.broadcast_to(0, len(starts)))
         ids = group_ids([block.keys[role] for role in by]) if by else None
         placed = np.ones(block.tally.rows, np.bool_) if block.excluded is None else ~block.excluded
         for role in (*by, ORDER_ROLE):

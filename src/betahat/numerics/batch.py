@@ -18,10 +18,11 @@ from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.kernel import Flags, IndicesIn, Matrix, MatrixIn, Vector, kernel, step
 from betahat.numerics.least_squares import GROWTH
 from betahat.numerics.products.gathering import aligned_matrix
-from betahat.numerics.products.lanes import LANES, broadcast, fused, load, minus, store, times
+from betahat.numerics.products.lanes import LANES, broadcast, fused, load, minus, plus, store, times
 from betahat.runtime.parallel import for_spans
 
 _SPAN_VALUES = 2**18  # of the sums that a thread takes at a time
+_ALIGNED_ROWS = 1250  # `aligned_matrix` leaves fewer unaligned, and the sweep would be far slower
 LARGEST_SUM = 2.0**300  # products of sums within this factor of 1 stay in range
 # Σ (XᵀX)⁻¹ⱼⱼ·‖xⱼ‖² below this keeps every column far from the rank rule.
 _MOST_UNCENTRED_INFLATION = 1e20
@@ -47,14 +48,15 @@ def solve_batch(n: Ints, shift: Floats, sums: Floats, intercept: bool) -> BatchF
     Args:
         n: (count,), each problem's rows of positive weight.
         shift: (count, m).
-        sums: (count, packed_size(m)).
+        sums: (count, packed_size(m)), and any columns after those are ignored.
     """
     count, m = shift.shape
     coef, errors = np.empty((count, m - 1)), np.empty((count, m - 1))
     fits = BatchFits(coef, errors, np.empty(count), np.empty(count), np.empty(count, np.bool_))
 
     def solve_span(span: slice) -> None:
-        swept, column = aligned_matrix(packed_size(m), LANES), aligned_matrix(m, LANES)
+        room = aligned_matrix(max(packed_size(m) + m, _ALIGNED_ROWS), LANES)
+        swept, column = room[: packed_size(m)], room[-m:]
         results: list[Any] = [field[span] for field in fits]
         _solve(n[span], shift[span], sums[span], intercept, swept, column, *results)
 
@@ -88,7 +90,7 @@ def _solve(
         lanes = min(LANES, len(n) - first)
         for lane in range(LANES):
             own = sums[first + min(lane, lanes - 1)]
-            for at in range(len(own)):
+            for at in range(len(swept)):
                 swept[at, lane] = own[at]
         doubtful[first : first + lanes] = False
         for k in range(first_term, response):
@@ -98,10 +100,15 @@ def _solve(
                 doubtful[first + lane] |= wanted and not pivot > 0
                 swept[packed(k, k), lane] = 1 / pivot if wanted else 0.0
             _sweep(swept, k, column)
+        if intercept:
+            for lane in range(lanes):
+                for j in range(response + 1):
+                    column[j, lane] = shift[first + lane, j]
+            _unshift_intercept(swept, column)
         for lane in range(lanes):
             g = first + lane
             stop = min(response, first_term + n[g])
-            _read_fit(swept, lane, shift[g], first_term, stop, coef[g], errors[g])
+            _read_fit(swept, lane, first_term, stop, coef[g], errors[g])
             rss[g] = swept[packed(response, response), lane] if n[g] > stop - first_term else 0.0
             tss[g] = sums[g, packed(response, response)]
             if intercept:
@@ -134,30 +141,31 @@ def _sweep(swept: Matrix, k: int, column: Matrix) -> None:
 
 
 @step()
+def _unshift_intercept(swept: Matrix, shift: Matrix) -> None:
+    """Make the intercept the fit where each column is 0. An aliased term's entries are zeros."""
+    response, zero = len(shift) - 1, broadcast(0.0)
+    level, corner = load(swept, packed(response, 0), 0), load(swept, 0, 0)
+    for i in range(1, response):
+        own, row = load(shift, i, 0), i * (i + 1) // 2
+        level = fused(minus(zero, own), load(swept, packed(response, i), 0), level)
+        product = minus(zero, load(swept, row, 0))
+        for j in range(1, i):
+            product = fused(load(swept, row + j, 0), load(shift, j, 0), product)
+        corner = fused(own, fused(load(swept, row + i, 0), own, plus(product, product)), corner)
+    store(swept, packed(response, 0), 0, plus(level, load(shift, response, 0)))
+    store(swept, 0, 0, corner)
+
+
+@step()
 def _read_fit(
-    swept: Matrix,
-    lane: int,
-    shift: Vector,
-    first_term: int,
-    stop: int,
-    coef: Vector,
-    errors: Vector,
+    swept: Matrix, lane: int, first_term: int, stop: int, coef: Vector, errors: Vector
 ) -> None:
-    """Read one lane's terms up to `stop`. The intercept is the fit where each column is 0."""
+    """Read one lane's terms up to `stop`."""
     response = len(coef)
     coef[0] = errors[0] = 0.0
-    for j in range(1, response):
+    for j in range(first_term, response):
         coef[j] = swept[packed(response, j), lane] if j < stop else math.nan
         errors[j] = math.sqrt(-swept[packed(j, j), lane]) if j < stop else math.nan
-    if first_term == 0:
-        level, variance = swept[packed(response, 0), lane], -swept[0, lane]
-        for i in range(1, stop):
-            level -= coef[i] * shift[i]
-            product = -swept[packed(i, 0), lane]
-            for j in range(1, i):
-                product += swept[packed(i, j), lane] * shift[j]
-            variance -= shift[i] * (2 * product + swept[packed(i, i), lane] * shift[i])
-        coef[0], errors[0] = level + shift[response], math.sqrt(variance)
 
 
 @step()

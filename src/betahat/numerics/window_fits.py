@@ -15,7 +15,7 @@ from betahat.numerics import least_squares
 from betahat.numerics.batch import LARGEST_SUM, packed, solve_batch
 from betahat.numerics.double_double import add, divide, multiply
 from betahat.numerics.elimination import ALIASED, eliminate
-from betahat.numerics.kernel import Matrix, MatrixIn, Stack, StackIn, Vector, VectorIn, kernel, step
+from betahat.numerics.kernel import Matrix, MatrixIn, Stack, Vector, VectorIn, kernel, step
 from betahat.numerics.window_sums import Core, Rows, window_moments, window_sums
 
 _OBEYED = 1e-11  # a new row obeys a relation if it misses by this share of the relation's terms
@@ -34,7 +34,7 @@ class WindowFits(NamedTuple):
 
     def predict(self, windows: Ints, X: Floats) -> Floats:
         """Predict each row from its window. It is NaN if it would depend on an aliased term."""
-        coef = self.coef[windows]
+        coef = self.coef.take(windows, axis=0)
         if self.relations is None:
             return np.asarray(coef[:, 0] + np.einsum("ij,ij->i", coef[:, 1:], X))
         Z, relations = np.column_stack((np.ones(len(X)), X)), self.relations[windows]
@@ -49,9 +49,9 @@ def fit_windows(
 ) -> WindowFits:
     """Fit the windows from each start up to its stop. Only the `wanted` results mean anything."""
     n, p = stops - starts, rows.X.shape[1]
-    shift, (sums,) = window_sums(rows, starts, stops, core, intercept, exact=False)
+    shift, sums, _ = window_sums(rows, starts, stops, core, intercept, exact=False)
     diagonal = _diagonal(p + 2)[1:-1]
-    window, column = np.nonzero(sums[:, diagonal] == 0)
+    window, column = np.divmod(np.flatnonzero(sums.take(diagonal, axis=1) == 0), p)
     levels = shift[window, column + 1]
     # A constant column stands aside as one that is unrelated to all the others.
     sums[window, diagonal[column]], shift[window, column + 1] = 1.0, 0.0
@@ -77,13 +77,13 @@ def _diagonal(m: int) -> Ints:
 
 
 def _fit_exactly(rows: Rows, starts: Ints, stops: Ints, core: Core, intercept: bool) -> WindowFits:
-    shift, sums = window_sums(rows, starts, stops, core, intercept, exact=True)
+    shift, high, low = window_sums(rows, starts, stops, core, intercept, exact=True)
     count, m = shift.shape
     coef, errors, norms = np.zeros((3, count, m - 1))
     residual_norm, r2, relations = np.empty(count), np.empty(count), np.zeros((count, m - 2, m - 1))
-    _solve_exactly(shift, sums, intercept, coef, errors, norms, residual_norm, r2, relations)
+    _solve_exactly(shift, high, low, intercept, coef, errors, norms, residual_norm, r2, relations)
 
-    squares = sums[0][:, _diagonal(m)]
+    squares = high[:, _diagonal(m)]
     in_range = (squares > 1 / LARGEST_SUM) & (squares < LARGEST_SUM)
     in_range[:, 1:] |= squares[:, 1:] == 0
     in_range[:, 1:] &= np.abs(shift[:, 1:]) < LARGEST_SUM
@@ -108,7 +108,8 @@ def _fit_exactly(rows: Rows, starts: Ints, stops: Ints, core: Core, intercept: b
 @kernel()
 def _solve_exactly(
     shift: MatrixIn,
-    sums: StackIn,
+    high_sums: MatrixIn,
+    low_sums: MatrixIn,
     intercept: bool,
     coef: Matrix,
     errors: Matrix,
@@ -123,7 +124,7 @@ def _solve_exactly(
     basis, low = np.zeros((m + 1, m + 1)), np.zeros((m + 1, m + 1))
     root, kept = np.empty((m, m)), np.empty(m, np.bool_)
     for k in range(len(shift)):
-        _centre(shift[k], sums, k, intercept, head, cross, noise)
+        _centre(shift[k], high_sums[k], low_sums[k], intercept, head, cross, noise)
         basis[:], low[:], root[:] = 0.0, 0.0, 0.0
         eliminate(head, cross, noise, basis, low, root, kept)
         norms[k, 0], explained = math.sqrt(head[0, 0]), 0.0
@@ -147,15 +148,14 @@ def _solve_exactly(
 @step()
 def _centre(
     shift: VectorIn,
-    sums: StackIn,
-    k: int,
+    high: VectorIn,
+    low: VectorIn,
     intercept: bool,
     head: Matrix,
     cross: Stack,
     noise: Vector,
 ) -> None:
-    """Turn window k's sums into the fields of `Moments`, about zero if there is no intercept."""
-    high, low = sums[0, k], sums[1, k]
+    """Turn a window's sums into the fields of `Moments`, about zero if there is no intercept."""
     head[0, 0], head[1, 0] = high[0], low[0]
     for i in range(1, len(shift)):
         total = (high[packed(i, 0)], low[packed(i, 0)]) if intercept else (0.0, 0.0)

@@ -19,7 +19,6 @@ from betahat.numerics.kernel import (
     IndicesIn,
     Matrix,
     MatrixIn,
-    Stack,
     StackIn,
     StridedMatrixIn,
     StridedVectorIn,
@@ -29,7 +28,8 @@ from betahat.numerics.kernel import (
 )
 from betahat.numerics.moments import Moments
 from betahat.numerics.products import moments_of
-from betahat.numerics.products.lanes import LANES, broadcast, load, store, times
+from betahat.numerics.products.gathering import aligned_matrix
+from betahat.numerics.products.lanes import LANES, Lanes, broadcast, load, minus, plus, store, times
 
 # A smaller difference is raised to this, lest its square vanish and its column seem constant.
 # Where that could matter, the sums are out of the range that the solvers accept.
@@ -72,22 +72,24 @@ def window_moments(rows: Rows, starts: Ints, stops: Ints) -> Iterator[Moments]:
 
 def window_sums(
     rows: Rows, starts: Ints, stops: Ints, core: Core, intercept: bool, exact: bool
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats, Floats]:
     """Return each window's shift and sums, laid out as `batch` describes. Neither bound may fall.
 
-    The sums have a leading axis, for a high part and, if `exact`, a low one.
+    The sums come as a high part and a low one, which has no rows unless `exact`.
     """
-    m = rows.X.shape[1] + 2
-    shift = np.zeros((len(starts), m))
-    sums = np.empty((2 if exact else 1, len(starts), packed_size(m)))
+    count, m = len(starts), rows.X.shape[1] + 2
+    shift = np.zeros((count, m))
+    width = (packed_size(m) // LANES + 2) * LANES  # a register may reach past the last product
+    room = aligned_matrix(6 + (2 * count if exact else count), width)
+    room[:6] = 0.0
+    z, products, running, high, low = np.split(room, [2, 4, 6, 6 + count])
     head, cross = core.moments.head, core.moments.cross
     if core.moments.exponent.any():  # the sums would leave float64's range
         head = np.full_like(head, np.nan)
     w = np.empty(0) if rows.w is None else rows.w
-    room = np.zeros((3, 2, packed_size(m) + LANES))
-    known = core.start, core.stop, head, cross
-    _sum_windows(rows.X, rows.y, w, starts, stops, *known, intercept, room, shift, sums)
-    return shift, sums
+    given = rows.X, rows.y, w, starts, stops, core.start, core.stop, head, cross, intercept
+    _sum_windows(*given, z, products, running, shift, high, low)
+    return shift, high, low
 
 
 @kernel()
@@ -102,38 +104,42 @@ def _sum_windows(
     core_head: MatrixIn,
     core_cross: StackIn,
     intercept: bool,
-    room: Stack,
+    z: Matrix,
+    products: Matrix,
+    running: Matrix,
     shift: Matrix,
-    sums: Stack,
+    high: Matrix,
+    low: Matrix,
 ) -> None:
-    """`room` is for a shifted row, its products and their running sums, each in two parts."""
-    z, products, running = room
-    exact, has_core, m = len(sums) == 2, core_start < core_stop, shift.shape[1]
-    first = 0
+    """`z` is room for a shifted row. It, its `products` and the `running` sums have two parts."""
+    exact, has_core, m = len(low) > 0, core_start < core_stop, shift.shape[1]
+    size, first = m * (m + 1) // 2, 0
     while first < len(starts):
         middle, end = core_stop if has_core else stops[first], first + 1
         while end < len(starts) and starts[end] < middle:
             end += 1
-        if intercept:
-            for k in range(first, end):
-                for j in range(1, m - 1):
-                    shift[k, j] = X[middle - 1, j - 1]
-                shift[k, m - 1] = y[middle - 1]
         origin, row = shift[first], core_start if has_core else middle
+        if intercept:
+            for j in range(1, m):
+                origin[j] = X[middle - 1, j - 1] if j < m - 1 else y[middle - 1]
         running[:] = 0.0
         if has_core:
             _start_from_core(core_head, core_cross, origin, z, running)
         for k in range(end - 1, first - 1, -1):
             while row > starts[k]:
                 row -= 1
-                _add_row(X, y, w, row, origin, exact, z, products, running)
-            _put_suffix(running, sums, k)
+                _shift_row(X, y, row, origin, z)
+                _add_products(z, m, w[row] if len(w) else 1.0, exact, products, running)
+            _put_suffix(running, size, high, low, k)
         running[:], row = 0.0, middle
         for k in range(first, end):
             while row < stops[k]:
-                _add_row(X, y, w, row, origin, exact, z, products, running)
+                _shift_row(X, y, row, origin, z)
+                _add_products(z, m, w[row] if len(w) else 1.0, exact, products, running)
                 row += 1
-            _add_prefix(running, sums, k)
+            _add_prefix(running, size, high, low, k)
+            for j in range(m):
+                shift[k, j] = origin[j]
         first = end
 
 
@@ -153,23 +159,20 @@ def _start_from_core(
 
 
 @step()
-def _add_row(
-    X: StridedMatrixIn,
-    y: StridedVectorIn,
-    w: StridedVectorIn,
-    row: int,
-    origin: VectorIn,
-    exact: bool,
-    z: Matrix,
-    products: Matrix,
-    running: Matrix,
+def _shift_row(
+    X: StridedMatrixIn, y: StridedVectorIn, row: int, origin: VectorIn, z: Matrix
+) -> None:
+    z[0, 0] = 1.0
+    for j in range(1, len(origin)):
+        high, low = two_sum(X[row, j - 1] if j < len(origin) - 1 else y[row], -origin[j])
+        z[0, j], z[1, j] = _LEAST_DIFFERENCE if 0 < abs(high) < _LEAST_DIFFERENCE else high, low
+
+
+@step()
+def _add_products(
+    z: Matrix, m: int, weight: float, exact: bool, products: Matrix, running: Matrix
 ) -> None:
     """The running sums keep their rounding errors, so a long window is as good as a short one."""
-    m, weight = len(origin), w[row] if len(w) else 1.0
-    z[0, 0] = 1.0
-    for j in range(1, m):
-        high, low = two_sum(X[row, j - 1] if j < m - 1 else y[row], -origin[j])
-        z[0, j], z[1, j] = _LEAST_DIFFERENCE if 0 < abs(high) < _LEAST_DIFFERENCE else high, low
     if exact:
         _exact_products(z, m, (weight, 0.0), products)
     else:
@@ -177,11 +180,13 @@ def _add_row(
             factor = broadcast(weight * z[0, i])
             for j in range(0, i + 1, LANES):
                 store(products, 0, i * (i + 1) // 2 + j, times(factor, load(z, 0, j)))
-    for at in range(m * (m + 1) // 2):
-        running[0, at], error = two_sum(running[0, at], products[0, at])
-        running[1, at] += error + products[1, at]
+    for at in range(0, m * (m + 1) // 2, LANES):
+        high, error = _two_sums(load(running, 0, at), load(products, 0, at))
+        low = plus(load(running, 1, at), error)
         if exact:
-            running[0, at], running[1, at] = two_sum(running[0, at], running[1, at])
+            high, low = _two_sums(high, plus(low, load(products, 1, at)))
+        store(running, 0, at, high)
+        store(running, 1, at, low)
 
 
 @step()
@@ -194,21 +199,31 @@ def _exact_products(z: Matrix, m: int, weight: Pair, products: Matrix) -> None:
 
 
 @step()
-def _put_suffix(running: Matrix, sums: Stack, k: int) -> None:
-    if len(sums) == 2:
-        for at in range(sums.shape[2]):
-            sums[0, k, at], sums[1, k, at] = running[0, at], running[1, at]
-    else:
-        for at in range(sums.shape[2]):
-            sums[0, k, at] = running[0, at] + running[1, at]
+def _put_suffix(running: Matrix, size: int, high: Matrix, low: Matrix, k: int) -> None:
+    for at in range(0, size, LANES):
+        if len(low):
+            store(high, k, at, load(running, 0, at))
+            store(low, k, at, load(running, 1, at))
+        else:
+            store(high, k, at, plus(load(running, 0, at), load(running, 1, at)))
 
 
 @step()
-def _add_prefix(running: Matrix, sums: Stack, k: int) -> None:
-    if len(sums) == 2:
-        for at in range(sums.shape[2]):
-            suffix, prefix = (sums[0, k, at], sums[1, k, at]), (running[0, at], running[1, at])
-            sums[0, k, at], sums[1, k, at] = add(suffix, prefix)
-    else:
-        for at in range(sums.shape[2]):
-            sums[0, k, at] += running[0, at] + running[1, at]
+def _add_prefix(running: Matrix, size: int, high: Matrix, low: Matrix, k: int) -> None:
+    for at in range(0, size, LANES):
+        total, error = _two_sums(load(high, k, at), load(running, 0, at))
+        error = plus(error, load(running, 1, at))
+        if len(low):
+            total, error = _two_sums(total, plus(error, load(low, k, at)))
+            store(high, k, at, total)
+            store(low, k, at, error)
+        else:
+            store(high, k, at, plus(total, error))
+
+
+@step()
+def _two_sums(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """`two_sum` in each lane."""
+    total = plus(a, b)
+    b_part = minus(total, a)
+    return total, plus(minus(a, minus(total, b_part)), minus(b, b_part))
