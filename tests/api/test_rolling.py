@@ -313,3 +313,18 @@ def test_table_plots_and_no_model_file(panel, tmp_path):
     assert len(bh.rolling("y ~ x", panel, window=15).plot().axes[0].collections) == 1
     with pytest.raises(bh.BetahatError, match="no model file"):
         fits.save(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize(
+    "options", [{"window": 30}, {"window": "expanding", "by": "g", "time": "t"}]
+)
+def test_a_long_frame_is_used_in_place_unless_it_has_gaps(rng, monkeypatch, options):
+    columns = dict(zip("xzyt", rng.standard_normal((4, 140_000)), strict=True))
+    frame = pl.DataFrame(columns | {"g": rng.integers(2, size=140_000)})
+    expected = bh.rolling("y ~ x + I(z)", frame, **options)
+    with_gap = frame.with_columns(frame["z"].clone().scatter(0, np.nan))
+    assert "Dropped 1 of" in str(bh.rolling("y ~ x + z", with_gap, **options))
+    monkeypatch.delattr(rolling, "_all_rows")
+    fits = bh.rolling("y ~ x + z", frame, **options)
+    assert_array_equal(fits.coef, expected.coef)
+    assert_array_equal(fits.forecast, expected.forecast)

@@ -20,12 +20,13 @@ from betahat.numerics.window_fits import fit_windows
 from betahat.numerics.window_sums import Core, Rows, window_moments
 from betahat.runtime.parallel import map_in_order
 from betahat.runtime.progress import tracked
+from betahat.sources.arrays import SideBySide
 from betahat.sources.block import Block, Source
 from betahat.sources.groups import by_names
-from betahat.sources.keys import ORDER_ROLE, Keys
+from betahat.sources.keys import NO_LABEL, ORDER_ROLE, Keys
 from betahat.sources.watching import survey
 
-_BATCH_VALUES = 2**18  # of the sums of the windows that are solved together
+_BATCH_VALUES = 2**20  # of the sums of the windows that are solved together
 _MOST_IN_BATCH = 2**14
 
 NO_MODEL_FILE = (
@@ -63,7 +64,8 @@ def fit_rolling(
 ) -> RollingRecord:
     """`by` and `time` are as the user gave them, and the source carries their labels."""
     _check_source(source, time is not None)
-    block = _all_rows(source)
+    _check_size(source.coding, source.traits.rows_in_memory or 0)
+    block = _in_place(source) or _all_rows(source)
     coding, count = block.coding, block.tally.rows
     fewest = _fewest_rows(rule, coding)
     windows = rule.windows(block, list(by))
@@ -108,9 +110,28 @@ def _check_source(source: Source, has_time: bool) -> None:
         )
 
 
+def _in_place(source: Source) -> Block | None:
+    """Return a frame's finite columns of plain numbers without a copy, if that is all it needs."""
+    if source.coding.formula is None:
+        return None
+    from betahat.sources.table_groups import blocks_in_place
+
+    blocks = blocks_in_place(source, list(source.traits.roles), whole=True)
+    if blocks is None:
+        return None
+    block = blocks[0]()
+    if any(NO_LABEL in keys.ids for keys in block.keys.values()):
+        return None
+    return block if all(map_in_order(_has_finite_sum, [*block.X.columns, block.y])) else None
+
+
+@np.errstate(all="ignore")
+def _has_finite_sum(values: Floats) -> bool:
+    return bool(np.isfinite(values.sum()))
+
+
 def _all_rows(source: Source) -> Block:
     """The rows are held in memory, where the result takes twice their room in any case."""
-    _check_size(source.coding, source.traits.rows_in_memory or 0)
     if source.coding.levels or source.traits.rows_in_memory is None:
         _, found = survey(source, lambda block: None, lambda a, b: None, lambda none, _: None)
         check_some_usable(found.tally)
@@ -122,15 +143,21 @@ def _all_rows(source: Source) -> Block:
     block = _dense(source.whole())
     check_some_usable(block.tally)
     warn_of_lost_rows(block.tally, block.coding)
-    with np.errstate(all="ignore"):
-        if not np.isfinite(block.X.sum() + block.y.sum()):
-            block.refuse_non_finite()
+    if not (_has_finite_sum(block.X) and _has_finite_sum(block.y)):
+        block.refuse_non_finite()
     return block
 
 
 def _dense(block: Block) -> Block:
     block = block.on_host()
     return replace(block, X=block.X.to_sparse().toarray()) if isinstance(block.X, Mixed) else block
+
+
+def _reordered(X: Any, rows: Ints) -> Any:
+    columns = X.columns if isinstance(X, SideBySide) else X.T
+    if not len(columns) or (isinstance(X, np.ndarray) and X.flags.c_contiguous):
+        return X.take(rows, axis=0)
+    return SideBySide(list(map_in_order(lambda column: column.take(rows), columns)))
 
 
 def _check_size(coding: Coding, count: int) -> None:
@@ -161,7 +188,7 @@ class _Batches:
     starts: Ints  # of each window, among those
     stops: Ints
     fewest: int
-    predictable: Floats  # X for each input row, NaN where it has a gap
+    predictable: Any  # X for each place, NaN where it has a gap
 
     @classmethod
     def of(cls, block: Block, windows: Windows, record: RollingRecord, fewest: int) -> "_Batches":
@@ -175,9 +202,15 @@ class _Batches:
             starts, stops = usable_before[starts], usable_before[stops]
             chosen = None if chosen is None else in_block[in_block >= 0]
         if chosen is not None:
-            rows = Rows(rows.X[chosen], rows.y[chosen], None if rows.w is None else rows.w[chosen])
-        known = _dense(block.inputs.predictable or block) if block.inputs else block
-        batches = cls(record, windows, rows, starts, stops, fewest, known.aligned(known.X))
+            w = None if rows.w is None else rows.w[chosen]
+            rows = Rows(_reordered(rows.X, chosen), rows.y[chosen], w)
+        predictable = rows.X
+        if block.kept is not None:
+            known = _dense(block.inputs.predictable or block) if block.inputs else block
+            predictable = known.aligned(known.X)
+            if windows.order is not None:
+                predictable = predictable[windows.order]
+        batches = cls(record, windows, rows, starts, stops, fewest, predictable)
         if not batches.wanted(slice(None)).any():
             raise BetahatError(
                 f"No window can be fitted: the fullest has {(stops - starts).max():,} usable rows. "
@@ -231,7 +264,7 @@ class _Batches:
 
         following = slice(*windows.before.searchsorted([span.start, span.stop]))
         before, at = windows.before[following], self._input_rows(following)
-        values = fits.predict(before - span.start, self.predictable[at])
+        values = fits.predict(before - span.start, self.predictable[following])
         has_fit = wanted[before - span.start] & (before >= windows.group_starts[following])
         record.forecast[at] = np.where(has_fit, values, np.nan)
         return len(starts)

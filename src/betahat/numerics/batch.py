@@ -18,7 +18,7 @@ from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.kernel import Flags, IndicesIn, Matrix, MatrixIn, Vector, kernel, step
 from betahat.numerics.least_squares import GROWTH
 from betahat.numerics.products.gathering import aligned_matrix
-from betahat.numerics.products.lanes import LANES, broadcast, fused, load, minus, plus, store, times
+from betahat.numerics.products.lanes import LANES, broadcast, fused, load, minus, store, times
 from betahat.runtime.parallel import for_spans
 
 _SPAN_VALUES = 2**18  # of the sums that a thread takes at a time
@@ -84,15 +84,18 @@ def _solve(
     tss: Vector,
     doubtful: Flags,
 ) -> None:
-    """`swept` and `column` are room for the sums and for one of their columns, by lane."""
+    """`swept` and `column` are room for the sums and for one of their columns, by lane.
+
+    No row is taken as a view, since counting its references would cost as much as a small solve.
+    """
     response, first_term = shift.shape[1] - 1, 0 if intercept else 1
     for first in range(0, len(n), LANES):
         lanes = min(LANES, len(n) - first)
         for lane in range(LANES):
-            own = sums[first + min(lane, lanes - 1)]
+            g = np.uint64(first + min(lane, lanes - 1))
+            doubtful[g] = False
             for at in range(len(swept)):
-                swept[at, lane] = own[at]
-        doubtful[first : first + lanes] = False
+                swept[at, lane] = sums[g, at]
         for k in range(first_term, response):
             for lane in range(lanes):
                 # Once n terms are estimated the rest are aliased, and their sweep changes nothing.
@@ -100,90 +103,70 @@ def _solve(
                 doubtful[first + lane] |= wanted and not pivot > 0
                 swept[packed(k, k), lane] = 1 / pivot if wanted else 0.0
             _sweep(swept, k, column)
-        if intercept:
-            for lane in range(lanes):
-                for j in range(response + 1):
-                    column[j, lane] = shift[first + lane, j]
-            _unshift_intercept(swept, column)
+            if k == 0:  # the means get their shifts back, so the intercept is the fit at 0
+                for j in range(1, response + 1):
+                    for lane in range(lanes):
+                        swept[packed(j, 0), lane] += shift[first + lane, j]
         for lane in range(lanes):
             g = first + lane
             stop = min(response, first_term + n[g])
-            _read_fit(swept, lane, first_term, stop, coef[g], errors[g])
+            coef[g, 0] = errors[g, 0] = 0.0
+            for j in range(first_term, response):
+                coef[g, j] = swept[packed(response, j), lane] if j < stop else math.nan
+                errors[g, j] = math.sqrt(-swept[packed(j, j), lane]) if j < stop else math.nan
             rss[g] = swept[packed(response, response), lane] if n[g] > stop - first_term else 0.0
             tss[g] = sums[g, packed(response, response)]
             if intercept:
                 tss[g] -= sums[g, packed(response, 0)] ** 2 / sums[g, 0]
             exact_fit = n[g] == stop - first_term
             unexplained = tss[g] if exact_fit else rss[g]
-            doubtful[g] |= not _is_sound(shift[g], sums[g], stop, coef[g], errors[g], unexplained)
+            doubtful[g] |= not _is_sound(shift, sums, coef, errors, g, stop, unexplained)
 
 
 @step()
 def _sweep(swept: Matrix, k: int, column: Matrix) -> None:
     """Sweep on term k, whose diagonal entry has been replaced by its reciprocal.
 
-    The swept terms' block becomes minus its inverse, and the response's row their coefficients.
+    The response's row becomes the swept terms' coefficients. Their block would become minus its
+    inverse, but only its diagonal is needed and kept.
     """
     m, zero = len(column), broadcast(0.0)
-    inverse = load(swept, packed(k, k), 0)
+    negated_inverse = minus(zero, load(swept, packed(k, k), 0))
     for i in range(m):
         store(column, i, 0, load(swept, packed(max(i, k), min(i, k)), 0))
-    for i in range(m):
-        multiple = times(load(column, i, 0), inverse)
-        negated, row = minus(zero, multiple), i * (i + 1) // 2
-        if i != k:
-            for j in range(i + 1):
-                store(
-                    swept, row + j, 0, fused(negated, load(column, j, 0), load(swept, row + j, 0))
-                )
-        store(swept, packed(max(i, k), min(i, k)), 0, multiple)
-    store(swept, packed(k, k), 0, minus(zero, inverse))
-
-
-@step()
-def _unshift_intercept(swept: Matrix, shift: Matrix) -> None:
-    """Make the intercept the fit where each column is 0. An aliased term's entries are zeros."""
-    response, zero = len(shift) - 1, broadcast(0.0)
-    level, corner = load(swept, packed(response, 0), 0), load(swept, 0, 0)
-    for i in range(1, response):
-        own, row = load(shift, i, 0), i * (i + 1) // 2
-        level = fused(minus(zero, own), load(swept, packed(response, i), 0), level)
-        product = minus(zero, load(swept, row, 0))
-        for j in range(1, i):
-            product = fused(load(swept, row + j, 0), load(shift, j, 0), product)
-        corner = fused(own, fused(load(swept, row + i, 0), own, plus(product, product)), corner)
-    store(swept, packed(response, 0), 0, plus(level, load(shift, response, 0)))
-    store(swept, 0, 0, corner)
-
-
-@step()
-def _read_fit(
-    swept: Matrix, lane: int, first_term: int, stop: int, coef: Vector, errors: Vector
-) -> None:
-    """Read one lane's terms up to `stop`."""
-    response = len(coef)
-    coef[0] = errors[0] = 0.0
-    for j in range(first_term, response):
-        coef[j] = swept[packed(response, j), lane] if j < stop else math.nan
-        errors[j] = math.sqrt(-swept[packed(j, j), lane]) if j < stop else math.nan
+    for i in range(k):
+        own, diagonal = load(column, i, 0), load(swept, packed(i, i), 0)
+        store(swept, packed(i, i), 0, fused(times(own, negated_inverse), own, diagonal))
+    for i in range(k + 1, m):
+        negated, row = times(load(column, i, 0), negated_inverse), i * (i + 1) // 2
+        for j in range(i + 1):
+            store(swept, row + j, 0, fused(negated, load(column, j, 0), load(swept, row + j, 0)))
+        store(swept, row + k, 0, minus(zero, negated))
+    store(swept, packed(k, k), 0, negated_inverse)
 
 
 @step()
 def _is_sound(
-    shift: Vector, sums: Vector, stop: int, coef: Vector, errors: Vector, unexplained: float
+    shift: MatrixIn,
+    sums: MatrixIn,
+    coef: Matrix,
+    errors: Matrix,
+    g: int,
+    stop: int,
+    unexplained: float,
 ) -> bool:
     """Whether rounding errors grow too little to matter, as in `LeastSquares.suits_float64`."""
-    response = len(coef)
-    cancelled = sums[packed(response, response)]
-    in_range = _in_range(sums[0]) and _in_range(cancelled)
+    response, weight = coef.shape[1], sums[g, 0]
+    cancelled = sums[g, packed(response, response)]
+    in_range = _in_range(weight) and _in_range(cancelled)
     largest = inflation = uncentred = 0.0
     for j in range(1, stop):
-        squares, variance = sums[packed(j, j)], errors[j] ** 2
+        squares, variance = sums[g, packed(j, j)], errors[g, j] ** 2
         in_range &= _in_range(squares)
         largest = max(largest, variance * squares)
         inflation += variance * squares
-        uncentred += variance * (squares + sums[0] * shift[j] ** 2)
-        cancelled += coef[j] ** 2 * squares
+        uncentred += variance * (squares + weight * shift[g, j] ** 2)
+        cancelled += coef[g, j] ** 2 * squares
     return (
         in_range
         and largest * inflation <= GROWTH**2

@@ -8,7 +8,7 @@ small, and makes a column that is constant in the window exactly 0.
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ _LEAST_DIFFERENCE = 1e-100
 class Rows(NamedTuple):
     """Finite rows in the order of the windows. Weights are positive, or None if all are 1."""
 
-    X: Floats
+    X: Any  # a matrix, or anything whose slices are
     y: Floats
     w: Floats | None
 
@@ -49,7 +49,7 @@ class Rows(NamedTuple):
 
 
 class Core(NamedTuple):
-    """Rows that all of some windows hold, and whose moments are known. There may be none."""
+    """Rows that all of some windows hold, and their moments. With none, both bounds are 0."""
 
     start: int
     stop: int
@@ -86,10 +86,23 @@ def window_sums(
     head, cross = core.moments.head, core.moments.cross
     if core.moments.exponent.any():  # the sums would leave float64's range
         head = np.full_like(head, np.nan)
-    w = np.empty(0) if rows.w is None else rows.w
-    given = rows.X, rows.y, w, starts, stops, core.start, core.stop, head, cross, intercept
-    _sum_windows(*given, z, products, running, shift, high, low)
+    # Of the core only the last row is needed, as the shift.
+    first, last = starts[0], stops[-1]
+    skipped = max(core.stop - core.start - 1, 0)
+    parts = (
+        [slice(first, core.start), slice(core.stop - 1, last)]
+        if core.stop
+        else [slice(first, last)]
+    )
+    X, y = _joined(rows.X, parts), _joined(rows.y, parts)
+    w = np.empty(0) if rows.w is None else _joined(rows.w, parts)
+    bounds = starts - first, stops - (first + skipped), core.start - first if core.stop else -1
+    _sum_windows(X, y, w, *bounds, head, cross, intercept, z, products, running, shift, high, low)
     return shift, high, low
+
+
+def _joined(values: Any, parts: list[slice]) -> Floats:
+    return np.concatenate([values[part] for part in parts]) if parts[1:] else values[parts[0]]
 
 
 @kernel()
@@ -99,8 +112,7 @@ def _sum_windows(
     w: StridedVectorIn,
     starts: IndicesIn,
     stops: IndicesIn,
-    core_start: int,
-    core_stop: int,
+    core_row: int,
     core_head: MatrixIn,
     core_cross: StackIn,
     intercept: bool,
@@ -111,15 +123,18 @@ def _sum_windows(
     high: Matrix,
     low: Matrix,
 ) -> None:
-    """`z` is room for a shifted row. It, its `products` and the `running` sums have two parts."""
-    exact, has_core, m = len(low) > 0, core_start < core_stop, shift.shape[1]
+    """`z` is room for a shifted row. It, its `products` and the `running` sums have two parts.
+
+    `core_row` stands for the whole core, and is −1 without one.
+    """
+    exact, has_core, m = len(low) > 0, core_row >= 0, shift.shape[1]
     size, first = m * (m + 1) // 2, 0
     while first < len(starts):
-        middle, end = core_stop if has_core else stops[first], first + 1
+        middle, end = core_row + 1 if has_core else stops[first], first + 1
         while end < len(starts) and starts[end] < middle:
             end += 1
-        origin, row = shift[first], core_start if has_core else middle
-        if intercept:
+        origin, row = shift[first], core_row if has_core else middle
+        if intercept and starts[first] < middle:
             for j in range(1, m):
                 origin[j] = X[middle - 1, j - 1] if j < m - 1 else y[middle - 1]
         running[:] = 0.0

@@ -118,10 +118,13 @@ class _GroupTable(Table):
         return self._partition.batches_of(self._group, reading)
 
 
-def blocks_in_place(source: Source, roles: Sequence[str]) -> list[Callable[[], Block]] | None:
+def blocks_in_place(
+    source: Source, roles: Sequence[str], whole: bool = False
+) -> list[Callable[[], Block]] | None:
     """Return a frame's rows as long blocks whose X is `SideBySide`, if they need no coding.
 
     Coding costs more than summing by group does. No NaN is looked for, so the caller must.
+    With `whole` there is only one block.
     """
     if not isinstance(source, FormulaSource) or not isinstance(table := source.table, FrameTable):
         return None
@@ -153,6 +156,8 @@ def blocks_in_place(source: Source, roles: Sequence[str]) -> list[Callable[[], B
         return Block(coding, SideBySide(X), y, None, start, Tally(stop - start), None, keys)
 
     columns = [_in_numpy_if_free(column) for column in columns]
+    if whole:
+        return [partial(block, 0, table.height)]
     height = min(_LONG_BLOCK_ROWS, _LONG_BLOCK_VALUES // len(columns))
     edges = np.linspace(0, table.height, 2 * math.ceil(table.height / height / 2) + 1, dtype=int)
     return [partial(block, start, stop) for start, stop in itertools.pairwise(edges.tolist())]
