@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-lowest check-wheel lint bench picture
+.PHONY: demo test test-lowest check-wheel lint docs bench picture
 
 demo: $(VENV)/.installed
 	$(BIN)/betahat demo
@@ -27,6 +27,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python .ci/check_imports.py
+
+# The manual as a site, in build/site. A broken link or reference fails the build.
+docs: $(VENV)/.installed-docs
+	rm -rf build/pages
+	$(BIN)/python docs/stage.py build/pages
+	$(BIN)/zensical build --clean --strict
 
 # For some sections only: make bench SECTIONS="ols lasso"
 bench: $(VENV)/.installed-bench

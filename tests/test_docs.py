@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+import betahat as bh
+from betahat.cli.main import app
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -60,3 +63,20 @@ def test_the_architecture_names_files_that_exist():
     names = re.findall(r"`(\w[\w/]*\.pyi?)`", (ROOT / "docs" / "architecture.md").read_text())
     folders = ROOT, ROOT / "src" / "betahat"
     assert [name for name in names if not any((each / name).exists() for each in folders)] == []
+
+
+def test_the_reference_has_every_public_name():
+    page = (ROOT / "docs" / "reference.md").read_text()
+    assert sorted(re.findall(r"^::: betahat\.(\w+)$", page, re.MULTILINE)) == sorted(bh.__all__)
+
+
+def test_every_command_has_its_section():
+    page = (ROOT / "docs" / "cli.md").read_text()
+    names = {command.callback.__name__ for command in app.registered_commands}
+    assert set(re.findall(r"^## ([a-z]+)$", page, re.MULTILINE)) == names
+
+
+@pytest.mark.parametrize("index", ["README.md", "mkdocs.yml"])
+def test_every_page_is_listed(index):
+    text = (ROOT / index).read_text()
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in text] == []
