@@ -33,9 +33,6 @@ def write_rows(rows: TrainingRows) -> dict[str, Any]:
 def read_rows(record: Record) -> TrainingRows:
     counts = record.part("rows")
     tally = read_tally(counts)
-    if counts.has("excluded"):
-        conditions = counts.texts("conditions")
-        tally = replace(tally, excluded=counts.count("excluded"), conditions=conditions)
     rows = TrainingRows(_read_coding(record.part("coding")), tally, counts.flag("weighted"))
     require(rows.n > 0, "rows")
     return rows
@@ -46,7 +43,10 @@ def read_tally(counts: Record) -> Tally:
     total, incomplete, weightless = map(counts.count, ("rows", "incomplete", "weightless"))
     singletons = counts.count("singletons") if counts.has("singletons") else 0
     gaps = {name: missing.count(name) for name in missing.fields}
-    return Tally(total, incomplete, weightless, gaps, singletons)
+    tally = Tally(total, incomplete, weightless, gaps, singletons)
+    if not counts.has("excluded"):  # format 1
+        return tally
+    return replace(tally, excluded=counts.count("excluded"), conditions=counts.texts("conditions"))
 
 
 def _write_coding(coding: Any) -> dict[str, Any]:
