@@ -141,7 +141,8 @@ class CodedRows:
         differentiator = Differentiator(self.coding.evaluator(self.values), name)
         assert variable.numeric_part is not None
         derivative = differentiator.derivative(variable.numeric_part)
-        if self.coding.impute:  # the mean that fills a gap does not move
+        # The mean that fills a gap does not move. Rows that lack a bare column are set aside.
+        if self.coding.impute and variable.node.kind != "name":
             for gap in matrix.gaps_in(variable.numeric_part, self.values, self.coding).values():
                 derivative = np.where(gap, 0.0, derivative)
         return list(derivative) if variable.kind == "basis" else [derivative]

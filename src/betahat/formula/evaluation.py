@@ -133,13 +133,19 @@ class Evaluator:
             return undefined & ~(np.abs(left) > 0) & ~(np.abs(right) > 0)
         return undefined
 
+    def _is_missing(self, node: Node) -> Any:
+        if node.kind == "name" and self.values.dtype(node.value).is_float():
+            # Polars would run a query to find the NaNs, which is slow for thousands of columns.
+            return np.isnan(self.values.series(node.value).to_numpy())
+        return self.levels(node).is_null().to_numpy()
+
     def _call(self, node: Node) -> Any:
         if node.is_call(*IFELSE):
             test = self.numbers(node.children[0])
             chosen = np.where(test, *self.in_one_unit(node.children[1:]))
             return _weakly_typed(np.where(np.isnan(test), np.nan, chosen))
         if node.is_call("is.na"):
-            return self.levels(node.children[0]).is_null().cast(float).to_numpy()
+            return self._is_missing(node.children[0]).astype(np.float64)
         function = function_of(node)
         if function in _STEPS:
             result = function(self._stepwise().numbers(node.children[0]))
