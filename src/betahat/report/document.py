@@ -10,6 +10,7 @@ class Grid:
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    keys: int = 0  # so many columns after the first also tell the rows apart
 
 
 @dataclass(frozen=True)

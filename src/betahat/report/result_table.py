@@ -1,6 +1,7 @@
 """A Polars frame that prints all of itself, as a summary's table does."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -41,7 +42,9 @@ class ResultTable(pl.DataFrame):
         notes = list(self.notes)
         if self.height > _MOST_ROWS:
             notes.append(f"This shows the first {_MOST_ROWS:,} of {self.height:,} rows.")
-        return Document("", [grid(table, {name: name for name in table}), Notes(notes)])
+        keys = max(self.columns.index("estimate") - 1, 0) if "estimate" in table else 0
+        shown = replace(grid(table, {name: name for name in table}), keys=keys)
+        return Document("", [shown, Notes(notes)])
 
 
 def _cells(column: pl.Series) -> list[Any]:

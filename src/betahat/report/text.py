@@ -14,6 +14,7 @@ Column = Sequence[str]  # its heading, and then its cells
 WIDTH = 80
 _GAP = "  "
 _SHORT_LABEL = 12
+_ROOM_FOR_KEYS = 50  # more would leave none for the numbers
 _PLAIN_NUMBER = re.compile(r"-?[\d,]+(\.\d+)?")
 
 # betahat's own symbols, for an output that lacks them.
@@ -122,8 +123,10 @@ def _grid(grid: Grid) -> list[list[str]]:
     aligned = [_on_the_point(column) for column in columns]
     fits = _widest(labels) + _room_for(aligned) <= WIDTH
     room = WIDTH - min(_widest(labels), _SHORT_LABEL)
-    groups = _groups_within(room, aligned if fits else columns)
-    return [_lines(labels, group) for group in groups]
+    shown = aligned if fits else columns
+    keys = shown[: grid.keys] if _room_for(shown[: grid.keys]) <= _ROOM_FOR_KEYS else []
+    groups = _groups_within(room - _room_for(keys), shown[len(keys) :])
+    return [_lines(labels, [*keys, *group]) for group in groups]
 
 
 def _lines(labels: Column, columns: Sequence[Column]) -> list[str]:
