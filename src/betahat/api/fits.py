@@ -16,6 +16,7 @@ from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
 from betahat.estimation.fits import FitsRecord
 from betahat.estimation.group_prediction import predict_each
+from betahat.estimation.group_smearing import keep_factors
 from betahat.estimation.predictor import PredictionOptions
 from betahat.formula.unseen import Unseen
 from betahat.inference.wald import check_level
@@ -185,6 +186,10 @@ class Fits(Reported, Mapping[Any, Any]):
     def save(self, path: FilePath) -> None:
         """Write all the fits to `path` as JSON, as `Fit.save` does. `betahat.load` reads them."""
         saving.save(self.record, path)
+
+    def __reduce__(self) -> Any:
+        keep_factors(self.record)  # found now, while the rows are at hand
+        return type(self), (self.record,)
 
     def _member(self, key: Any) -> int | None:
         key = tuple(map(plain_label, key)) if isinstance(key, tuple) else plain_label(key)

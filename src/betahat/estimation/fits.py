@@ -37,6 +37,7 @@ class Estimates:
     statistics: Mapping[str, Floats] = field(default_factory=dict)  # by their names in a record
     std_errors: Floats | None = None  # (count, p + 1), for least squares
     aliased: Bools | None = None  # (count, p), for least squares
+    smearing: dict[int, float] = field(default_factory=dict)  # the factors that have been kept
 
     @classmethod
     def of(cls, fits: Sequence[FitRecord]) -> "Estimates":
@@ -46,7 +47,10 @@ class Estimates:
         if j in self.made:
             return self.made[j]
         assert self.make is not None
-        return self.make(j)
+        fit = self.make(j)
+        if j in self.smearing:
+            fit.smearing.factor = self.smearing[j]
+        return fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +71,12 @@ class FitsRecord:
     @property
     def count(self) -> int:
         return (len(self.labels[0]) if self.labels else 1) * len(self.responses)
+
+    @property
+    def members_are_cheap_to_read(self) -> bool:
+        """False if a pass over each member's rows would read a stream again for each group."""
+        source = self.rows.source
+        return not self.by or (source is not None and source.traits.rows_in_memory is not None)
 
     @cached_property
     def groups(self) -> list[tuple[Any, ...]]:

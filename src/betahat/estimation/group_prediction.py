@@ -149,7 +149,7 @@ def _from_arrays(fits: FitsRecord, new: Any, groups: Ints, first_row: int) -> Fl
             if not fits.by:
                 values = X @ beta[0, :, 1:].T
             else:
-                values = np.column_stack([_row_products(X, beta[:, j, 1:], own) for j in range(k)])
+                values = np.column_stack([row_products(X, beta[:, j, 1:], own) for j in range(k)])
             values += beta[own, :, 0]
         if not np.isfinite(values).all():
             block.refuse_non_finite(allow_missing=True)
@@ -162,7 +162,7 @@ def _from_arrays(fits: FitsRecord, new: Any, groups: Ints, first_row: int) -> Fl
     return found
 
 
-def _row_products(X: Floats | Mixed, slopes: Floats, groups: Ints) -> Floats:
+def row_products(X: Floats | Mixed, slopes: Floats, groups: Ints) -> Floats:
     """Return each row of X times its own group's slopes."""
     if not isinstance(X, Mixed):
         return np.asarray(np.einsum("ij,ij->i", X, slopes[groups]))

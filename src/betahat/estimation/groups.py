@@ -66,8 +66,8 @@ def ols_fitter(errors: CovarianceOptions) -> Fitter:
 def fit_many(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRecord:
     """Fit each response to each group. `by` has the labels that the source carries, by role."""
     coding = source.coding
-    learns_from_group = bool(coding.absorbed or (by and (coding.learnt or coding.impute)))
-    summable = fitter.of_moments and coding.width <= MOST_SUMMED_COLUMNS and not learns_from_group
+    learns_from_rows = bool(coding.absorbed or coding.impute or (by and coding.learnt))
+    summable = fitter.of_moments and coding.width <= MOST_SUMMED_COLUMNS and not learns_from_rows
     # A gap would cost a stream a second pass.
     if not (by or coding.absorbed) and (source.traits.rows_in_memory is not None or not summable):
         with suppress(ResponseGapError):
@@ -90,6 +90,9 @@ class GroupSamples:
     left_out: Mapping[int, Tally]  # the rows that are not fitted, of the members that have some
     exact: dict[int, Moments] = field(default_factory=dict)  # of members whose sums are doubtful
     source_of: Callable[[int], Source] | None = None  # of a group
+    # By these a pass over all the rows tells the groups apart.
+    roles: Sequence[str] = ()
+    ids: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"source_of": None}
@@ -198,6 +201,7 @@ def _from_moments(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> Fits
     samples = GroupSamples(
         groups.every_level, source.traits.weighted, groups.totals.sums, groups.codes, left_out
     )
+    samples.roles, samples.ids = plan.roles, ids
     samples.source_of = lambda group: source if parts is None else parts.part(int(ids[group]))
     if fitter.method == "ols":
         samples.sums = [each.first(len(groups.totals.ids)) for each in samples.sums]

@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 
 
 def scale_of(fit: FitRecord) -> "LogScale | None":
+    return scale_in(fit.rows.coding)
+
+
+def scale_in(coding: Any) -> "LogScale | None":
     """Return the scale of a response that the formula logs."""
-    coding: Any = fit.rows.coding
     if not coding.transformed_response:
         return None
     from betahat.formula.log_scale import log_scale

@@ -10,6 +10,7 @@ import numpy as np
 from betahat import limits
 from betahat.estimation.fit import FitRecord
 from betahat.estimation.fits import STATISTICS, Estimates, FitsRecord
+from betahat.estimation.group_smearing import keep_factors
 from betahat.estimation.groups import GroupSamples
 from betahat.estimation.rows import TrainingRows
 from betahat.formula.design import PlainCoding
@@ -23,9 +24,8 @@ _TYPED_LABELS: dict[str, Any] = {"datetime": dt.datetime, "date": dt.date, "time
 
 
 def write_fits(fits: FitsRecord) -> Fields:
-    estimates, source = fits.estimates, fits.rows.source
-    # Finding the penalised members' intervals would read a stream again for each group.
-    keep_rows = not fits.by or (source is not None and source.traits.rows_in_memory is not None)
+    estimates, keep_rows = fits.estimates, fits.members_are_cheap_to_read
+    keep_factors(fits)
 
     def write(fit: FitRecord) -> Fields:
         return write_model(fit if keep_rows else replace(fit, rows=replace(fit.rows, source=None)))
@@ -45,6 +45,7 @@ def write_fits(fits: FitsRecord) -> Fields:
         fields["arrays"] = arrays | dict(estimates.statistics)
         if isinstance(estimates.make, GroupSamples):
             fields["sums"] = _write_samples(estimates.make, fits.rows)
+            fields["smearing"] = estimates.smearing
         else:
             fields["others"] = {x: write(estimates.fit(x)) for x in fits.in_arrays.tolist()}
     return fields
@@ -79,7 +80,9 @@ def read_fits(record: Record) -> FitsRecord:
     if record.has("sums"):
         samples = _read_samples(record.part("sums"), len(groups), responses)
         require(method == "ols" and samples.coding.formula == rows.coding.formula, "sums")
-        estimates = replace(estimates, make=samples)
+        kept = record.part("smearing")
+        smearing = {member: kept.number(str(member), 0) for member in _numbers(kept, count)}
+        estimates = replace(estimates, make=samples, smearing=smearing)
     else:
         saved = _read_members(record.part("others"), count, method)
         require(saved.keys() == others, "others")
@@ -109,6 +112,7 @@ def _read_samples(record: Record, count: int, responses: tuple[str, ...]) -> Gro
         sums.append(GroupSums(coding.intercept, n.astype(np.int64), log_weight, shift, products))
     left, hard = record.part("left_out"), record.part("exact")
     left_out = {x: read_tally(left.part(str(x))) for x in _numbers(left, count * k)}
+    require(all(tally.usable == 0 for tally in left_out.values()), "left_out")
     exact = {
         x: read_moments(hard.part(str(x)), int(sums[x % k].n[x // k]), coding.width)
         for x in _numbers(hard, count * k)

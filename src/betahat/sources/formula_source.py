@@ -30,10 +30,12 @@ class FormulaSource(Source):
     known: FormulaCoding  # with the levels that are known so far
     single: bool = False  # whether a predictor is float32
     first_row: int = 0  # for messages, when the table is one batch of a longer input
+    written: FormulaCoding | None = None  # before anything was learnt from the rows
 
     @classmethod
     def learn(cls, table: Table, encoder: Encoder) -> "FormulaSource":
         """Learn the column types and constants, and look at the first rows' levels."""
+        written = encoder.coding
         learning.check_columns(encoder.columns, table.names)
         if table.fits_in_memory and not isinstance(table, FrameTable):
             table = loaded(table, encoder)
@@ -55,7 +57,12 @@ class FormulaSource(Source):
             coding, tally = encoder.levels(first, 0)
             learning.check_factors(coding, tally.rows)
         single = any(schema[name] == pl.Float32 for name in coding.inputs)
-        return cls(table, encoder, coding, single)
+        return cls(table, encoder, coding, single, written=written)
+
+    def learnt_again(self) -> "FormulaSource":
+        """Return the source that these rows would give if they were all the data."""
+        assert self.written is not None
+        return self.learn(self.table, replace(self.encoder, coding=self.written))
 
     @property
     def coding(self) -> FormulaCoding:
@@ -108,7 +115,10 @@ class FormulaSource(Source):
 
     def response(self, j: int) -> "FormulaSource":
         encoder = replace(self.encoder, coding=self.encoder.coding.for_response(j), purpose="fit")
-        return replace(self, encoder=encoder, known=self.known.for_response(j))
+        written = self.written and self.written.for_response(j)
+        own = replace(self, encoder=encoder, known=self.known.for_response(j), written=written)
+        # Gaps are filled from the rows that are fitted, and each response has its own.
+        return own.learnt_again() if encoder.own_levels and self.coding.impute else own
 
     def with_inputs(self) -> "FormulaSource":
         return replace(self, encoder=replace(self.encoder, gives_inputs=True))

@@ -48,7 +48,8 @@ class TablePartition:
             table: Table = _GroupTable(source.table, self, group)
             return replace(source, table=table, encoder=replace(encoder, labels=labels))
         whole, rows = self._whole, self._rows[group]
-        table = FrameTable(whole.names, len(rows), lambda name: whole.column(name)[rows])
+        names = (whole.origin or whole).names
+        table = FrameTable(names, len(rows), lambda name: self._column(name)[rows])
         table.paths = whole.paths
         labels = {role: x[rows] if isinstance(x, Keys) else x for role, x in labels.items()}
         weights, where = (
@@ -94,9 +95,15 @@ class TablePartition:
         columns = list(dict.fromkeys([*reading.columns, *by]))
         return self._source.table.stream(Reading(columns, {*labels, *reading.labels}), keep)
 
+    def _column(self, name: str) -> Column:
+        """A column that the fit did not use, as in slopes(by=), is read from the file now."""
+        whole = self._whole
+        if whole.origin is None or name in whole.names:
+            return whole.column(name)
+        return whole.origin.whole(Reading([name], {name})).get_column(name)
+
     def _learnt(self, group: int) -> Source:
-        part = self.part(group)
-        return FormulaSource.learn(part.table, part.encoder)
+        return self.part(group).learnt_again()
 
     @cached_property
     def _whole(self) -> FrameTable:
