@@ -54,7 +54,12 @@ plugins:
         python:
           paths: [src]
           options:
-            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              # One entry may describe several arguments, as in "X, y: As for `ols`."
+              warn_missing_types: false
+              warn_unknown_params: false
             docstring_section_style: list
             extensions: [docs/docstring_examples.py]
             filters: ["!^_", "!^record$"]
