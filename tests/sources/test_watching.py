@@ -159,6 +159,13 @@ def test_work_that_needs_no_order_accepts_any(shuffled, survey):
     assert_allclose(*(bh.ridge("y ~ a + b", x).cv.mean for x in (shuffled, survey)), rtol=1e-10)
 
 
+def test_saving_says_that_an_unordered_query_leaves_no_intervals(shuffled, survey, tmp_path):
+    fit = bh.ridge("y ~ a + b", shuffled, lam=0.1)
+    with pytest.warns(UserWarning, match="saved without prediction intervals.* order"):
+        fit.save(tmp_path / "model.json")
+    assert_allclose(bh.load(tmp_path / "model.json").predict(survey), fit.predict(survey))
+
+
 def test_nested_fits_and_a_plotted_line_come_from_one_pass(shuffled, survey):
     found, expected = (
         bh.ols("y ~ poly(a, 2)", x).anova(bh.ols("y ~ poly(a, 3) + g", x))["statistic"][1]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from betahat.array_types import Floats
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, warn
 from betahat.estimation.fit import FitRecord
 from betahat.estimation.iv_record import IvRecord
 from betahat.estimation.objective import Objective, mean_loss_ratio
@@ -255,8 +255,8 @@ def _held_out_counts(fit: PenalisedRecord) -> Any:
     if fit.postponed.residual_sizes or (fit.rows.source is not None and fit.n > 1):
         try:
             return sorted(fit.residual_sizes.counts.items())
-        except BetahatError:  # the rows are gone or changed; the rest is still worth saving
-            return None
+        except BetahatError as error:  # the rest is still worth saving
+            warn(f"The model is saved without prediction intervals. {error}")
     return None
 
 
