@@ -293,3 +293,15 @@ def test_a_wide_table_repeats_the_columns_that_tell_its_rows_apart(data):
     for part in parts:
         assert part.split()[:4] == ["term", "kind", "year", "z"]
         assert max(map(len, part.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("method", [bh.ols, bh.ridge])
+def test_imputed_arrays_predict_by_group_and_response(method, data, tmp_path):
+    X, Y = data.select("x", "z", "v").to_numpy(), data.select("y", "other").to_numpy()
+    parts = data["part"].to_numpy()
+    fits = method(X, Y, impute=True, by=parts)
+    own = (parts == "q") & ~np.isnan(Y[:, 0])
+    expected = method(X[own], Y[own, 0], impute=True).predict(X[own])
+    for each in (fits, reopened(fits, tmp_path / "m.json")):
+        assert_allclose(each.predict(X, by=parts)[own, 0], expected)
+        assert_allclose(list(each.values())[2].predict(X[own]), expected)

@@ -16,7 +16,7 @@ from betahat.numerics.grouping import number_keys
 from betahat.sources.block import Block
 from betahat.sources.groups import by_roles, group_ids, labels_of, rows_by_id
 from betahat.sources.keys import NO_LABEL, Keys
-from betahat.sources.opening import open_new
+from betahat.sources.opening import open_new, with_names_of
 from betahat.sources.vectors import is_table, wrong_length
 
 
@@ -102,7 +102,7 @@ def _in_memory(
     if coding.formula is not None or named:
         from betahat.sources.tabular import columns_to_predict
 
-        frame = columns_to_predict(coding, new, named)
+        frame = columns_to_predict(coding, with_names_of(coding, new), named)
         by = [frame[each] if isinstance(each, str) else each for each in by]
         if coding.formula is not None:
             return frame, frame.height, by

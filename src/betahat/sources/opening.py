@@ -95,6 +95,15 @@ def _with_chosen_rows(source: ArraySource, where: Any) -> ArraySource:
     return replace(source, chosen=chosen, conditions=(text,))
 
 
+def with_names_of(coding: Coding, new: Any) -> Any:
+    """Return a matrix as a table if the fit's own matrix was made one, as it is to impute."""
+    if not coding.from_matrix or is_table(new):
+        return new
+    from betahat.sources import named_columns
+
+    return named_columns.matrix_table(_new_matrix(new, len(coding.inputs)), coding.inputs)
+
+
 def open_new(
     coding: Coding,
     new: Any,
@@ -103,10 +112,7 @@ def open_new(
     allowances: Allowances = NO_ALLOWANCES,
 ) -> Source:
     """Return the rows to predict. Columns are matched by name wherever both sides have names."""
-    if coding.from_matrix and not is_table(new):
-        from betahat.sources import named_columns
-
-        new = named_columns.matrix_table(_new_matrix(new, len(coding.inputs)), coding.inputs)
+    new = with_names_of(coding, new)
     if not isinstance(coding, PlainCoding) or is_table(new):
         from betahat.sources import tabular
 

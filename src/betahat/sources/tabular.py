@@ -149,7 +149,9 @@ def on_every_column(
         formula, data, weights, intercept, groups, purpose, ["responses"], options
     )
     encoder = replace(source.encoder, coding=replace(source.encoder.coding, from_matrix=True))
-    return replace(source, encoder=encoder, known=replace(source.known, from_matrix=True))
+    assert source.written is not None
+    known, written = (replace(each, from_matrix=True) for each in (source.known, source.written))
+    return replace(source, encoder=encoder, known=known, written=written)
 
 
 def numeric_columns(X: Any, table: Table) -> tuple[Any, tuple[str, ...] | None] | None:
