@@ -61,8 +61,7 @@ def main():
         compare(p)
     columns = "Expanding", "Within 1,000 interleaved groups", "Every window in double-double"
     print_header("Other windows", "Predictors", *columns)
-    for p in PREDICTORS:
-        other_windows(p)
+    other_windows(5)
 
 
 if __name__ == "__main__":

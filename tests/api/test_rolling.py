@@ -281,6 +281,7 @@ def test_every_kind_of_array_gives_the_same_fits(rng):
         ("y ~ x", {"window": "3d"}, "needs time="),
         ("y ~ x", {"window": "3d", "time": "day"}, 'Try "10i"'),
         ("y ~ x", {"window": "3i", "time": "date"}, 'Try "90d"'),
+        ("y ~ x", {"window": "6m", "time": "date"}, "m is minutes"),
         ("y ~ x", {"time": "firm"}, "time must be dates or numbers"),
         ("y ~ x | firm", {}, "absorb"),
     ],

@@ -85,7 +85,8 @@ def rolling(
     if prints_rows and outputs.json:
         raise BetahatError("Give --json or -o -, not both.")
     streams.check_csv_name(outputs.output)
-    options = vars(windows) | vars(chosen) | {"window": count_or_column(windows.window)}
+    options = vars(windows) | vars(chosen)
+    options["window"] = count_or_column(windows.window)
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
         outputs.check(file.paths)
         result = bh.rolling(formula, table, **options)

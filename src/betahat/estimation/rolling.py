@@ -13,7 +13,7 @@ from betahat.estimation.fit import INTERCEPT
 from betahat.estimation.rows import TrainingRows, check_some_usable, warn_of_lost_rows
 from betahat.estimation.windows import WindowRule, Windows
 from betahat.formula.design import Coding
-from betahat.matrices import Mixed
+from betahat.matrices import Array, Mixed
 from betahat.numerics.batch import packed_size
 from betahat.numerics.moments import no_rows
 from betahat.numerics.window_fits import fit_windows
@@ -77,12 +77,16 @@ def fit_rolling(
         {name: block.keys[role] for name, role in zip(by_names(by), by, strict=True)},
         None if time is None else (time_name, block.keys[ORDER_ROLE]),
         windows.order,
-        *(np.empty((count, coding.width + 1)) for _ in range(2)),
-        np.zeros(count, np.int64),
-        *np.full((3, count), np.nan),
+        beta=np.empty((count, coding.width + 1)),
+        std_errors=np.empty((count, coding.width + 1)),
+        n=np.zeros(count, np.int64),
+        sigma=np.empty(count),
+        r2=np.empty(count),
+        forecast=np.empty(count),
     )
-    if len(windows.starts) < count:
-        record.beta[:] = record.std_errors[:] = np.nan
+    if len(windows.starts) < count:  # some rows have no window
+        for values in (record.beta, record.std_errors, record.sigma, record.r2, record.forecast):
+            values[:] = np.nan
     batches = _Batches.of(block, windows, record, fewest)
     for _ in tracked(map_in_order(batches.fit, batches.plan()), "rows", count, int):
         pass
@@ -122,11 +126,12 @@ def _in_place(source: Source) -> Block | None:
     block = blocks[0]()
     if any(NO_LABEL in keys.ids for keys in block.keys.values()):
         return None
+    assert isinstance(block.X, SideBySide)
     return block if all(map_in_order(_has_finite_sum, [*block.X.columns, block.y])) else None
 
 
 @np.errstate(all="ignore")
-def _has_finite_sum(values: Floats) -> bool:
+def _has_finite_sum(values: Array) -> bool:
     return bool(np.isfinite(values.sum()))
 
 
@@ -207,7 +212,7 @@ class _Batches:
         predictable = rows.X
         if block.kept is not None:
             known = _dense(block.inputs.predictable or block) if block.inputs else block
-            predictable = known.aligned(known.X)
+            predictable = known.aligned(np.asarray(known.X))
             if windows.order is not None:
                 predictable = predictable[windows.order]
         batches = cls(record, windows, rows, starts, stops, fewest, predictable)
@@ -262,6 +267,9 @@ class _Batches:
         record.beta[at], record.std_errors[at] = fits.coef, fits.unit_errors * sigma[:, None]
         record.n[at], record.sigma[at], record.r2[at] = stops - starts, sigma, fits.r2
 
+        if span.start == 0:  # no batch comes before the rows of the first time
+            first_time = slice(0, int(windows.before.searchsorted(0)))
+            record.forecast[self._input_rows(first_time)] = np.nan
         following = slice(*windows.before.searchsorted([span.start, span.stop]))
         before, at = windows.before[following], self._input_rows(following)
         values = fits.predict(before - span.start, self.predictable[following])

@@ -20,6 +20,7 @@ from betahat.sources.keys import NO_LABEL, ORDER_ROLE, Keys
 
 EXPANDING = "expanding"
 _DURATION = re.compile(r"(0*[1-9][0-9]{0,17}(ns|us|ms|s|m|h|d|w|mo|q|y))+")  # as Polars has them
+_CALENDAR_UNIT = re.compile(r"d|w|mo|q|y")
 _STEPS = re.compile(r"[1-9][0-9]{0,17}i")
 
 
@@ -80,8 +81,9 @@ class WindowRule:
         codes = None if ids is None else number_keys(ids[order])[0]
         moves = _sorting(codes, times)
         if moves is not None:
-            order, codes, times, earliest = (
-                None if each is None else each[moves] for each in (order, codes, times, earliest)
+            order = order[moves]
+            codes, times, earliest = (
+                None if each is None else each[moves] for each in (codes, times, earliest)
             )
         places = np.arange(len(order))
         new_group = places == 0 if codes is None else _changes(codes)
@@ -111,7 +113,7 @@ class WindowRule:
         if not (is_date or times.dtype.is_numeric() or times.dtype == pl.Duration):
             raise BetahatError(
                 f"time must be dates or numbers, but it holds {str(times[0])[:40]!r}. Convert it "
-                "to dates, as with to_datetime."
+                "to dates, as with to_datetime or to_timestamp."
             )
         if isinstance(self.length, int) or self.length == EXPANDING:
             return times.to_physical().to_numpy(), None
@@ -125,6 +127,11 @@ class WindowRule:
                 f"take a duration, and numbers a span in i. Try {example}."
             )
         if times.dtype == pl.Date:
+            if not _CALENDAR_UNIT.search(self.length):
+                raise BetahatError(
+                    f"time has no time of day, so it does not suit the window {self.length!r}. "
+                    'Give days, as in "90d", or months, as in "6mo"; m is minutes.'
+                )
             times = times.cast(pl.Datetime("ms"))
         try:
             earliest = _earlier_by(times, self.length)
@@ -136,7 +143,7 @@ class WindowRule:
 def _earlier_by(times: Any, duration: str) -> Any:
     """Days and longer units go by the local clock, which may skip an hour or repeat one."""
     zone = times.dtype.time_zone
-    if zone is None or not re.search("d|w|mo|q|y", duration):
+    if zone is None or not _CALENDAR_UNIT.search(duration):
         return times.dt.offset_by(f"-{duration}")
     clock = times.dt.replace_time_zone(None)
     earlier = clock.dt.offset_by(f"-{duration}")

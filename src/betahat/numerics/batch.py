@@ -92,10 +92,10 @@ def _solve(
     for first in range(0, len(n), LANES):
         lanes = min(LANES, len(n) - first)
         for lane in range(LANES):
-            g = np.uint64(first + min(lane, lanes - 1))
-            doubtful[g] = False
+            problem = np.uint64(first + min(lane, lanes - 1))
+            doubtful[problem] = False
             for at in range(len(swept)):
-                swept[at, lane] = sums[g, at]
+                swept[at, lane] = sums[problem, at]
         for k in range(first_term, response):
             for lane in range(lanes):
                 # Once n terms are estimated the rest are aliased, and their sweep changes nothing.

@@ -116,4 +116,5 @@ def _panel(
 def _fitted_rows(record: RollingRecord) -> Ints:
     """Return the input's rows that have a fit, by group and time."""
     order = np.arange(len(record.n)) if record.order is None else record.order
-    return order[~np.isnan(record.beta[order, 0])]
+    fitted: Ints = order[~np.isnan(record.beta[order, 0])]
+    return fitted
