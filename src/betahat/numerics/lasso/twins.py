@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from betahat.array_types import Bools, Floats
+from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.lasso.blocks import centred
 from betahat.numerics.lasso.problems import ColumnProblem
 from betahat.numerics.lasso.sparse_products import products_with
@@ -95,5 +95,5 @@ class Twins:
             coef[:, follower] = coef[:, leader] / self._ratio[self._shares]
         return coef
 
-    def _group_sizes(self) -> Floats:
-        return 1.0 + np.bincount(self._leader[self._shares], minlength=self._count)
+    def _group_sizes(self) -> Ints:
+        return 1 + np.bincount(self._leader[self._shares], minlength=self._count)
