@@ -55,7 +55,7 @@ def other_windows(p):
 
 
 def main():
-    columns = "betahat", "polars-ds", "polars-ols", "Speed-up", "Peak memory", "Output"
+    columns = "betahat", "polars-ds", "polars-ols", "Lead", "Peak memory", "Output"
     print_header(f"Windows of {WINDOW} in {ROWS:,} rows", "Predictors", *columns)
     for p in PREDICTORS:
         compare(p)

@@ -45,7 +45,7 @@ def rolling(
     """Fit least squares to the window that ends at each row, and forecast the row after it.
 
     Each window is as accurate as `ols` on its rows, whatever came before it. The cost is about
-    p³/2 operations a row, whatever the windows' length. All the rows are held in memory.
+    p³/3 operations a row, whatever the windows' length. All the rows are held in memory.
 
     Args:
         X, y, formula, data, weights, intercept, names: As for `ols`. A row with a gap or a weight
