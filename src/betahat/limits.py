@@ -14,6 +14,7 @@ SUBSETS = 2**42  # that an exact search may have to rule out: all those of 42 te
 SUBSET_COLUMNS = 300  # of an exact or backward search
 WINDOW_COLUMNS = 500  # of rolling fits, which solve a system for each row
 FOLDS = 100_000
+LEFT_OUT_FITS = 2_000  # rows, where folds="loo" has no closed form
 CLUSTER_MOMENTS = 50_000_000  # numbers that CR2 and CR3 keep, a p × p matrix for each cluster
 REPEATED_VALUES = 500_000_000  # that a bootstrap or a simulation keeps
 MATRIX_VALUES = 100_000_000  # in any one of fit.matrices(), such as the hat matrix of 10,000 rows

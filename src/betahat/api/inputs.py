@@ -4,13 +4,15 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from betahat import arguments
 from betahat.errors import BetahatError
 from betahat.sources.block import Source
 from betahat.sources.opening import open_source
 from betahat.sources.options import DataOptions
+from betahat.tuning import fold_plans
+from betahat.tuning.folds import Folds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from numpy.typing import ArrayLike
     from scipy.sparse import sparray
+    from sklearn.model_selection import BaseCrossValidator, BaseShuffleSplit
 
     from betahat.files import File
 
@@ -28,6 +31,12 @@ Predictors: TypeAlias = "ArrayLike | sparray | Frame"
 Formula: TypeAlias = str
 ByRow: TypeAlias = "ArrayLike | str"  # a value for each row, or the name of a column that has them
 Where: TypeAlias = "str | ArrayLike"  # a condition, or true or false for each row
+Splitting: TypeAlias = (
+    (
+)
+    "BaseCrossValidator | BaseShuffleSplit | Iterable[tuple[ArrayLike, ArrayLike]]"
+)
+FoldChoice: TypeAlias = 'int | Literal["time", "loo"] | ByRow | Splitting'
 ByColumn: TypeAlias = "float | Sequence[float] | Mapping[str, float]"
 Bounds: TypeAlias = (
     "tuple[ByColumn | None, ByColumn | None] | Mapping[str, tuple[float | None, float | None]]"
@@ -71,6 +80,17 @@ class FitInputs:
             arguments.flag("intercept", intercept),
             DataOptions(arguments.flag("impute", impute), where, _read_names(names)),
         )
+
+    def read_folds(self, folds: Any, seed: Any) -> tuple[Folds, dict[str, Any]]:
+        """Return the rule, and the labels to `open` the rows with."""
+        return fold_plans.read_folds(folds, seed, self.has_column)
+
+    def has_column(self, name: str) -> bool:
+        if not isinstance(self.X, str) or self.y is None:
+            return False
+        from betahat.sources.tabular import open_table
+
+        return name in open_table(self.y).names
 
     def open(self, groups: Mapping[str, Any], accepts: Collection[str] = ()) -> Source:
         """Return the rows, carrying the labels in `groups`. `accepts` is as for `open_source`."""

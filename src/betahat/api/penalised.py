@@ -17,6 +17,7 @@ from betahat.api.inputs import (
     ByRow,
     DataSource,
     FitInputs,
+    FoldChoice,
     Formula,
     Predictors,
     Where,
@@ -29,7 +30,6 @@ from betahat.estimation.fits import Estimates
 from betahat.estimation.groups import Fitter, fit_many
 from betahat.estimation.objective import PenaltyOptions, read_lams
 from betahat.estimation.penalised import (
-    DEFAULT_FOLDS,
     first_pass,
     fit_at,
     fit_best,
@@ -42,7 +42,8 @@ from betahat.estimation.sample import Sample
 from betahat.sources.block import Source
 from betahat.sources.groups import by_roles
 from betahat.tuning.curve import RULES
-from betahat.tuning.folds import Folds, check_seed
+from betahat.tuning.fold_plans import LeaveOneOut, Pairs, Splitter, TimeOrder
+from betahat.tuning.folds import DEFAULT_FOLDS, check_seed
 
 
 @explains_options
@@ -67,7 +68,7 @@ def lasso(
     loss: Literal["mean", "sum"] = "mean",
     penalty_factor: ByColumn | None = None,
     bounds: Bounds | None = None,
-    folds: int | ByRow = DEFAULT_FOLDS,
+    folds: FoldChoice = DEFAULT_FOLDS,
     rule: Literal["min", "1se"] = "min",
     seed: int = 0,
     tol: float = 1e-9,
@@ -95,8 +96,11 @@ def lasso(
             column with 0 is not penalised.
         bounds: (lower, upper), each None, a number, one for each column or a dict; or a dict of
             such pairs by name.
-        folds: The number of folds, to which `seed` assigns the rows at random; or each row's
-            fold, as labels or the name of a column.
+        folds: The number of folds, to which `seed` assigns the rows at random; each row's fold,
+            as labels or the name of a column; a scikit-learn splitter, or pairs of training and
+            test rows; "loo", to leave out one row at a time; or "time", to predict each of 5
+            stretches of rows from all before it, and "time:8" for 8. A column called "time" or
+            "loo" comes before those meanings.
         rule: "min" chooses the λ of least error, and "1se" the largest within a standard error
             of it.
         seed: The seed of the folds.
@@ -145,7 +149,7 @@ def ridge(
     standardize: bool = True,
     loss: Literal["mean", "sum"] = "mean",
     penalty_factor: ByColumn | None = None,
-    folds: int | ByRow | None = None,
+    folds: FoldChoice | None = None,
     rule: Literal["min", "1se"] = "min",
     seed: int = 0,
 ) -> PenalisedFit | MaybeFits:
@@ -292,15 +296,20 @@ def _fit(
         raise BetahatError("Choosing l1_ratio needs the rows, which moments do not hold. Give one.")
     if tunes_ratio and lam is not None:
         lam, lams = None, [arguments.real_number("lam", lam)]
-    folds, labels = (None, {}) if folds is None else Folds.read(folds, seed)
+    folds, labels = (None, {}) if folds is None else inputs.read_folds(folds, seed)
+    if isinstance(folds, Pairs) and groups:
+        raise BetahatError("With by=, folds cannot be pairs of rows. Give a splitter, or labels.")
+    if isinstance(folds, LeaveOneOut) and ((options.has_closed_form and not tunes_ratio) or lam is not None):
+        folds = None
     if lam is not None:
-        lam, folds = arguments.real_number("lam", lam), None
+        lam = arguments.real_number("lam", lam)
     elif isinstance(inputs.X, Moments):
         raise BetahatError("Choosing λ needs the rows, which moments do not hold. Give lam.")
     lams = None if lams is None else read_lams(lams)
 
     def take(source: Source) -> Sample:
-        return first_pass(source, options, folds, may_iterate=lam != 0)
+        sample = first_pass(source, options, folds if lam is None else None, may_iterate=lam != 0)
+        return sample.remembering(folds, lambda other: finish(take(other)))
 
     def finish(sample: Sample) -> PenalisedRecord:
         if lam is None:
@@ -328,7 +337,7 @@ def _fit(
     source = inputs.open({**labels, **groups}, ["responses", "absorbed"])
     if not groups and len(source.coding.response_names) == 1:
         return PenalisedFit(finish(take(source)))
-    of_moments = None if lam is None else finish
+    of_moments = None if lam is None or isinstance(folds, Splitter | TimeOrder) else finish
     fitter = Fitter(options.method, lambda own: finish(take(own)), together, of_moments)
     return Fits(fit_many(source, fitter, groups))
 

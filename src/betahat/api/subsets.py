@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from betahat import arguments
-from betahat.api.inputs import ByRow, DataSource, FitInputs, Formula, Predictors, Where
+from betahat.api.inputs import ByRow, DataSource, FitInputs, FoldChoice, Formula, Predictors, Where
 from betahat.api.ols_fit import OlsFit
 from betahat.api.result import Plotted
 from betahat.api.spellings import explains_options
@@ -20,7 +20,6 @@ from betahat.numerics.subsets import METHODS
 from betahat.report.charts import Panel
 from betahat.report.document import Document
 from betahat.report.frames import as_result_table
-from betahat.tuning.folds import Folds
 from betahat.views import subsets as view
 from betahat.views.plots.request import PlotRequest
 
@@ -42,7 +41,7 @@ def subsets(
     impute: bool = False,
     where: Where | None = None,
     names: Sequence[str] | None = None,
-    folds: int | ByRow | None = 10,
+    folds: FoldChoice | None = 10,
     seed: int = 0,
 ) -> Subsets:
     """Find, for each number of terms, the least-squares model that fits best.
@@ -75,7 +74,7 @@ def subsets(
     inputs = FitInputs.read(
         X, y, formula, data, weights, intercept, impute=impute, where=where, names=names
     )
-    scheme, labels = (None, {}) if folds is None else Folds.read(folds, seed)
+    scheme, labels = (None, {}) if folds is None else inputs.read_folds(folds, seed)
     record = search_subsets(inputs.open(labels), method, max_size, scheme)
     warn_of_lost_rows(record.sample.rows.tally, record.sample.rows.coding)
     return Subsets(record)

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 import betahat as bh
 from betahat.cli import streams
 from betahat.cli.outputs import Format, Outputs
 from betahat.cli.reading import (
     Data,
-    Formula,
     ReadingOptions,
     RowOptions,
     Scheduler,
@@ -36,34 +35,39 @@ class ComparisonOutputs(Outputs):
 
 def compare(
     data: Data,
-    formula: Formula,
+    formulas: Annotated[
+        list[str],
+        Argument(metavar="FORMULA...", help="Several models, or one to fit by three methods."),
+    ],
     *,
     weights: Weights = None,
-    folds: Annotated[str, Option(metavar="K|COLUMN", help="The held-out folds.")] = "10",
+    folds: Annotated[str, Option(metavar="K|COLUMN|time|loo", help="The held-out folds.")] = "10",
     seed: Seed = 0,
     scheduler: Scheduler = None,
     chosen: RowOptions,
     outputs: ComparisonOutputs,
     reading: ReadingOptions,
 ) -> None:
-    """Score least squares, ridge and the lasso on held-out rows.
+    """Score several formulas, or one by three methods, on held-out rows.
 
     \b
     Examples:
       betahat demo --save-data homes.csv
       betahat compare homes.csv "price ~ ."
       betahat compare homes.csv "price ~ ." --folds 5 --report methods.html
+      betahat compare homes.csv "price ~ area" "price ~ area + age" --folds loo
     """
-    check_order(data, formula)
+    check_order(data, formulas[0])
+    models = formulas if len(formulas) > 1 else formulas[0]
     with opened(data, reading) as file, streams.working(), placed(file, scheduler) as table:
         outputs.check(file.paths)
         result = bh.compare(
-            formula, table, weights=weights, folds=count_or_column(folds), seed=seed, **vars(chosen)
+            models, table, weights=weights, folds=count_or_column(folds), seed=seed, **vars(chosen)
         )
         outputs.draw(result)
     if outputs.json:
         methods, terms = result.table().to_dicts(), result.coefficients().to_dicts()
-        streams.print_json({"n": result.record.rows.n, "methods": methods, "terms": terms})
+        streams.print_json({"n": result.record.n, "methods": methods, "terms": terms})
     elif outputs.format != "text":
         streams.print_text(bh.coefficient_table(result, outputs.format))
     else:

@@ -48,7 +48,7 @@ class Penalty:
     upper: Annotated[list[str] | None, Option(metavar=_BY_TERM, help="An upper bound.")] = None
     folds: Annotated[
         str | None,
-        Option(metavar="K|COLUMN", help="Folds.  [default: 10; for ridge, leave one out]"),
+        Option(metavar="K|COLUMN|time|loo", help="Folds.  [default: 10; for ridge, leave one out]"),
     ] = None
     rule: Annotated[
         Literal["min", "1se"] | None,

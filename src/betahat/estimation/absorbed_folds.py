@@ -6,20 +6,17 @@ Subtracting them first does no harm, though, since a training set's own effects 
 
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.estimation.absorber import Absorbed, absorb, moments_of_block
 from betahat.estimation.panel import Panel
 from betahat.numerics.moments import Moments
 from betahat.sources.block import Block, Mapped, Source
-from betahat.sources.demeaned import HeldOut, narrowed
+from betahat.sources.demeaned import HeldOut
 from betahat.sources.watching import in_order
-from betahat.tuning.folds import Folds
+from betahat.tuning.folds import Folds, TrainingSet, with_rows
 from betahat.tuning.splits import MomentSplits
 
 
@@ -31,34 +28,15 @@ class AbsorbedFold(NamedTuple):
     test: Moments
 
 
-@dataclass(frozen=True)
-class _InSet:
-    """Keeps the rows of one of the sets that `Folds.members` names, or all the others."""
-
-    folds: Folds
-    key: Any
-    inside: bool
-
-    def __call__(self, block: Block) -> Block:
-        rows, _ = self.folds.members(block).get(self.key, (np.arange(0), 0))
-        is_member = np.zeros(block.n, np.bool_)
-        is_member[rows] = True
-        return narrowed(block, np.flatnonzero(is_member == self.inside))
-
-
-def each_fold(
-    source: Source, folds: Folds, exact: bool, inner: bool = False
-) -> Iterator[AbsorbedFold]:
-    """`inner` says that the source is itself a training set, and so lacks one of the folds."""
+def each_fold(source: Source, folds: Folds, exact: bool) -> Iterator[AbsorbedFold]:
     if folds.count is not None:  # they are dealt by position, in many passes
         source = in_order(source, "Cross-validation with absorbed effects")
     sizes = source.reduce(lambda block: _sizes(folds, block), _added_sizes)
-    found = {key: (key, first) for key, (size, first) in sizes.items() if size or not inner}
+    found = {key: (key, first) for key, (size, first) in sizes.items()}
     sets = folds.scorable(found, lambda key: sizes[key][0])
     for k, key in enumerate(sets.keys):
-        own = Mapped(source, _InSet(folds, sets.tests[k], True))
-        chosen = _InSet(folds, (sets.trains or sets.tests)[k], sets.trains is not None)
-        training_rows = Mapped(source, chosen)
+        own = Mapped(source, partial(_test_rows, folds, key))
+        training_rows = TrainingSet.of(source, folds, key)
         training = _absorbed(training_rows, exact)
         assert training.panel.look_up is not None
         held_out = HeldOut(training.panel.look_up, training.panel.links, training.demeaning)
@@ -69,6 +47,10 @@ def each_fold(
             test, test_rows = alone.moments, alone.source
             _refuse_no_variation(test, sizes[sets.tests[k]][1])
         yield AbsorbedFold(key, training_rows, training.moments, test_rows, test)
+
+
+def _test_rows(folds: Folds, key: int, block: Block) -> Block:
+    return with_rows(block, folds.in_test(key, block))
 
 
 def _absorbed(source: Source, exact: bool) -> Absorbed:

@@ -27,9 +27,7 @@ from betahat.sources.zeros import sparse_if_mostly_zeros
 from betahat.tuning import leave_one_out
 from betahat.tuning.cross_validation import cross_validate
 from betahat.tuning.curve import Curve
-from betahat.tuning.folds import Folds
-
-DEFAULT_FOLDS = 10
+from betahat.tuning.folds import DEFAULT_FOLDS, Folds
 
 
 def first_pass(
@@ -87,6 +85,7 @@ def fit_tuned(
             curve, spectrum = _leave_one_out(sample, objective, grid)
         else:
             curve = cross_validate(sample.splits, objective.solver, grid)
+            curve = replace(curve, in_time_order=bool(sample.folds and sample.folds.in_time_order))
         solved = _from_spectrum(spectrum, curve.choose(rule))
         curve = replace(curve, lams=curve.lams / objective.lam_scale if lams is None else lams)
         whole = replace(sample, splits=None, folds=None)

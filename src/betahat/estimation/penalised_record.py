@@ -22,7 +22,7 @@ from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block, Source
 from betahat.sources.watching import in_order
 from betahat.tuning.curve import Curve
-from betahat.tuning.folds import ROLE, Folds
+from betahat.tuning.folds import ROLE, Folds, GivenFolds
 
 _INTERVAL_FOLDS = 10
 
@@ -195,11 +195,14 @@ def _out_of_fold_sizes(fit: PenalisedRecord) -> ResidualSizes:
     assert fit.sample is not None
     if fit.n < 2:
         raise BetahatError("A prediction interval needs more than one training row.")
+    # The user's own folds may keep related rows together, or in order, and then so must these.
+    dealt = Folds(min(_INTERVAL_FOLDS, fit.n), fit.seed)
+    folds = (fit.rows.folds or dealt).for_rows(source)
     if fit.rows.absorption is not None:
-        return _sizes_with_effects(fit, source, Folds(min(_INTERVAL_FOLDS, fit.n), fit.seed))
-    # The user's own folds may keep related rows together, and then so must these.
-    folds = Folds(None if ROLE in source.traits.roles else min(_INTERVAL_FOLDS, fit.n), fit.seed)
-    if folds.count is not None:  # they are dealt by position, in two passes
+        return _sizes_with_effects(fit, source, folds if folds.in_time_order else dealt)
+    if not isinstance(folds, GivenFolds):
+        folds = Folds(None) if ROLE in source.traits.roles else dealt
+    if folds.count is not None:  # they go by position, in two passes
         source = in_order(source, "A penalised fit's prediction interval")
     sample = replace(fit.sample, rows=replace(fit.sample.rows, source=source))
 
@@ -212,12 +215,13 @@ def _out_of_fold_sizes(fit: PenalisedRecord) -> ResidualSizes:
 
     def visit(block: Block) -> ResidualSizes:
         block = block.on_host()
-        residuals = np.empty(block.n)
+        parts = [np.empty(0)]
         for key, (rows, _) in folds.members(block).items():
-            if len(rows):
+            if key in by_fold and len(rows):
                 own = by_fold[key]
-                residuals[rows] = block.y[rows] - own.intercept[0] - block.X[rows] @ own.coef[0]
-        return ResidualSizes.of(residuals if block.w is None else residuals * np.sqrt(block.w))
+                residuals = block.y[rows] - own.intercept[0] - block.X[rows] @ own.coef[0]
+                parts.append(residuals if block.w is None else residuals * np.sqrt(block.w[rows]))
+        return ResidualSizes.of(np.concatenate(parts))
 
     sizes: ResidualSizes = source.reduce(visit, operator.add)
     return sizes

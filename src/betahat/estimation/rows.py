@@ -1,6 +1,6 @@
 """What a fit knows about the rows that it was fitted to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from betahat.estimation.route import Route
 from betahat.formula.design import Coding
 from betahat.inference.regression import AbsorbedEffects
 from betahat.sources.block import Source, Tally
+from betahat.tuning.folds import Folds
 
 if TYPE_CHECKING:  # it loads Polars
     from betahat.estimation.absorption import Absorption
@@ -28,6 +29,8 @@ class TrainingRows:
     source: Source | None = None
     route: Route | None = None  # None once the rows have been let go
     absorption: "Absorption | None" = None
+    folds: Folds | None = None  # the user's rule for holding rows out
+    refit: Callable[[Source], Any] | None = None  # makes a penalised fit again, from other rows
 
     def __reduce__(self) -> Any:
         return TrainingRows, (self.coding, self.tally, self.weighted, None, None, self.absorption)

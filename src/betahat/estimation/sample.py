@@ -24,8 +24,8 @@ from betahat.numerics.response_moments import ResponseMoments
 from betahat.runtime.caching import cached_property
 from betahat.sources.arrays import thinned
 from betahat.sources.block import Block, Source
-from betahat.sources.watching import Survey, check_unchanged, gather, survey, watched
-from betahat.tuning.folds import Folds
+from betahat.sources.watching import Survey, check_unchanged, gather, in_order, survey, watched
+from betahat.tuning.folds import Folds, GivenFolds
 from betahat.tuning.splits import FoldMoments, MomentSplits, RowSplits, Splits
 
 Answer = TypeVar("Answer")
@@ -106,6 +106,10 @@ class Sample:
             check_unchanged(self.rows.source)
         return self
 
+    def remembering(self, folds: Folds | None, refit: Callable[[Source], Any]) -> "Sample":
+        """Return the sample whose fits know the user's folds, and how they were made."""
+        return replace(self, rows=replace(self.rows, folds=folds, refit=refit))
+
     def without_rows(self) -> "Sample | None":
         """Return what can be kept once the rows are let go, which for wide data is nothing."""
         return Sample(self.rows, self.data) if isinstance(self.data, Moments) else None
@@ -113,6 +117,7 @@ class Sample:
     def split(self, folds: Folds) -> "Sample":
         """Cut the same rows into folds, which for moments takes a pass."""
         source = self.rows.needed_for("Cross-validation")
+        folds = folds.for_rows(source)
         if isinstance(self.data, Moments):
             return _moments_again(self.rows, source, self.data.exact, folds)
         return _split_columns(self.rows, self.data, source.whole(), folds)
@@ -161,6 +166,7 @@ def take_moments(
     source: Source, folds: Folds | None = None, exact: bool = False, penalised: bool = False
 ) -> Sample:
     """Return the moments of every level of each factor; `Sample.for_fit` narrows them."""
+    folds = folds and folds.for_rows(source)
     check_moment_size(source.coding, source.coding.width, folds)
     if source.traits.rows_in_memory is None and source.coding.width <= _EXACT_STREAM_COLUMNS:
         exact = True
@@ -180,6 +186,8 @@ def take_moments(
     data, splits = _split_moments(moments, folds)
     if responses == 1:  # each of several is watched once it is handed out
         source = watched(source, found, data)
+    if isinstance(folds, GivenFolds) and not source.traits.keeps_order:
+        check_unchanged(in_order(source, "This choice of folds"))
     rows = TrainingRows(found.coding, found.tally, source.traits.weighted, source, "tall")
     return Sample(rows, data, splits, folds)
 
@@ -200,6 +208,7 @@ def _take_demeaned_moments(source: Source, exact: bool, penalised: bool) -> Samp
 
 def take_columns(source: Source, route: Route, folds: Folds | None = None) -> Sample:
     """Return the columns of a penalised fit, for the wide and sparse routes."""
+    folds = folds and folds.for_rows(source)
     rows, block = gather_rows(source, "levels", route)
     columns = columns_of(_dense_or_sparse(block.X), block.y, block.w)
     if not (np.isfinite(columns.sd).all() and np.isfinite(block.y).all()):

@@ -277,7 +277,8 @@ def _read_penalised(record: Record, rows: TrainingRows, method: str) -> Penalise
             *(cv.array(key, shape, False) for key in ("mean", "se")),
         )
         require(len(lams) and mean.min() >= 0, "cv")
-        curve = Curve(lams, mean, se, cv.count("folds") if cv.has("folds") else None)
+        folds = cv.count("folds") if cv.has("folds") else None
+        curve = Curve(lams, mean, se, folds, cv.has("in_time_order") and cv.flag("in_time_order"))
         rule = cv.text("rule", *RULES)
         solutions = _read_solutions(record.part("path"), len(lams), p)
         postponed.path = PathRecord(rows, lams, objective, solutions, sample)

@@ -23,6 +23,7 @@ class Curve(Displayable):
         mean: The error at each, averaged over the folds by their total weights.
         se: The standard error of `mean`, from the spread between folds.
         folds: The number of folds, or None for leave-one-out.
+        in_time_order: Whether each fold was predicted from earlier rows only.
 
     Examples:
         >>> import betahat as bh
@@ -35,6 +36,7 @@ class Curve(Displayable):
     mean: Floats
     se: Floats
     folds: int | None
+    in_time_order: bool = False
 
     def __post_init__(self) -> None:
         for values in (self.lams, self.mean, self.se):
@@ -60,7 +62,8 @@ class Curve(Displayable):
     def lam_1se(self) -> float:
         """The largest λ whose error is within one standard error of the least."""
         best = self.index(self.lam_min)
-        return float(self.lams[self.mean <= self.mean[best] + self.se[best]].max())
+        margin = np.nan_to_num(self.se[best])  # a single split has no standard error
+        return float(self.lams[self.mean <= self.mean[best] + margin].max())
 
     def choose(self, rule: str) -> float:
         """Return the λ that a rule chooses.
@@ -79,18 +82,21 @@ class Curve(Displayable):
         return int(np.argmin(np.abs(self.lams - lam)))
 
     @property
-    def _scheme(self) -> str:
-        return "leave-one-out" if self.folds is None else f"{self.folds}-fold"
+    def scheme(self) -> str:
+        """The kind of cross-validation in words, such as "10-fold"."""
+        if self.folds is None:
+            return "leave-one-out"
+        return f"time-ordered {self.folds}-fold" if self.in_time_order else f"{self.folds}-fold"
 
     def _document(self) -> Document:
         at = [self.index(self.choose(rule)) for rule in RULES]
         table = {"rule": RULES, "λ": self.lams[at], "error": self.mean[at], "±": self.se[at]}
         legend = f"Mean squared error ± 1 SE; lams, mean and se have all {len(self.lams):,} λ."
-        return Document(f"Cross-validation: {self._scheme}", [grid(table), Lines([legend])])
+        return Document(f"Cross-validation: {self.scheme}", [grid(table), Lines([legend])])
 
 
 def mean_and_se(errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
     shares = weights / weights.sum()
     mean = shares @ errors
     spread = np.hypot.reduce(np.sqrt(shares)[:, None] * (errors - mean), axis=0)
-    return mean, spread / np.sqrt(len(errors) - 1)
+    return mean, spread / np.sqrt(len(errors) - 1 or np.nan)

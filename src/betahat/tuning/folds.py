@@ -1,22 +1,24 @@
 """Which fold each row is in."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from betahat import limits
-from betahat.array_types import Ints
+from betahat.array_types import Bools, Ints
 from betahat.errors import BetahatError
+from betahat.matrices import take_rows
 from betahat.numerics.grouping import number_keys, rows_by_code
 from betahat.numerics.kernel import Indices, kernel, step
-from betahat.sources.block import Block
+from betahat.sources.block import Block, Mapped, Source, Tally
 from betahat.sources.keys import NO_LABEL
 
 Part = TypeVar("Part")
+Rows = Ints | Sequence[int]  # positions in the input
 
+DEFAULT_FOLDS = 10
 ROLE = "folds"  # under which a source carries the users' labels
 
 
@@ -35,25 +37,18 @@ class Folds:
 
     count: int | None
     seed: int = 0
+    role: str = field(default=ROLE, kw_only=True)
+    in_time_order: bool = field(default=False, kw_only=True)  # every test follows its training
 
-    @classmethod
-    def read(cls, folds: Any, seed: Any) -> tuple["Folds", dict[str, Any]]:
-        """Return the rule, and the labels that the source must carry for it."""
-        seed = check_seed(seed)
-        if isinstance(folds, str) or hasattr(folds, "__len__"):
-            return cls(None, seed), {ROLE: folds}
-        if not isinstance(folds, Integral) or int(folds) < 2:
-            raise BetahatError(
-                f"folds must be a count of at least 2, or a label for each row, not {folds!r}."
-            )
-        if int(folds) > limits.FOLDS:
-            raise BetahatError(f"There are more folds than the limit of {limits.FOLDS:,}.")
-        return cls(int(folds), seed), {}
+    def for_rows(self, source: Source) -> "Folds":
+        """Return the folds of these rows. Some rules must first count them, which takes a pass."""
+        return self
 
     def keys(self, block: Block) -> Ints:
         """Return the fold of each of the block's input rows."""
         if self.count is None:
-            return block.keys[ROLE].ids
+            ids = block.keys[self.role].ids
+            return ids if block.excluded is None else np.where(block.excluded, NO_LABEL, ids)
         keys = np.empty(block.tally.rows, np.int64)
         _deal(self.seed % 2**63, block.start, np.empty(self.count, np.int64), keys)
         return keys
@@ -67,6 +62,14 @@ class Folds:
             for key, own, first in zip(keys, rows, firsts, strict=True)
             if key != NO_LABEL
         }
+
+    def in_test(self, key: int, block: Block) -> Ints:
+        """Return the rows of the block's X that one fold scores."""
+        return np.flatnonzero(block.usable(self.keys(block)) == key)
+
+    def in_training(self, key: int, block: Block) -> Ints:
+        """Return the rows of the block's X from which one fold is predicted."""
+        return np.setdiff1d(np.arange(block.n), self.in_test(key, block), assume_unique=True)
 
     def scorable(
         self, folds: Mapping[Any, tuple[Part, int]], size: Callable[[Part], int]
@@ -94,40 +97,46 @@ class Folds:
 class GivenFolds(Folds):
     """Pairs of training and test rows, by their numbers. A row counts as often as it is named."""
 
-    tests: Sequence[Ints] = ()
-    trains: Sequence[Ints] | None = None  # None where each is just the other test sets
+    tests: Sequence[Rows] = ()
+    trains: Sequence[Rows] | None = None  # None where each is just the other test sets
     option: str = "folds"  # what the user calls them
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[Any, Any]], n: int, option: str) -> "GivenFolds":
         """Read pairs of whatever can index `n` rows, such as masks."""
         rows = np.arange(n)
-        splits = [(rows[train], rows[test]) for train, test in pairs]
+        try:
+            splits = [(rows[train], rows[test]) for train, test in pairs]
+        except IndexError as error:
+            raise BetahatError(
+                f"{option} must give positions among the {n:,} rows, counted from 0: {error}."
+            ) from error
         if not splits:
             raise BetahatError(
                 f"{option} gave no splits. If it is a generator, it may have been used up."
             )
         trains, tests = zip(*splits, strict=True)
         partition = len(splits) > 1 and all(_each_once(sets, n) for sets in (tests, *splits))
-        return cls(len(splits), 0, tests, None if partition else trains, option)
+        ordered = all(train.max(initial=-1) < test.min(initial=n) for train, test in splits)
+        return cls(
+            len(splits), 0, tests, None if partition else trains, option, in_time_order=ordered
+        )
 
     def members(self, block: Block) -> dict[Any, tuple[Ints, int]]:
         """Return the block's rows in each test set and, where they are given, each training set."""
-        places = np.full(block.tally.rows, -1)
-        places[block.row_numbers() - block.start] = np.arange(block.n)
-
-        def in_block(rows: Ints) -> tuple[Ints, int]:
-            own = places[
-                rows[(rows >= block.start) & (rows < block.start + len(places))] - block.start
-            ]
-            return np.sort(own[own >= 0]), block.start
-
-        sets: dict[Any, tuple[Ints, int]]
-        sets = {("test", k): in_block(rows) for k, rows in enumerate(self.tests)}
+        sets: dict[Any, Ints] = {k: _among(x, block) for k, x in enumerate(self.tests)}
         if self.trains is not None:
-            sets |= {("training", k): in_block(rows) for k, rows in enumerate(self.trains)}
-            sets["all"] = np.arange(block.n), block.start
-        return sets
+            sets |= {("training", k): _among(x, block) for k, x in enumerate(self.trains)}
+            sets["all"] = np.arange(block.n)
+        return {key: (rows, block.start) for key, rows in sets.items()}
+
+    def in_test(self, key: int, block: Block) -> Ints:
+        return _among(self.tests[key], block)
+
+    def in_training(self, key: int, block: Block) -> Ints:
+        if self.trains is None:
+            return super().in_training(key, block)
+        return _among(self.trains[key], block)
 
     def scorable(
         self, folds: Mapping[Any, tuple[Part, int]], size: Callable[[Part], int]
@@ -136,7 +145,7 @@ class GivenFolds(Folds):
         keys = range(len(self.tests))
 
         def parts(role: str) -> list[Part]:
-            found = [folds[role, k][0] for k in keys]
+            found = [folds[k if role == "test" else (role, k)][0] for k in keys]
             for k, part in enumerate(found):
                 if not size(part):
                     raise BetahatError(
@@ -148,6 +157,38 @@ class GivenFolds(Folds):
             return FoldSets(keys, parts("test"))
         trains = parts("training")
         return FoldSets(keys, parts("test"), trains, folds["all"][0])
+
+
+@dataclass(frozen=True)
+class TrainingSet(Mapped):
+    """The rows from which one fold is predicted, as a source that any fit can be made from."""
+
+    @classmethod
+    def of(cls, source: Source, folds: Folds, key: int) -> "TrainingSet":
+        return cls(source, lambda block: with_rows(block, folds.in_training(key, block)))
+
+
+def with_rows(block: Block, rows: Ints | Bools) -> Block:
+    """Return some rows of a block's X, as if where= had left out all the others."""
+    rows = np.unique(np.arange(block.n)[rows])
+    kept, total = block.row_numbers()[rows] - block.start, block.tally.rows
+    excluded = np.ones(total, np.bool_)
+    excluded[kept] = False
+    X, y, w = (x if x is None else take_rows(x, rows) for x in (block.X, block.y, block.w))
+    tally = Tally(total, excluded=total - len(rows))
+    return replace(block, X=X, y=y, w=w, kept=kept, excluded=excluded, tally=tally, gaps=())
+
+
+def _among(rows: Rows, block: Block) -> Ints:
+    """Return where some of the input's rows stand in the block's X."""
+    start, stop = block.start, block.start + block.tally.rows
+    if isinstance(rows, range):  # it may be far longer than the block
+        own = np.arange(max(rows.start, start), min(rows.stop, stop))
+    else:
+        own = np.asarray(rows)
+        own = np.sort(own[(own >= start) & (own < stop)])
+    own = own - start
+    return own if block.kept is None else block.kept.searchsorted(own[np.isin(own, block.kept)])
 
 
 def _each_once(sets: Sequence[Ints], n: int) -> bool:

@@ -271,7 +271,7 @@ def _serial_correlation(data: PlotData, found: checks.SerialCorrelation) -> Find
         in_groups = "give cluster= (--cluster)"
     else:
         said += "Random folds then put near copies on both sides, and flatter the fit."
-        in_time = "hold out whole stretches of time, with folds= (--folds)"
+        in_time = "tune with folds='time' (--folds time)"
         in_groups = "give that as the folds"
     step = f"If the rows are in order of time, {in_time}."
     if found.correlation > _WANDERING:

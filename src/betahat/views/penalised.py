@@ -134,9 +134,8 @@ def _lam_lines(fit: PenalisedRecord) -> list[str]:
         how = "has the least error"
     else:
         how = "is the largest within 1 SE of the least error"
-    scheme = "leave-one-out" if curve.folds is None else f"{curve.folds}-fold"
     at = curve.index(fit.lam)
-    lines = [f"λ = {number(fit.lam, 4)} {how} in {scheme} cross-validation."]
+    lines = [f"λ = {number(fit.lam, 4)} {how} in {curve.scheme} cross-validation."]
     if fit.ratio_errors:
         if len(curve.lams) == 1:
             lines = [f"λ = {fit.lam:g}, as given."]
