@@ -102,7 +102,9 @@ def test_three_methods_in_time_order_tune_on_the_past(frame):
 @pytest.mark.parametrize("folds", ["loo", [(range(50), range(50, 72))], KFold(2)])
 def test_three_methods_take_any_folds(frame, folds):
     three = bh.compare("y ~ a + b", frame, folds=folds)
-    assert_allclose(three.table()["mse"][0], bh.compare(["y ~ a + b"], frame, folds=folds).table()["mse"])
+    assert_allclose(
+        three.table()["mse"][0], bh.compare(["y ~ a + b"], frame, folds=folds).table()["mse"]
+    )
     assert "least error" in str(three)
 
 
@@ -145,7 +147,7 @@ def test_the_views_follow(frame, tmp_path):
     assert found.coefficients().columns == ["term", *names]
     assert found.coefficients().filter(term="b")["y ~ a"].item() is None
     assert "4 models of y" in str(found)
-    assert names[2] in bh.coefficient_table(found)
+    assert names[2] in bh.coefficient_table(found, "html")
     assert [x.get_text() for x in found.plot().axes[0].get_yticklabels()] == names
     assert [x.get_text() for x in found.plot(terms=["b"]).axes[0].get_yticklabels()] == ["b"]
     found.report(tmp_path / "page.html")

@@ -193,6 +193,13 @@ def test_compare(betahat):
     assert betahat(*arguments).out == f"{comparison}\n"
 
 
+@pytest.mark.parametrize("folds", ["loo", "time"])
+def test_compare_several_formulas(betahat, folds):
+    formulas = ["price ~ area", MODEL]
+    out = betahat("compare", "homes.csv", *formulas, "--folds", folds).out
+    assert out == f"{bh.compare(formulas, 'homes.csv', folds=folds)}\n"
+
+
 def test_simulate(betahat):
     flags = "--intercept 1 --coef 2,0 --noise-sd 3 --correlation 0.5 -n 20 --repeats 30 --seed 5"
     arguments = "simulate", *flags.split(), "--method", "lasso", "--lam", 1, "--lam", 0.1

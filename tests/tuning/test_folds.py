@@ -7,7 +7,13 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    ShuffleSplit,
+    TimeSeriesSplit,
+)
 
 import betahat as bh
 
@@ -65,7 +71,7 @@ def test_intervals_come_from_the_users_splits_and_survive_saving(lam, kind, rng,
     fit.save(tmp_path / "model.json")
     for each in (fit, bh.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
         bounds = each.interval(X[:1], level=0.9)
-        assert_allclose((bounds["upper"] - bounds["lower"]) / 2, sizes[90], rtol=4e-3)
+        assert_allclose((bounds["high"] - bounds["low"]) / 2, sizes[90], rtol=4e-3)
         assert lam or "time-ordered 5-fold" in str(each)
 
 
@@ -83,7 +89,9 @@ def test_a_column_keeps_its_name(name, rng):
     X, y = drifting(rng)
     labels = np.arange(60) % 3
     frame = pl.DataFrame(X).with_columns(pl.Series(name, labels), y=y)
-    assert_allclose(bh.lasso("y ~ .", frame, folds=name).cv.mean, bh.lasso(X, y, folds=labels).cv.mean)
+    assert_allclose(
+        bh.lasso("y ~ .", frame, folds=name).cv.mean, bh.lasso(X, y, folds=labels).cv.mean
+    )
 
 
 def test_a_time_column_of_many_values_is_warned_of(rng):

@@ -31,12 +31,9 @@ Predictors: TypeAlias = "ArrayLike | sparray | Frame"
 Formula: TypeAlias = str
 ByRow: TypeAlias = "ArrayLike | str"  # a value for each row, or the name of a column that has them
 Where: TypeAlias = "str | ArrayLike"  # a condition, or true or false for each row
-Splitting: TypeAlias = (
-    (
-)
-    "BaseCrossValidator | BaseShuffleSplit | Iterable[tuple[ArrayLike, ArrayLike]]"
-)
-FoldChoice: TypeAlias = 'int | Literal["time", "loo"] | ByRow | Splitting'
+SklearnSplitter: TypeAlias = "BaseCrossValidator | BaseShuffleSplit"
+RowPairs: TypeAlias = "Iterable[tuple[ArrayLike, ArrayLike]]"  # training rows and test rows
+FoldChoice: TypeAlias = 'int | Literal["time", "loo"] | ByRow | SklearnSplitter | RowPairs'
 ByColumn: TypeAlias = "float | Sequence[float] | Mapping[str, float]"
 Bounds: TypeAlias = (
     "tuple[ByColumn | None, ByColumn | None] | Mapping[str, tuple[float | None, float | None]]"

@@ -169,12 +169,13 @@ class OlsFit(Fit):
         return Test(test if bootstrap is None else bootstrapped(self.record, test, bootstrap, seed))
 
     def anova(
-        self, other: OlsFit | int | None = None, *, type: Literal[1, 2, 3] = 1
+        self, other: OlsFit | Sequence[OlsFit] | int | None = None, *, type: Literal[1, 2, 3] = 1
     ) -> pl.DataFrame:
         """Test each term, or test this fit against another that is nested with it.
 
         Args:
-            other: A larger or smaller fit to the same rows.
+            other: A larger or smaller fit to the same rows, or a list of them. Each is tested
+                against the next smaller, with a classical σ from the largest of all, as in R.
             type: 1 tests each term after those before it, and 2 after all that do not contain it,
                 as car::Anova does. There a term that the others determine has a `df` of 0. 3 tests
                 each after all the others, as car::Anova does under sum-to-zero contrasts, whatever
@@ -185,15 +186,16 @@ class OlsFit(Fit):
             with `other`, a row for each `model`.
 
         Raises:
-            BetahatError: If the two fits are not nested, or differ in their rows or covariance.
+            BetahatError: If the fits are not nested, or differ in their rows or covariance.
 
         Example:
             >>> import betahat as bh
             >>> bh.ols("price ~ area + district", "homes.csv").anova(type=2)["df"].to_list()
             [1, 2, 196]
         """
-        if isinstance(other, Fit):
-            return as_result_table(compare_nested(self.record, other.record))
+        others = [other] if isinstance(other, Fit) else other
+        if isinstance(others, list | tuple) and all(isinstance(x, Fit) for x in others):
+            return as_result_table(compare_nested([fit.record for fit in (self, *others)]))
         return as_result_table(self.record.anova(type if other is None else other))
 
     def vif(self) -> pl.DataFrame:

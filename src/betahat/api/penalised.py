@@ -299,8 +299,9 @@ def _fit(
     folds, labels = (None, {}) if folds is None else inputs.read_folds(folds, seed)
     if isinstance(folds, Pairs) and groups:
         raise BetahatError("With by=, folds cannot be pairs of rows. Give a splitter, or labels.")
-    if isinstance(folds, LeaveOneOut) and ((options.has_closed_form and not tunes_ratio) or lam is not None):
-        folds = None
+    is_ridge = options.has_closed_form and not tunes_ratio
+    if isinstance(folds, LeaveOneOut) and (is_ridge or lam is not None):
+        folds = None  # which for ridge is leave-one-out in closed form
     if lam is not None:
         lam = arguments.real_number("lam", lam)
     elif isinstance(inputs.X, Moments):

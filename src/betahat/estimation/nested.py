@@ -1,7 +1,8 @@
-"""The F test of one least-squares fit against a larger one."""
+"""The F test of each least-squares fit against the next larger one."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.estimation.fit import FitRecord
-from betahat.estimation.iv_record import IvRecord, no_anova
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference import wald
 from betahat.inference.whitening import tiles
@@ -18,12 +18,26 @@ from betahat.sources.opening import open_new
 from betahat.sources.watching import in_order
 
 
-def compare_nested(first: OlsRecord, second: FitRecord) -> wald.Table:
-    if not isinstance(second, OlsRecord):
+def compare_nested(given: Sequence[FitRecord]) -> wald.Table:
+    fits = [fit for fit in given if isinstance(fit, OlsRecord)]
+    if len(fits) < len(given):
         raise BetahatError("The F test compares least-squares fits. For others, use compare().")
-    if isinstance(first, IvRecord) or isinstance(second, IvRecord):
-        raise no_anova()
-    small, large = sorted((first, second), key=lambda fit: -fit.df_resid)
+    fits.sort(key=lambda fit: -fit.df_resid)
+    steps = [_step(small, large, fits[-1]) for small, large in itertools.pairwise(fits)]
+    df, sum_sq, statistic, p_value = np.array([[np.nan] * 4, *steps]).T
+    return {
+        "model": [fit.rows.coding.formula or f"rank {fit.rank}" for fit in fits],
+        "df_resid": np.array([fit.df_resid for fit in fits]),
+        "rss": np.array([fit.rss for fit in fits]),
+        "df": df,
+        "sum_sq": sum_sq,
+        "statistic": statistic,
+        "p_value": p_value,
+    }
+
+
+def _step(small: OlsRecord, large: OlsRecord, largest: OlsRecord) -> list[float]:
+    """Return df, the sum of squares, F and p. As in R, a classical σ is that of the largest fit."""
     _check_same_rows(small, large)
     df = small.df_resid - large.df_resid
     if not df:
@@ -35,16 +49,9 @@ def compare_nested(first: OlsRecord, second: FitRecord) -> wald.Table:
     Q = _added_directions(small, large)
     effects = large.solution.all_effects
     distance = _distance_by_rows(small, large, df) if Q is None else effects @ Q
-    test = wald.f_test(Q, distance, large.covariance, large.sigma)
-    return {
-        "model": [fit.rows.coding.formula or f"rank {fit.rank}" for fit in (small, large)],
-        "df_resid": np.array([small.df_resid, large.df_resid]),
-        "rss": np.array([small.rss, large.rss]),
-        "df": np.array([np.nan, df]),
-        "sum_sq": np.array([np.nan, distance @ distance]),
-        "statistic": np.array([np.nan, test.statistic]),
-        "p_value": np.array([np.nan, test.p_value]),
-    }
+    judge = largest if large.covariance.kind == "classical" else large
+    test = wald.f_test(Q, distance, judge.covariance, judge.sigma)
+    return [df, float(distance @ distance), test.statistic, test.p_value]
 
 
 def _check_same_rows(small: OlsRecord, large: OlsRecord) -> None:
