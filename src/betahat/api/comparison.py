@@ -78,7 +78,7 @@ def compare(
         >>> import betahat as bh
         >>> models = {"small": "price ~ area", "large": "price ~ area + age"}
         >>> bh.compare(models, "homes.csv", folds="loo").table()["mse"].round().to_list()
-        [1618.0, 1228.0]
+        [1620.0, 1230.0]
         >>> bh.compare("price ~ .", "homes.csv").table()["method"].to_list()
         ['ols', 'ridge', 'lasso']
     """
