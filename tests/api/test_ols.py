@@ -227,7 +227,7 @@ def test_a_row_that_breaks_an_aliasing_relation_is_flagged(survey):
         (sparse.csr_array([[0, np.inf], [1, 0]]), [1, 2], {}, "'x2' is inf in row 1"),
         ([1, 2], [1, np.inf], {}, "'y' is inf in row 2"),
         ([1, 2], [1, 2, 3], {}, "2 rows of data but 3 values in y"),
-        ([1, 2], [[1, 2], [3, 4]], {}, "one column"),
+        ([1, 2], [[[1], [2]], [[3], [4]]], {}, "one column"),
         ([1, 2], None, {}, "no y"),
         ([], [], {}, "no rows"),
         ([1j, 2], [1, 2], {}, "real numbers"),

@@ -28,6 +28,7 @@ def little_memory(monkeypatch):
 @pytest.mark.filterwarnings("ignore:bs.*beyond its boundary")
 @pytest.mark.parametrize("terms", [*BY_LM, *BY_FIXEST])
 @pytest.mark.filterwarnings("ignore:.*were dropped for missing values")
+@pytest.mark.filterwarnings("ignore:.*got no prediction")
 def test_coefficients_and_saved_predictions_are_rs(terms, tmp_path, small_blocks):
     small_blocks()
     case = (BY_LM | BY_FIXEST)[terms]

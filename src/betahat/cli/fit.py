@@ -27,8 +27,8 @@ from betahat.cli.reading import (
 
 PlotKind = Literal[
     "line",
-    "effect",
     "observed",
+    "effect",
     "added_variable",
     "diagnostics",
     "residuals",
