@@ -166,7 +166,9 @@ class Predictors:
             is_named_well = isinstance(step, Factor) and not is_test(step.expression)
             order = step.levels if isinstance(step, Factor) else ()
             found = _values_of(name, summary.steps, order)
-            baseline = found.texts.index(step.baseline) if isinstance(step, Factor) else 0
+            baseline = 0  # also where the factor's own was dropped with the singletons
+            if isinstance(step, Factor) and step.baseline in found.texts:
+                baseline = found.texts.index(step.baseline)
             return found._replace(title=name if is_named_well else step.label, baseline=baseline)
         distinct = summary.distinct
         if distinct is None or (distinct.height > FEW_VALUES and not math.isnan(summary.total)):

@@ -119,6 +119,8 @@ def _panel(
         x[x < 0] = np.nan
     else:
         x = sample[f"of {name}"]
+    if np.isnan(x).all():
+        raise NoPlotError(f"No row that was fitted has a value of {name!r}.")
     has_place = ~np.isnan(x) & (split.of_row >= 0)
     grids, references = _grids(x, split, levels)
 
