@@ -305,3 +305,29 @@ def test_imputed_arrays_predict_by_group_and_response(method, data, tmp_path):
     for each in (fits, reopened(fits, tmp_path / "m.json")):
         assert_allclose(each.predict(X, by=parts)[own, 0], expected)
         assert_allclose(list(each.values())[2].predict(X[own]), expected)
+
+
+@pytest.mark.parametrize("term", ["i(year, treated, ref=2000)", "C(year):treated"])
+def test_a_group_keeps_a_level_whose_columns_are_zero(term, data):
+    treated = (pl.col("town") < 5) & ((pl.col("part") == "p") | (pl.col("year") < 2002))
+    rows = data.with_columns(treated=treated.cast(int)).drop_nulls("y")
+    own = rows.filter(part="q")
+    for method, options in ((bh.ols, {}), (bh.ridge, {"lam": 0.1})):
+        fit = method(f"y ~ x + {term}", rows, by="part", **options)["q"]
+        alone = method(f"y ~ x + {term}", own, **options)
+        assert fit.terms == alone.terms
+        assert_allclose(fit.predict(own), alone.predict(own))
+
+
+def test_a_step_that_only_singletons_have_is_no_baseline(data):
+    rows = data.with_columns(x=pl.when(pl.col("firm") >= 50).then(0.5).otherwise("x"))
+    formula = "y ~ cut(x, [0, 1, 5, 10]) | firm"
+    fit, alone = (bh.ols(formula, each) for each in (rows, rows.filter(pl.col("firm") < 50)))
+    assert_allclose(fit.slopes()["estimate"], alone.slopes()["estimate"])
+
+
+def test_the_effect_of_a_column_that_is_all_gaps_is_refused(data):
+    rows = data.with_columns(z=pl.when(pl.col("firm") >= 50).then("x"))
+    fit = bh.ridge("y ~ z + x | firm", rows, impute=True, lam=0.1)
+    with pytest.raises(bh.BetahatError, match="No row that was fitted has a value of 'z'"):
+        fit.plot("effect", term="z")

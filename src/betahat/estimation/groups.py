@@ -67,7 +67,8 @@ def fit_many(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRecor
     """Fit each response to each group. `by` has the labels that the source carries, by role."""
     coding = source.coding
     learns_from_rows = bool(coding.absorbed or coding.impute or (by and coding.learnt))
-    summable = fitter.of_moments and coding.width <= MOST_SUMMED_COLUMNS and not learns_from_rows
+    needs_rows = learns_from_rows or _hides_levels(coding)
+    summable = fitter.of_moments and coding.width <= MOST_SUMMED_COLUMNS and not needs_rows
     # A gap would cost a stream a second pass.
     if not (by or coding.absorbed) and (source.traits.rows_in_memory is not None or not summable):
         with suppress(ResponseGapError):
@@ -292,6 +293,11 @@ def _separately(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRe
     tasks = (partial(fit, opener, j) for opener in openers for j in range(k))
     estimates = Estimates(np.zeros((count * k, groups.rows.coding.width + 1)), {})
     return groups.record(fitter, by, estimates, enumerate(tasks), count * k)
+
+
+def _hides_levels(coding: Any) -> bool:
+    """Whether a member's moments could fail to show which levels its rows have."""
+    return bool(coding.levels) and not coding.columns_show_levels
 
 
 def _with_own_levels(coding: Coding, moments: Moments) -> Coding:

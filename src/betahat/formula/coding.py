@@ -279,6 +279,13 @@ class FormulaCoding:
         variables = {text: each for text, each in self.variables.items() if text in used}
         return replace(self, instruments=(), variables=variables)
 
+    @property
+    def columns_show_levels(self) -> bool:
+        """Whether a level that has rows must have a nonzero column, as it need not in g:x alone."""
+        plain = {text for text, factor in self.factors.items() if factor.numeric_part is None}
+        shown = {text for term in self.all_terms if plain.issuperset(term) for text in term}
+        return shown >= self.factors.keys()
+
     def with_levels_in(self, used: Bools) -> "FormulaCoding":
         present: dict[str, set[str]] = {text: set() for text in self.factors}
         for stretch in self.stretches:
