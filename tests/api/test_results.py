@@ -124,3 +124,8 @@ def test_a_wide_summary_shows_the_largest_terms_first(rng):
     rows = [line.split()[0] for line in text.splitlines() if line.startswith("x")]
     assert rows[:2] == ["x251", "x201"]
     assert "30 largest of 300 terms" in text
+
+
+def test_a_summary_of_few_clusters_points_to_their_correction(survey):
+    assert "CR2" in str(bh.ols("y ~ a", survey, cluster="year"))
+    assert "CR2" not in str(bh.ols("y ~ a", survey, cluster=np.arange(400) % 40))

@@ -98,9 +98,9 @@ def test_quantiles_are_exact_in_bounded_memory(seed, little_memory):
     batches = np.split(np.append(x, np.nan), np.sort(rng.integers(0, 3000, 30)))
     probabilities, found, passes = np.linspace(0, 1, 7), None, 0
     while not isinstance(found, np.ndarray):
-        total = quantiles.Histogram.of(batches[0], found)
+        total = quantiles.ValueCounts.of(batches[0], found)
         for batch in batches[1:]:
-            total += quantiles.Histogram.of(batch, found)
+            total += quantiles.ValueCounts.of(batch, found)
             assert len(total.bins) <= 64
             assert sum(map(len, total.held)) <= 20
         found, passes = total.quantiles(probabilities), passes + 1

@@ -217,7 +217,7 @@ def test_a_lone_level_is_reported_as_aliased(survey):
         ("y ~ __import__('os')", "no function"),
         ("y ~ a + y", "both sides"),
         ("y + a ~ b", "one response"),
-        ("y ~ a | g", r"C\(group\)"),
+        ("y ~ a | b", r"bh\.iv"),
         ("y ~ a +", "ends too early"),
         ("y ~ a b", "character 7.*backticks"),
         ("y = a", "no ~"),

@@ -26,7 +26,7 @@ from betahat.api.moments import Moments, refuse_groups, sample_of
 from betahat.api.penalised_fit import Path, PenalisedFit
 from betahat.api.spellings import explains_options
 from betahat.errors import BetahatError, check_choice
-from betahat.estimation.fits import Estimates
+from betahat.estimation.fits import MemberEstimates
 from betahat.estimation.groups import Fitter, fit_many
 from betahat.estimation.objective import PenaltyOptions, read_lams
 from betahat.estimation.penalised import (
@@ -321,7 +321,7 @@ def _fit(
         warn_if_uncertified(record.solution, record.objective)
         return record
 
-    def together(source: Source) -> tuple[TrainingRows, Estimates] | None:
+    def together(source: Source) -> tuple[TrainingRows, MemberEstimates] | None:
         if tunes_ratio:
             return None
         sample = take(source)

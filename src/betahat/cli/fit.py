@@ -9,7 +9,7 @@ from typer import Option
 import betahat as bh
 from betahat.cli import streams
 from betahat.cli.effects import EffectOptions
-from betahat.cli.fit_options import Errors, Extras, Penalty, Section, refuse_given
+from betahat.cli.fit_options import Errors, Extras, PenaltyFlags, Section, refuse_given
 from betahat.cli.outputs import Format, Outputs
 from betahat.cli.reading import (
     Data,
@@ -84,7 +84,7 @@ def fit(
     extras: Extras,
     effects: EffectOptions,
     errors: Errors,
-    penalty: Penalty,
+    penalty: PenaltyFlags,
     reading: ReadingOptions,
     scheduler: Scheduler = None,
 ) -> None:
@@ -161,7 +161,9 @@ def fit_and_show(
         print(result, *(summary for each in sections for summary in each.shown), sep="\n\n")
 
 
-def _arguments(model: Model, penalty: Penalty, errors: Errors, extras: Extras) -> dict[str, Any]:
+def _arguments(
+    model: Model, penalty: PenaltyFlags, errors: Errors, extras: Extras
+) -> dict[str, Any]:
     if model.method == "ols":
         refuse_given(penalty, "needs --method ridge or --method lasso")
         refuse_given(extras, "needs --method ridge or --method lasso", ("debias",))

@@ -18,7 +18,7 @@ _BY_TERM = "[TERM=]X"
 
 
 @dataclass(frozen=True)
-class Penalty:
+class PenaltyFlags:
     """Ridge and the lasso"""
 
     lam: Annotated[

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from betahat.errors import BetahatError
 from betahat.estimation.absorber import Absorbed, absorb, moments_of_block
-from betahat.estimation.panel import Panel
-from betahat.numerics.moments import Moments
+from betahat.estimation.panel import ClassifiedRows
+from betahat.numerics.moments import ColumnMoments
 from betahat.sources.block import Block, Mapped, Source
 from betahat.sources.demeaned import HeldOut
 from betahat.sources.watching import in_order
@@ -23,9 +23,9 @@ from betahat.tuning.splits import MomentSplits
 class AbsorbedFold(NamedTuple):
     key: int
     training_rows: Source
-    training: Moments
+    training: ColumnMoments
     test_rows: Source  # those whose levels the training rows determine, less their effects
-    test: Moments
+    test: ColumnMoments
 
 
 def each_fold(source: Source, folds: Folds, exact: bool) -> Iterator[AbsorbedFold]:
@@ -54,10 +54,10 @@ def _test_rows(folds: Folds, key: int, block: Block) -> Block:
 
 
 def _absorbed(source: Source, exact: bool) -> Absorbed:
-    return absorb(Panel(source, for_fold=True), exact, finds_relations=False)
+    return absorb(ClassifiedRows(source, for_fold=True), exact, finds_relations=False)
 
 
-def splits_of(folds: Iterable[AbsorbedFold], whole: Moments) -> MomentSplits:
+def splits_of(folds: Iterable[AbsorbedFold], whole: ColumnMoments) -> MomentSplits:
     keys, tests, trains = zip(
         *((each.key, each.test, each.training) for each in folds), strict=True
     )
@@ -77,7 +77,7 @@ def _added_sizes(earlier: dict[Any, Any], later: dict[Any, Any]) -> dict[Any, tu
     return added
 
 
-def _refuse_no_variation(test: Moments, first_row: int) -> None:
+def _refuse_no_variation(test: ColumnMoments, first_row: int) -> None:
     if not test.sd.any():
         raise BetahatError(
             f"The fold of row {first_row + 1:,} cannot be scored: the other folds lack its levels "

@@ -16,10 +16,10 @@ import numpy as np
 from betahat.array_types import Bools, Floats, Ints
 from betahat.errors import BetahatError
 from betahat.estimation.absorption import Absorption
-from betahat.estimation.panel import Panel
+from betahat.estimation.panel import ClassifiedRows
 from betahat.numerics.absorbing.rank_rule import RankRule
 from betahat.numerics.elimination import ALIASED
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.products import moments_of
 from betahat.sources.block import Block, Source
 from betahat.sources.demeaned import Demeaned, Demeaning
@@ -33,9 +33,9 @@ _MOST_REFINEMENTS = 3
 
 
 class Absorbed(NamedTuple):
-    panel: Panel
+    panel: ClassifiedRows
     demeaning: Demeaning
-    moments: Moments  # of the demeaned rows
+    moments: ColumnMoments  # of the demeaned rows
     survey: Survey  # of the pass that took them
 
     @property
@@ -57,13 +57,13 @@ class Absorbed(NamedTuple):
         )
 
 
-def absorb(panel: Panel, exact: bool, finds_relations: bool) -> Absorbed:
+def absorb(panel: ClassifiedRows, exact: bool, finds_relations: bool) -> Absorbed:
     """Solve, and take the moments. It uses up the panel's sums.
 
     A column that the effects determine becomes exactly 0. With `finds_relations`, one that they
     determine together with earlier columns becomes exactly a combination of those.
     """
-    effects = _Effects(panel)
+    effects = _CurrentEffects(panel)
     while True:
         moments, found = effects.take_moments(exact)
         left = np.hypot(moments.sd, moments.mean) * math.sqrt(moments.weight)
@@ -89,20 +89,20 @@ def absorb(panel: Panel, exact: bool, finds_relations: bool) -> Absorbed:
         return Absorbed(panel, effects.demeaning, moments.take(remaining), found)
 
 
-class _Effects:
+class _CurrentEffects:
     """The effects as they stand, and the norm of their error in each column."""
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: ClassifiedRows) -> None:
         self._panel, self._width = panel, panel.source.coding.width + 1
         self.norms = panel.sizes.norms[: self._width]
         tolerance = _SMALL_TOLERANCE if panel.tally.usable < _SMALL_ROWS else _TOLERANCE
         self.allowed, self.demeaning = _SLACK * tolerance, panel.without_singletons
         self._add_layer(panel.sums, panel.sizes.norms, tolerance, panel.tally.usable)
 
-    def take_moments(self, exact: bool) -> tuple[Moments, Survey]:
+    def take_moments(self, exact: bool) -> tuple[ColumnMoments, Survey]:
         source = Demeaned(self._panel.source, self.demeaning)
         visit = partial(moments_of_block, exact or self.demeaning.exactly)
-        moments, found = survey(source, visit, operator.add, Moments.take)
+        moments, found = survey(source, visit, operator.add, ColumnMoments.take)
         centred = np.abs(moments.mean) * math.sqrt(moments.weight) <= 1e-7 * self.norms
         if moments.n != self._panel.tally.usable or not centred.all():
             raise changed()
@@ -129,7 +129,7 @@ class _Effects:
         self.errors = (solved.errors + 2.0**-52 * norms)[: self._width]
 
 
-def moments_of_block(exact: bool, block: Block) -> Moments:
+def moments_of_block(exact: bool, block: Block) -> ColumnMoments:
     try:
         return moments_of(block.X, block.y, block.w, exact)
     except FloatingPointError:  # the first pass found every value finite

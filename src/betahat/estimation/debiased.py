@@ -17,7 +17,7 @@ from betahat.inference import wald
 from betahat.inference.debiasing import debiased
 from betahat.matrices import Mixed
 from betahat.numerics.columns import columns_of
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +40,7 @@ def debias(fit: PenalisedRecord, terms: Sequence[str] | None) -> DebiasedRecord:
     names, sample = [contrasts.names[j] for j in wanted], fit.sample
     spent = fit.rows.absorbed_for_inference.df
     has_rows_enough = fit.n - spent > 2 * contrasts.width + 2
-    if sample is not None and isinstance(sample.data, Moments) and has_rows_enough:
+    if sample is not None and isinstance(sample.data, ColumnMoments) and has_rows_enough:
         plain = fit_sample(_in_contrasts(sample, contrasts))
         coef, se = plain.coef[wanted], plain.std_errors[1 + wanted]
         return DebiasedRecord(fit.rows, names, coef, se, plain.df_resid, by_least_squares=True)

@@ -28,7 +28,7 @@ STATISTICS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class MemberEstimates:
     """Many fits, numbered from 0. Those that are not yet `made` are rows of these arrays."""
 
     beta: Floats  # (count, p + 1): each fit's `beta`
@@ -40,7 +40,7 @@ class Estimates:
     smearing: dict[int, float] = field(default_factory=dict)  # the factors that have been kept
 
     @classmethod
-    def of(cls, fits: Sequence[FitRecord]) -> "Estimates":
+    def of(cls, fits: Sequence[FitRecord]) -> "MemberEstimates":
         return cls(np.array([fit.beta for fit in fits]), dict(enumerate(fits)))
 
     def fit(self, j: int) -> Any:
@@ -61,7 +61,7 @@ class FitsRecord:
     rows: TrainingRows  # all of them, under the coding of the arrays in `estimates`
     by: Sequence[str]  # the names of the groups' labels; none if all the rows are one group
     labels: Sequence[Sequence[Any]]  # for each of those, the label of each group, in order
-    estimates: Estimates
+    estimates: MemberEstimates
     refusals: Mapping[int, str] = field(default_factory=dict)  # why a member has no fit
 
     @property

@@ -17,7 +17,7 @@ from betahat import limits
 from betahat.array_types import Ints
 from betahat.errors import BetahatError, listing, warn, warnings_held
 from betahat.estimation.fit import FitRecord
-from betahat.estimation.fits import Estimates, FitsRecord
+from betahat.estimation.fits import FitsRecord, MemberEstimates
 from betahat.estimation.group_pass import (
     MOST_SUMMED_COLUMNS,
     GroupPass,
@@ -33,7 +33,7 @@ from betahat.estimation.standard_errors import CovarianceOptions
 from betahat.formula.design import Coding
 from betahat.numerics import least_squares
 from betahat.numerics.batch import solve_batch
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.runtime.progress import tracked
 from betahat.sources.block import ResponseGapError, Source, Tally
 from betahat.sources.groups import by_names, with_numbers_read
@@ -49,7 +49,7 @@ class Fitter:
     method: str
     of_source: Callable[[Source], FitRecord]
     # Of responses that have the same rows; None where sharing a sample would gain nothing.
-    of_responses: Callable[[Source], tuple[TrainingRows, Estimates] | None]
+    of_responses: Callable[[Source], tuple[TrainingRows, MemberEstimates] | None]
     of_moments: Callable[[Sample], FitRecord] | None  # None if a fit needs more than moments
 
     @property
@@ -89,7 +89,9 @@ class GroupSamples:
     sums: Sequence[Any]  # for each response, `GroupSums` or `GroupMoments`
     codes: Ints  # where each group stands in those
     left_out: Mapping[int, Tally]  # the rows that are not fitted, of the members that have some
-    exact: dict[int, Moments] = field(default_factory=dict)  # of members whose sums are doubtful
+    exact: dict[int, ColumnMoments] = field(
+        default_factory=dict
+    )  # of members whose sums are doubtful
     source_of: Callable[[int], Source] | None = None  # of a group
     # By these a pass over all the rows tells the groups apart.
     roles: Sequence[str] = ()
@@ -98,7 +100,7 @@ class GroupSamples:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"source_of": None}
 
-    def moments(self, member: int) -> Moments:
+    def moments(self, member: int) -> ColumnMoments:
         group, j = divmod(member, len(self.sums))
         return self.exact.get(member) or self.sums[j].moments(int(self.codes[group]))
 
@@ -165,7 +167,7 @@ class _Groups:
         self,
         fitter: Fitter,
         by: Mapping[str, Any],
-        found: Estimates,
+        found: MemberEstimates,
         tasks: Iterable[tuple[int, Callable[[], FitRecord]]],
         count: int,
     ) -> FitsRecord:
@@ -208,7 +210,7 @@ def _from_moments(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> Fits
         samples.sums = [each.first(len(groups.totals.ids)) for each in samples.sums]
         estimates, others = _least_squares(source, plan, groups, samples)
     else:
-        estimates = Estimates(np.zeros((len(ids) * k, groups.rows.coding.width + 1)), {})
+        estimates = MemberEstimates(np.zeros((len(ids) * k, groups.rows.coding.width + 1)), {})
         others = list(range(len(ids) * k))
 
     def fit(member: int) -> FitRecord:
@@ -221,7 +223,7 @@ def _from_moments(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> Fits
 
 def _least_squares(
     source: Source, plan: GroupPass, groups: _Groups, samples: GroupSamples
-) -> tuple[Estimates, list[int]]:
+) -> tuple[MemberEstimates, list[int]]:
     """Solve all members at once, then the doubtful ones exactly. Return too those that are left."""
     coding, k = groups.rows.coding, len(samples.sums)
     columns = coding.positions_in(samples.coding)
@@ -265,12 +267,12 @@ def _least_squares(
         sigma = norm / np.sqrt(np.where(df > 0, df, np.nan))
         errors *= sigma[:, None]
     statistics = {"n": n, "df_resid": df, "sigma": sigma, "r2": r2}
-    return Estimates(coef, {}, samples, statistics, errors, aliased), sorted(others)
+    return MemberEstimates(coef, {}, samples, statistics, errors, aliased), sorted(others)
 
 
 def _exact_moments(
     source: Source, plan: GroupPass, ids: Ints, members: Ints, k: int
-) -> dict[int, Moments]:
+) -> dict[int, ColumnMoments]:
     """Make one more pass, for just these members."""
     totals, _ = replace(plan, moments="exact", only=ids[members // k]).over(source)
     codes = dict(zip(totals.ids.tolist(), itertools.count()))
@@ -291,7 +293,7 @@ def _separately(source: Source, fitter: Fitter, by: Mapping[str, Any]) -> FitsRe
         return fitter.of_source(open_group().response(j) if k > 1 else open_group())
 
     tasks = (partial(fit, opener, j) for opener in openers for j in range(k))
-    estimates = Estimates(np.zeros((count * k, groups.rows.coding.width + 1)), {})
+    estimates = MemberEstimates(np.zeros((count * k, groups.rows.coding.width + 1)), {})
     return groups.record(fitter, by, estimates, enumerate(tasks), count * k)
 
 
@@ -300,7 +302,7 @@ def _hides_levels(coding: Any) -> bool:
     return bool(coding.levels) and not coding.columns_show_levels
 
 
-def _with_own_levels(coding: Coding, moments: Moments) -> Coding:
+def _with_own_levels(coding: Coding, moments: ColumnMoments) -> Coding:
     return (
         coding.with_levels_in((moments.mean != 0) | (moments.sd > 0)) if coding.levels else coding
     )

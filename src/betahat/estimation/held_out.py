@@ -14,7 +14,7 @@ from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.estimation.sample import Sample, take_moments
 from betahat.inference.regression import LEVERAGE_KNOWN
 from betahat.numerics import least_squares
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import ImpreciseError
 from betahat.runtime.parallel import map_in_order
 from betahat.runtime.progress import tracked
@@ -46,7 +46,7 @@ def least_squares_errors(sample: Sample) -> FoldErrors:
     splits = sample.splits
     assert isinstance(splits, MomentSplits)
 
-    def error(fold: tuple[int, Moments]) -> Floats:
+    def error(fold: tuple[int, ColumnMoments]) -> Floats:
         k, training = fold
         solution = least_squares.solve(training, sample.rows.coding.intercept)
         if not solution.is_accurate():

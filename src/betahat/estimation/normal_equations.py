@@ -17,7 +17,7 @@ from betahat.estimation.penalised_record import PenalisedRecord
 from betahat.matrices import dense_columns
 from betahat.numerics import least_squares
 from betahat.numerics.least_squares import LeastSquares
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.products import moments_of
 from betahat.runtime.caching import cached_property
 from betahat.sources.block import Block
@@ -152,7 +152,7 @@ class NormalEquations:
         return np.asarray(rss)
 
     @cached_property
-    def _moments(self) -> Moments:
+    def _moments(self) -> ColumnMoments:
         """A fit that holds moments of all its columns needs no pass."""
         fit, held = self.fit, None
         if isinstance(fit, OlsRecord):
@@ -161,33 +161,33 @@ class NormalEquations:
             held = fit.sample.data
         # A penalised fit may have made do with moments that are too coarse for least squares.
         will_do = isinstance(fit, OlsRecord) or fit.rows.source is None
-        if will_do and isinstance(held, Moments) and held.width == len(fit.names) + 1:
+        if will_do and isinstance(held, ColumnMoments) and held.width == len(fit.names) + 1:
             return held
         exact = len(fit.names) <= _EXACT_COLUMNS
 
-        def visit(block: Block) -> Moments:
+        def visit(block: Block) -> ColumnMoments:
             block = block.on_host()
             return moments_of(block.X, block.y, block.w, exact)
 
-        moments: Moments = fit.rows.needed_for("XᵀX of wide data").reduce(visit, operator.add)
+        moments: ColumnMoments = fit.rows.needed_for("XᵀX of wide data").reduce(visit, operator.add)
         return moments
 
 
-def residual_moments(fit: FitRecord, columns: Ints) -> Moments:
+def residual_moments(fit: FitRecord, columns: Ints) -> ColumnMoments:
     """Return the moments of a few columns and the residuals."""
     source = fit.rows.needed_for("This plot")
     statistics = fit.row_statistics(source)
 
-    def visit(block: Block) -> Moments:
+    def visit(block: Block) -> ColumnMoments:
         block = block.on_host()
         X = np.ascontiguousarray(dense_columns(block.X, columns))
         return moments_of(X, statistics(block)["residual"], block.w, True)
 
-    moments: Moments = source.reduce(visit, operator.add)
+    moments: ColumnMoments = source.reduce(visit, operator.add)
     return moments
 
 
-def uncentred_products(moments: Moments) -> Floats:
+def uncentred_products(moments: ColumnMoments) -> Floats:
     """Return the cross-products of the ones and the columns of the moments."""
     sums = moments.weight * np.append(1.0, moments.mean)
     products = np.empty((len(sums), len(sums)))
@@ -196,7 +196,7 @@ def uncentred_products(moments: Moments) -> Floats:
     return products
 
 
-def centred_products(moments: Moments) -> Floats:
+def centred_products(moments: ColumnMoments) -> Floats:
     exponent = moments.exponent
     return np.asarray(np.ldexp(moments.cross[0], exponent[0] + exponent[1:, None] + exponent[1:]))
 

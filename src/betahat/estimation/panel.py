@@ -29,7 +29,7 @@ from betahat.sources.level_totals import Sizes, total_by_level
 _REMEMBERED_VALUES = 2**18
 
 
-class Panel:
+class ClassifiedRows:
     """Rows that are classified by some effects, and the equations of those effects.
 
     A panel `for_fold` can look up other rows' levels. It keeps its singletons, since with two

@@ -16,7 +16,7 @@ from betahat.estimation.sample import Sample, take_columns, take_moments
 from betahat.estimation.standard_errors import CLASSICAL
 from betahat.inference.regression import Regression
 from betahat.numerics import ridge
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import Solutions
 from betahat.numerics.ridge import krylov
 from betahat.numerics.ridge.spectrum import TUNING_CONDITION, Spectrum
@@ -55,7 +55,7 @@ def fit_at(
     """Return the fit at the user's λ, solving for it unless that has been done."""
 
     def fitted(sample: Sample) -> PenalisedRecord:
-        if lam == 0 and objective.penalty.lower is None and isinstance(sample.data, Moments):
+        if lam == 0 and objective.penalty.lower is None and isinstance(sample.data, ColumnMoments):
             return _unpenalised(sample, objective)
         solution = solved or objective.solver.at(sample.data, lam * objective.lam_scale)
         return PenalisedRecord(sample.rows, lam, objective, solution, sample)

@@ -184,7 +184,8 @@ def _sizes_with_effects(fit: PenalisedRecord, source: Source, folds: Folds) -> R
             residuals = block.y - block.X @ coef
             return ResidualSizes.of(residuals if block.w is None else residuals * np.sqrt(block.w))
 
-        return fold.test_rows.reduce(visit, operator.add)
+        sizes: ResidualSizes = fold.test_rows.reduce(visit, operator.add)
+        return sizes
 
     return functools.reduce(operator.add, map(of_fold, each_fold(source, folds, exact=True)))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.estimation.fit import FitRecord
-from betahat.estimation.fits import Estimates
+from betahat.estimation.fits import MemberEstimates
 from betahat.estimation.objective import Objective
 from betahat.estimation.ols import fit_sample, record_of
 from betahat.estimation.ols_record import OlsRecord
@@ -34,7 +34,7 @@ from betahat.tuning.response_curves import curves_of
 _FEW_RESPONSES = 8
 
 
-def ols_each(sample: Sample, errors: CovarianceOptions = CLASSICAL) -> Estimates:
+def ols_each(sample: Sample, errors: CovarianceOptions = CLASSICAL) -> MemberEstimates:
     """Fit least squares to each response of a sample of moments."""
     count = sample.response_count
 
@@ -42,7 +42,7 @@ def ols_each(sample: Sample, errors: CovarianceOptions = CLASSICAL) -> Estimates
         return fit_sample(own, errors)
 
     if count <= _FEW_RESPONSES or errors.kind != "classical":
-        return Estimates.of(list(sample.for_each(range(count), alone).values()))
+        return MemberEstimates.of(list(sample.for_each(range(count), alone).values()))
     first = fit_sample(sample.response(0))
     found = solve_each(first.solution, sample.data)
     made = sample.for_each(np.flatnonzero(found.doubtful).tolist(), alone)
@@ -55,12 +55,12 @@ def ols_each(sample: Sample, errors: CovarianceOptions = CLASSICAL) -> Estimates
     n, df = np.full(count, first.n), np.full(count, first.df_resid)
     statistics = {"n": n, "df_resid": df, "sigma": sigma, "r2": r2}
     make, aliased = partial(_sound_ols, sample), np.tile(first.aliased, (count, 1))
-    return Estimates(found.coef, made, make, statistics, std_errors, aliased)
+    return MemberEstimates(found.coef, made, make, statistics, std_errors, aliased)
 
 
 def ols_together(
     source: Source, errors: CovarianceOptions
-) -> tuple[TrainingRows, Estimates] | None:
+) -> tuple[TrainingRows, MemberEstimates] | None:
     """Fit least squares to all the responses from one pass, unless the data is wide."""
     if least_squares_route(source) == "wide":
         return None
@@ -70,7 +70,7 @@ def ols_together(
 
 def tuned_each(
     sample: Sample, objective: Objective, lams: Floats | None, rule: str, seed: int
-) -> Estimates:
+) -> MemberEstimates:
     """Choose a λ for each response, and fit it there."""
 
     def alone(own: Sample, j: int) -> PenalisedRecord:
@@ -84,7 +84,7 @@ def tuned_each(
     if sample.splits is None and solver.in_closed_form(first) and not solver.iterates(first):
         found = sample.with_enough_digits(lambda own: leave_one_out_each(own, objective, lams))
     if found is None:
-        return Estimates.of(list(sample.for_each(range(count), alone).values()))
+        return MemberEstimates.of(list(sample.for_each(range(count), alone).values()))
     stack, curves = found
     chosen = np.array([curve.choose(rule) for curve in curves])
     fits = _RidgeFits(
@@ -115,7 +115,9 @@ def leave_one_out_each(
     return None if curves is None else (stack, [replace(curve, lams=shown) for curve in curves])
 
 
-def penalised_each(sample: Sample, objective: Objective, lams: Floats, seed: int = 0) -> Estimates:
+def penalised_each(
+    sample: Sample, objective: Objective, lams: Floats, seed: int = 0
+) -> MemberEstimates:
     """Fit ridge or the lasso to each response, at its own λ."""
 
     def alone(own: Sample, j: int) -> PenalisedRecord:
@@ -131,7 +133,7 @@ def penalised_each(sample: Sample, objective: Objective, lams: Floats, seed: int
         )
         if not tall or _agree(found.beta[0], alone(sample.response(0), 0), sample.column_sds):
             return found
-    return Estimates.of(list(sample.for_each(range(len(lams)), alone).values()))
+    return MemberEstimates.of(list(sample.for_each(range(len(lams)), alone).values()))
 
 
 def ridge_stack(sample: Sample, objective: Objective, least_lam: float) -> Stack:
@@ -142,7 +144,7 @@ def ridge_stack(sample: Sample, objective: Objective, least_lam: float) -> Stack
 
 def ridge_each(
     sample: Sample, objective: Objective, stack: Stack, lams: Floats, seed: int = 0
-) -> Estimates:
+) -> MemberEstimates:
     """Solve each response of the sample's stack at its own λ."""
     solutions = stack.solutions(lams * objective.lam_scale)
     return _RidgeFits(sample, objective, lams, solutions, seed).estimates({})
@@ -160,12 +162,14 @@ class _RidgeFits:
     curves: Sequence[Curve] = ()
     rule: str = "min"
 
-    def estimates(self, made: dict[int, PenalisedRecord]) -> Estimates:
+    def estimates(self, made: dict[int, PenalisedRecord]) -> MemberEstimates:
         beta = np.column_stack((self.solutions.intercept, self.solutions.coef))
         for j, fit in made.items():
             beta[j] = fit.beta
         n = np.full(len(beta), self.sample.rows.n)
-        return Estimates(beta, made, self, {"n": n, "lam": self.lams, "r2": self.solutions.r2})
+        return MemberEstimates(
+            beta, made, self, {"n": n, "lam": self.lams, "r2": self.solutions.r2}
+        )
 
     def __call__(self, j: int) -> FitRecord:
         own, curve = self.sample.response(j), self.curves[j] if self.curves else None

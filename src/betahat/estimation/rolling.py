@@ -17,7 +17,7 @@ from betahat.matrices import Array, Mixed
 from betahat.numerics.batch import packed_size
 from betahat.numerics.moments import no_rows
 from betahat.numerics.window_fits import fit_windows
-from betahat.numerics.window_sums import Core, Rows, window_moments
+from betahat.numerics.window_sums import Core, WindowRows, window_moments
 from betahat.runtime.parallel import map_in_order
 from betahat.runtime.progress import tracked
 from betahat.sources.arrays import SideBySide
@@ -189,7 +189,7 @@ class _Batches:
 
     record: RollingRecord
     windows: Windows
-    rows: Rows  # the usable ones, in order
+    rows: WindowRows  # the usable ones, in order
     starts: Ints  # of each window, among those
     stops: Ints
     fewest: int
@@ -197,7 +197,7 @@ class _Batches:
 
     @classmethod
     def of(cls, block: Block, windows: Windows, record: RollingRecord, fewest: int) -> "_Batches":
-        rows, starts, stops = Rows(block.X, block.y, block.w), windows.starts, windows.stops
+        rows, starts, stops = WindowRows(block.X, block.y, block.w), windows.starts, windows.stops
         chosen = windows.order
         if block.kept is not None:
             in_block = np.full(block.tally.rows, -1)
@@ -208,7 +208,7 @@ class _Batches:
             chosen = None if chosen is None else in_block[in_block >= 0]
         if chosen is not None:
             w = None if rows.w is None else rows.w[chosen]
-            rows = Rows(_reordered(rows.X, chosen), rows.y[chosen], w)
+            rows = WindowRows(_reordered(rows.X, chosen), rows.y[chosen], w)
         predictable = rows.X
         if block.kept is not None:
             known = _dense(block.inputs.predictable or block) if block.inputs else block

@@ -17,7 +17,7 @@ from betahat.formula.design import Coding
 from betahat.matrices import Mixed, leading_columns
 from betahat.numerics import least_squares
 from betahat.numerics.columns import Columns, columns_of
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import ImpreciseError
 from betahat.numerics.products import moments_of
 from betahat.numerics.response_moments import ResponseMoments
@@ -49,8 +49,8 @@ class Sample:
     folds: Folds | None = None
 
     @property
-    def moments(self) -> Moments:
-        return cast(Moments, self.data)
+    def moments(self) -> ColumnMoments:
+        return cast(ColumnMoments, self.data)
 
     @property
     def weight(self) -> float:
@@ -95,7 +95,9 @@ class Sample:
     def response_norms(self, centred: bool) -> tuple[float, float]:
         """Return √TSS, and √Σw times the size of the response's mean."""
         data = self.data
-        moments = data if isinstance(data, Moments) else data.moments(np.arange(0), exact=True)
+        moments = (
+            data if isinstance(data, ColumnMoments) else data.moments(np.arange(0), exact=True)
+        )
         root = math.sqrt(moments.weight)
         spread, level = root * float(moments.sd[-1]), root * abs(float(moments.mean[-1]))
         return spread if centred else math.hypot(spread, level), level
@@ -112,13 +114,13 @@ class Sample:
 
     def without_rows(self) -> "Sample | None":
         """Return what can be kept once the rows are let go, which for wide data is nothing."""
-        return Sample(self.rows, self.data) if isinstance(self.data, Moments) else None
+        return Sample(self.rows, self.data) if isinstance(self.data, ColumnMoments) else None
 
     def split(self, folds: Folds) -> "Sample":
         """Cut the same rows into folds, which for moments takes a pass."""
         source = self.rows.needed_for("Cross-validation")
         folds = folds.for_rows(source)
-        if isinstance(self.data, Moments):
+        if isinstance(self.data, ColumnMoments):
             return _moments_again(self.rows, source, self.data.exact, folds)
         return _split_columns(self.rows, self.data, source.whole(), folds)
 
@@ -194,9 +196,9 @@ def take_moments(
 
 def _take_demeaned_moments(source: Source, exact: bool, penalised: bool) -> Sample:
     from betahat.estimation.absorber import absorb
-    from betahat.estimation.panel import Panel
+    from betahat.estimation.panel import ClassifiedRows
 
-    panel = Panel(source)
+    panel = ClassifiedRows(source)
     coding, tally = panel.source.coding, panel.tally
     check_moment_size(coding, coding.width)
     warn_of_lost_rows(tally, coding)
@@ -228,7 +230,11 @@ def gather_rows(source: Source, style: str, route: Route) -> tuple[TrainingRows,
 
 
 def solve_rows(
-    work: Callable[[Moments | Columns], Answer], X: Any, y: Floats, w: Floats | None, route: Route
+    work: Callable[[ColumnMoments | Columns], Answer],
+    X: Any,
+    y: Floats,
+    w: Floats | None,
+    route: Route,
 ) -> Answer:
     """Apply a solver to rows at hand, as when one design is fitted again and again."""
     if route != "tall":
@@ -316,7 +322,7 @@ def _moments_again(rows: TrainingRows, source: Source, exact: bool, folds: Folds
     return Sample(rows, data, splits, folds)
 
 
-def _split_moments(moments: Any, folds: Folds | None) -> tuple[Moments, Splits | None]:
+def _split_moments(moments: Any, folds: Folds | None) -> tuple[ColumnMoments, Splits | None]:
     """Return the moments of all the rows, and of each fold, from what a `_MomentsPass` found."""
     if folds is None:
         return moments, None

@@ -15,8 +15,8 @@ from betahat.estimation.sample import Sample, take_moments
 from betahat.formula.design import Coding
 from betahat.inference.wald import Table
 from betahat.numerics.least_squares import LeastSquares, solve
-from betahat.numerics.moments import Moments
-from betahat.numerics.subsets import Candidates, choose_subsets
+from betahat.numerics.moments import ColumnMoments
+from betahat.numerics.subsets import CandidateTerms, choose_subsets
 from betahat.runtime.caching import cached_property
 from betahat.runtime.parallel import check_cancelled, map_watched
 from betahat.runtime.progress import tracked
@@ -37,7 +37,7 @@ _SELECTED = (
 class SubsetsRecord:
     sample: Sample
     method: str
-    candidates: Candidates
+    candidates: CandidateTerms
     subsets: list[Ints]  # the terms at each size, from 0
     cv: Floats  # at each size; NaN without folds
     cv_se: Floats
@@ -99,14 +99,14 @@ def search_subsets(
     candidates = _candidates(coding)
     most = min(len(candidates.widths), _USUAL_MOST if max_size is None else max_size, max(n - 2, 0))
 
-    def choose(moments: Moments) -> list[Ints]:
+    def choose(moments: ColumnMoments) -> list[Ints]:
         return choose_subsets(moments, candidates, method, most, _watch)
 
     subsets, splits = choose(sample.moments), sample.splits
     cv = cv_se = np.full(most + 1, np.nan)
     if isinstance(splits, MomentSplits):
 
-        def held_out(fold: tuple[int, Moments]) -> Floats:
+        def held_out(fold: tuple[int, ColumnMoments]) -> Floats:
             k, training = fold
             beta = np.zeros((most + 1, coding.width + 1))
             for size, terms in enumerate(choose(training)):
@@ -119,17 +119,19 @@ def search_subsets(
     return SubsetsRecord(Sample(sample.rows, sample.data), method, candidates, subsets, cv, cv_se)
 
 
-def _candidates(coding: Coding) -> Candidates:
+def _candidates(coding: Coding) -> CandidateTerms:
     """An interaction needs each term that has only some of its variables."""
     terms = coding.term_columns
     needs = np.zeros((len(terms), len(terms)), np.bool_)
     for t, term in enumerate(terms):
         if len(term.variables) > 1:
             needs[t] = [other.variables < term.variables for other in terms]
-    return Candidates(np.array([len(x.columns) for x in terms], np.int64), needs, coding.intercept)
+    return CandidateTerms(
+        np.array([len(x.columns) for x in terms], np.int64), needs, coding.intercept
+    )
 
 
-def _solve(moments: Moments, candidates: Candidates, terms: Ints) -> LeastSquares:
+def _solve(moments: ColumnMoments, candidates: CandidateTerms, terms: Ints) -> LeastSquares:
     columns = np.append(candidates.columns(terms), moments.width - 1)
     return solve(moments.take(columns), candidates.intercept)
 

@@ -15,7 +15,7 @@ from betahat.files.messages import BadCell, option, reading, refuse_first, shown
 from betahat.files.numerals import Notation, is_number, notation_of
 from betahat.files.options import Options, numbers_among
 from betahat.files.paths import Part, aligned
-from betahat.files.totals import TOTAL, Totals
+from betahat.files.totals import TOTAL, TotalsWatch
 from betahat.files.workbook import UNCALCULATED
 
 _DECIMAL = r"^\s*[-+−]?[0-9.,]*[.,][0-9]+\s*$"
@@ -174,7 +174,7 @@ class _Conversion:
     def blocks(self, verbatim: bool) -> Iterator[list[pl.Series]]:
         parsed = set() if verbatim else {self._positions[name] for name in self._numbers}
         written = [self._positions[name] for name in self._table.names] if verbatim else []
-        totals = Totals(self._options, self._label_positions())
+        totals = TotalsWatch(self._options, self._label_positions())
         for chunk in self._source.chunks(parsed, lambda: self._notation):
             fields = chunk.fields
             named = totals.named(fields, [self._positions[name] for name in self._numbers])

@@ -46,7 +46,7 @@ class _Suspect(NamedTuple):
     numbers: dict[str, float]
 
 
-class Totals:
+class TotalsWatch:
     """Watches one file's blocks of rows go by, and refuses totals or picks them out to drop.
 
     A label alone proves little, since Total is a firm and Average a rating. So a row counts when

@@ -17,7 +17,7 @@ from betahat.files.cells import without_missing
 from betahat.files.messages import damaged, first_line, option, reading, shown
 from betahat.files.options import USUAL_MISSING, Options, numbers_among
 from betahat.files.paths import Format, Part, aligned, distinct_names, format_of
-from betahat.files.totals import Totals
+from betahat.files.totals import TotalsWatch
 
 FORMATS = (Format.PARQUET, Format.ARROW, Format.ARROW_STREAM)
 _TEXT = pl.String | pl.Categorical | pl.Enum
@@ -88,7 +88,7 @@ class TypedTable:
         dtypes = {name: self._common_type(name) for name in columns}
         numeric = [x for x in columns if dtypes[x].is_numeric() and x and x not in labels]
         texts = [i for i, name in enumerate(wanted) if pl.String in self._types[name]]
-        totals = Totals(self._options, texts)
+        totals = TotalsWatch(self._options, texts)
         with reading(part.name):
             file = _ArrowFile(part)
             positions = aligned(file.positions, self.names, self._parts[0])

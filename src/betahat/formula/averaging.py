@@ -24,7 +24,7 @@ from betahat.formula.variables import MISSING_LEVEL, Factor, Variable
 _VALUES_A_ROW = 20  # about so many numbers are held for each row of a grid
 
 
-class Groups(NamedTuple):
+class RowGroups(NamedTuple):
     of_row: Ints
     number: int
 
@@ -70,7 +70,7 @@ def grid_means(
     axes = [others[name].to_frame() for name in names if name not in own]
     frame, positions = crossed([cells.select(own), *axes] if own else axes)
     n = int(positions.shape[1])
-    groups = Groups(positions[0], cells.height) if own else Groups(np.zeros(n, np.int64), 1)
+    groups = RowGroups(positions[0], cells.height) if own else RowGroups(np.zeros(n, np.int64), 1)
     return CodedRows(coding, frame, n).sums(stretch, groups, slope_in) / (n // groups.number)
 
 
@@ -106,7 +106,7 @@ class CodedRows:
         if variable.numeric_part:
             self.numbers[text] = self._numbers_of(variable) if rows is self else rows.numbers[text]
 
-    def sums(self, stretch: Stretch, groups: Groups, slope_in: str | None = None) -> Floats:
+    def sums(self, stretch: Stretch, groups: RowGroups, slope_in: str | None = None) -> Floats:
         """Return (groups, width) sums. They are NaN if the stretch is undefined in a row."""
         with np.errstate(all="ignore"):
             if slope_in is None:
@@ -118,7 +118,7 @@ class CodedRows:
                     total += self._sums(stretch, groups, {text: self._slopes(variable, slope_in)})
             return total
 
-    def _sums(self, stretch: Stretch, groups: Groups, replaced: Mapping[str, Any]) -> Floats:
+    def _sums(self, stretch: Stretch, groups: RowGroups, replaced: Mapping[str, Any]) -> Floats:
         for text in stretch.variables:
             if text not in replaced or text in self.coding.factors:
                 self.compute(text)

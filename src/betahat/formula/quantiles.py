@@ -32,7 +32,7 @@ class Range:
 
 
 @dataclass(frozen=True)
-class Search:
+class QuantileSearch:
     """The order statistics that some quantiles need, and the bins known to hold them."""
 
     ranks: Ints  # (2, quantiles): the neighbours of each, among the values in these bins
@@ -41,7 +41,7 @@ class Search:
     dropped_bits: int = 0
 
     @classmethod
-    def of(cls, probabilities: Floats, count: int) -> "Search":
+    def of(cls, probabilities: Floats, count: int) -> "QuantileSearch":
         """Follow R's default, Hyndman and Fan's type 7, to the last bit."""
         position = 1 + (count - 1) * probabilities
         below = np.floor(position)
@@ -55,23 +55,23 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Histogram:
+class ValueCounts:
     """What one pass has seen: some values as they are, and the rest as counts."""
 
-    search: Search | None  # None in the first pass
+    search: QuantileSearch | None  # None in the first pass
     held: tuple[Floats, ...]
     bins: Ints = field(default_factory=lambda: np.arange(0))  # sorted keys, less their last bits
     counts: Ints = field(default_factory=lambda: np.arange(0))
     dropped_bits: int = 0
 
     @classmethod
-    def of(cls, x: Floats, search: Search | None) -> "Histogram":
+    def of(cls, x: Floats, search: QuantileSearch | None) -> "ValueCounts":
         x = x[~np.isnan(x)] + 0.0  # −0 becomes 0
         if search is not None and search.bins is not None:
             x = x[np.isin(_ordered_bits(x.view(np.int64)) >> search.dropped_bits, search.bins)]
         return cls(search, (x,)).bounded()
 
-    def __add__(self, other: "Histogram") -> "Histogram":
+    def __add__(self, other: "ValueCounts") -> "ValueCounts":
         both = replace(self, held=self.held + other.held)
         return both.with_counts(other.bins, other.counts, other.dropped_bits).bounded()
 
@@ -79,9 +79,9 @@ class Histogram:
     def count(self) -> int:
         return sum(map(len, self.held)) + int(self.counts.sum())
 
-    def quantiles(self, probabilities: Floats) -> Floats | Search:
+    def quantiles(self, probabilities: Floats) -> Floats | QuantileSearch:
         """Return the quantiles, or else where another pass must look. There must be some value."""
-        search = self.search or Search.of(probabilities, self.count)
+        search = self.search or QuantileSearch.of(probabilities, self.count)
         if not len(self.bins):
             values = np.concatenate(self.held)
             values.sort()
@@ -94,12 +94,12 @@ class Histogram:
         wanted = np.unique(at)
         ends_among_wanted = np.cumsum(whole.counts[wanted])[np.searchsorted(wanted, at)]
         ranks = search.ranks - ends[at] + ends_among_wanted
-        return Search(ranks, search.fractions, whole.bins[wanted], whole.dropped_bits)
+        return QuantileSearch(ranks, search.fractions, whole.bins[wanted], whole.dropped_bits)
 
-    def bounded(self) -> "Histogram":
+    def bounded(self) -> "ValueCounts":
         return self.counted() if sum(map(len, self.held)) > HELD_VALUES else self
 
-    def counted(self) -> "Histogram":
+    def counted(self) -> "ValueCounts":
         """Move the values that are held into the bins."""
         if not self.held:
             return self
@@ -108,7 +108,7 @@ class Histogram:
         bins, counts, dropped = _coarsened(keys, np.ones(len(keys), np.int64), self.dropped_bits)
         return replace(self, held=()).with_counts(bins, counts, dropped)
 
-    def with_counts(self, bins: Ints, counts: Ints, dropped_bits: int) -> "Histogram":
+    def with_counts(self, bins: Ints, counts: Ints, dropped_bits: int) -> "ValueCounts":
         if not len(bins):
             return self
         shared = max(self.dropped_bits, dropped_bits)

@@ -10,7 +10,7 @@ import numpy as np
 from betahat import limits
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, warn
-from betahat.formula.quantiles import Histogram, Range, Search
+from betahat.formula.quantiles import QuantileSearch, Range, ValueCounts
 from betahat.formula.syntax import Node
 from betahat.formula.variables import AnotherPass, Arguments, Constants, Variable
 
@@ -81,21 +81,23 @@ class Spline(Variable):
     def parts(self) -> tuple[str, ...]:
         return tuple(str(j + 1) for j in range(self.width))
 
-    def learn(self, x: Floats, hint: Search | None) -> Histogram | Range:
+    def learn(self, x: Floats, hint: QuantileSearch | None) -> ValueCounts | Range:
         if not self.has_quantile_knots:
             return Range.of(x)
         if self.lower is not None:
             x = x[x >= self.lower]
         if self.upper is not None:
             x = x[x <= self.upper]
-        return Histogram.of(x, hint)
+        return ValueCounts.of(x, hint)
 
-    def conclude(self, total: Histogram | Range) -> Constants | AnotherPass:
+    def conclude(self, total: ValueCounts | Range) -> Constants | AnotherPass:
         if isinstance(total, Range):
             knots = np.array([total.low, *self.knots, total.high])
         elif not total.count:
             raise BetahatError(f"{self.label[:60]} has no values to place its knots among.")
-        elif isinstance(found := total.quantiles(np.linspace(0, 1, self.knot_count + 2)), Search):
+        elif isinstance(
+            found := total.quantiles(np.linspace(0, 1, self.knot_count + 2)), QuantileSearch
+        ):
             return AnotherPass(found)
         else:
             knots = found

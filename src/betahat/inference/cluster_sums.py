@@ -14,7 +14,7 @@ CLUSTER_ROLES = ("cluster", "second cluster")
 TIME_ROLE = "time"
 
 
-class Piece(NamedTuple):
+class KeyedSums(NamedTuple):
     keys: Ints  # distinct, in the order in which they first appear
     sums: PlainRows  # a row for each key
 
@@ -23,7 +23,7 @@ class Piece(NamedTuple):
 class ClusterSums:
     """Pieces are pooled only once they outweigh the first, which keeps the total cost linear."""
 
-    pieces: tuple[Piece, ...]
+    pieces: tuple[KeyedSums, ...]
     pending: int = 0  # rows in the pieces after the first
 
     @classmethod
@@ -31,25 +31,25 @@ class ClusterSums:
         """Sum the rows of these matrices, which stand one above another."""
         codes, distinct, _ = number_keys(keys)
         if isinstance(rows[0], np.ndarray):
-            return cls((Piece(distinct, sums_by_code(rows, codes, len(distinct))),))
+            return cls((KeyedSums(distinct, sums_by_code(rows, codes, len(distinct))),))
         from scipy.sparse import csc_array
 
         n = len(codes)
         members = csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(len(distinct), n))
-        return cls((Piece(distinct, members.tocsr() @ stacked(list(rows))),))
+        return cls((KeyedSums(distinct, members.tocsr() @ stacked(list(rows))),))
 
     @classmethod
     def of_products(cls, keys: Ints, rows: Floats) -> "ClusterSums":
         """Sum the outer product of each row with itself, flattened."""
         codes, distinct, _ = number_keys(keys)
-        return cls((Piece(distinct, products_by_code(rows, codes, len(distinct))),))
+        return cls((KeyedSums(distinct, products_by_code(rows, codes, len(distinct))),))
 
     def __add__(self, other: "ClusterSums") -> "ClusterSums":
         pending = self.pending + len(other.pieces[0].keys) + other.pending
         joined = ClusterSums(self.pieces + other.pieces, pending)
         return ClusterSums((joined.pooled(),)) if pending > len(self.pieces[0].keys) else joined
 
-    def pooled(self) -> Piece:
+    def pooled(self) -> KeyedSums:
         """Return every cluster's key and sum."""
         if len(self.pieces) == 1:
             return self.pieces[0]

@@ -14,7 +14,7 @@ from betahat.inference.serial import Filtered
 from betahat.inference.whitening import Tile, Totals, Whitening, sum_tiles
 from betahat.numerics import least_squares
 from betahat.numerics.columns import dense
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.products import moments_of
 from betahat.report.numbers import p_is
 from betahat.sources.block import Source
@@ -85,7 +85,7 @@ def breusch_pagan(source: Source, whitening: Whitening, studentize: bool) -> Out
     """Regress the squared residuals, each times its weight, on the model's columns."""
     exact = whitening.solution.exact
 
-    def visit(tile: Tile) -> Moments:
+    def visit(tile: Tile) -> ColumnMoments:
         return moments_of(tile.block.X[tile.span], tile.residual**2, None, exact)
 
     moments = sum_tiles(source, whitening, visit)

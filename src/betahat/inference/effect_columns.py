@@ -45,7 +45,7 @@ class EffectColumns:
         return rows if tile.w is None else rows * np.sqrt(tile.w)[:, None]
 
 
-class _Cells(NamedTuple):
+class _ClusterCells(NamedTuple):
     """The combinations of a cluster and the effects' levels that occur."""
 
     keys: Ints  # (1 + effects, cells), the cluster's first
@@ -99,14 +99,14 @@ def effect_columns(source: Source, keep_nested: bool) -> EffectColumns:
     return EffectColumns(effects, levels, [tables[i] for i in range(len(effects))])
 
 
-def _cells_of(block: Block, effects: Effects) -> _Cells:
+def _cells_of(block: Block, effects: Effects) -> _ClusterCells:
     def keys_for(role: str) -> Ints:
         return block.usable(block.keys[role].ids)
 
     keys = [keys_for(CLUSTER_ROLES[0]), *_keys_of(effects, keys_for)]
     codes, _, firsts = number_keys(functools.reduce(crossed, keys))
     weights = np.bincount(codes, block.on_host().w).astype(float)
-    return _Cells(np.array([own[firsts] for own in keys]), weights)
+    return _ClusterCells(np.array([own[firsts] for own in keys]), weights)
 
 
 def _keys_of(effects: Effects, keys_for: Callable[[str], Ints]) -> list[Ints]:

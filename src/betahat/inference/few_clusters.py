@@ -51,7 +51,7 @@ class ClusterMoments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Products(Totals):
+class _SumsByCluster(Totals):
     sums: ClusterSums
 
     def __post_init__(self) -> None:
@@ -77,7 +77,7 @@ def cluster_moments(
     whitening = Whitening(regression)  # dense, whatever the source's layout
     mean_weight = regression.solution.moments.weight / regression.n
 
-    def visit(tile: Tile) -> _Products:
+    def visit(tile: Tile) -> _SumsByCluster:
         Z = plain(tile.Z).T
         if effects is not None:
             Z = np.vstack((effects.of(tile).T, Z))
@@ -89,7 +89,7 @@ def cluster_moments(
         keys = tile.keys(CLUSTER_ROLES[0])
         if len(keys) * rows.shape[1] ** 2 > CLUSTER_MOMENTS:
             _check_size(len(np.unique(keys)), rows.shape[1] ** 2)
-        return _Products(ClusterSums.of_products(keys, rows))
+        return _SumsByCluster(ClusterSums.of_products(keys, rows))
 
     sums = sum_tiles(source, whitening, visit).sums.pooled().sums
     check_cluster_count(len(sums))

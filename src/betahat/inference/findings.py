@@ -18,7 +18,7 @@ from betahat.array_types import Floats, Ints
 from betahat.formula.design import Coding, TermColumns
 from betahat.inference.anova import variance_inflation
 from betahat.inference.diagnostics import breusch_pagan
-from betahat.inference.omitted import FITTED, Products, omitted_products
+from betahat.inference.omitted import FITTED, ProductGains, omitted_products
 from betahat.inference.regression import Regression
 from betahat.inference.row_order import Steps
 from betahat.inference.row_sample import RowSample
@@ -218,7 +218,7 @@ def _independence(correlation: float) -> float:
     return (1 - correlation) / (1 + correlation)
 
 
-def _p_values(products: Products, df: int, serial: SerialCorrelation | None) -> Floats:
+def _p_values(products: ProductGains, df: int, serial: SerialCorrelation | None) -> Floats:
     """Residuals that follow each other wander, and so seem to bend more often than t allows."""
     if serial is None:
         return products.p_value(df)

@@ -17,7 +17,7 @@ from betahat.inference.anderson_rubin import AndersonRubin
 from betahat.inference.covariance import Covariance
 from betahat.inference.regression import AbsorbedEffects, FirstStage, Regression
 from betahat.inference.wald import FTest, Table, combine, f_test, t_table
-from betahat.numerics.two_stage import Combination, Solved, TwoStages
+from betahat.numerics.two_stage import Combination, TwoStages, TwoStageSolution
 
 WEAK_F = 10  # Staiger and Stock's (1997) rule of thumb
 MOST_ROBUST_INSTRUMENTS = (
@@ -68,7 +68,9 @@ class InstrumentChecks:
         return {"endogenous": [stage.name for stage in self.stages for _ in self.terms], **table}
 
 
-def regression_of(solved: Solved, stages: TwoStages, absorbed: AbsorbedEffects) -> Regression:
+def regression_of(
+    solved: TwoStageSolution, stages: TwoStages, absorbed: AbsorbedEffects
+) -> Regression:
     means, to_fitted = stages.columns.moments.mean_parts, solved.to_regressors[:-1]
     stage = FirstStage(means, to_fitted, solved.to_residual, solved.residual_norm)
     return Regression(solved.solution, absorbed, stage)
@@ -132,11 +134,11 @@ class Checker:
             self._anderson_rubin(int(own[0]), first[0]) if len(own) == 1 else None,
         )
 
-    def _estimated(self, solved: Solved, tested: int, kind: str) -> _Estimated:
+    def _estimated(self, solved: TwoStageSolution, tested: int, kind: str) -> _Estimated:
         regression = regression_of(solved, self.stages, self.absorbed)
         return _Estimated(regression, self.covariance_of(kind, regression), tested)
 
-    def _on_instruments(self, solved: Solved) -> _Estimated:
+    def _on_instruments(self, solved: TwoStageSolution) -> _Estimated:
         return self._estimated(solved, int(self.stages.used_instruments.sum()), self.kind)
 
     def _of_combination(self, weights: Floats, like: int) -> _Estimated:

@@ -16,7 +16,7 @@ _SPANNED = 1e-9  # a product of which less than this is left is in the model alr
 
 
 @dataclass(frozen=True)
-class Products:
+class ProductGains:
     """What each of some products q would add to a model whose residuals r have the norm 1.
 
     Each q counts only for its part that the model's columns do not span.
@@ -39,16 +39,16 @@ class Products:
         with np.errstate(all="ignore"):
             return np.asarray(special.fdtrc(1, df - 1, (df - 1) * self.share / (1 - self.share)))
 
-    def after(self, added: int) -> "Products":
+    def after(self, added: int) -> "ProductGains":
         """Return what they would add once one of them is in the model."""
         slopes = self.qq[added] / self.qq[added, added]
         left = np.sqrt(max(1 - self.share[added], _SPANNED))
         qr, qq = self.qr - slopes * self.qr[added], self.qq - np.outer(slopes, self.qq[added])
-        return Products(qr / left, qq, self.floor, self.robust_p_value)
+        return ProductGains(qr / left, qq, self.floor, self.robust_p_value)
 
 
 @dataclass(frozen=True)
-class _Sums(Totals):
+class _ProductSums(Totals):
     """Sums over the rows of the products q, the whitened rows z and the residuals r."""
 
     qr: Floats
@@ -59,7 +59,7 @@ class _Sums(Totals):
     zzrr: Floats
 
 
-def omitted_products(source: Source, whitening: Whitening, pairs: Ints) -> Products:
+def omitted_products(source: Source, whitening: Whitening, pairs: Ints) -> ProductGains:
     """Test the product of each pair of columns, about their means, all in one pass.
 
     The square of the fitted values is Tukey's (1949) test of additivity.
@@ -76,14 +76,14 @@ def omitted_products(source: Source, whitening: Whitening, pairs: Ints) -> Produ
             directions[j, i] = 1 / moments.sd[j]
     centres = moments.mean[:-1] @ directions
 
-    def visit(tile: Tile) -> _Sums:
+    def visit(tile: Tile) -> _ProductSums:
         centred = leading_columns(tile.block.X[tile.span], width) @ directions - centres
         Q = centred[:, first] * centred[:, second]
         if tile.w is not None:
             Q *= np.sqrt(tile.w)[:, None]
         Z, r = plain(tile.Z), tile.residual
         scores = Q * r[:, None]
-        return _Sums(
+        return _ProductSums(
             qr=scores.sum(axis=0),
             qq=Q.T @ Q,
             zq=Z.T @ Q,
@@ -98,4 +98,6 @@ def omitted_products(source: Source, whitening: Whitening, pairs: Ints) -> Produ
     spread = sums.qqrr + (spanned * (sums.zzrr @ spanned - 2 * sums.zqrr)).sum(axis=0)
     with np.errstate(all="ignore"):
         robust = special.chdtrc(1, sums.qr**2 / spread)
-    return Products(sums.qr, sums.qq - sums.zq.T @ spanned, _SPANNED * sums.qq.diagonal(), robust)
+    return ProductGains(
+        sums.qr, sums.qq - sums.zq.T @ spanned, _SPANNED * sums.qq.diagonal(), robust
+    )

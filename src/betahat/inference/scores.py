@@ -10,7 +10,7 @@ import operator
 import numpy as np
 
 from betahat.array_types import Floats, Ints
-from betahat.inference.cluster_sums import ClusterSums, Piece
+from betahat.inference.cluster_sums import ClusterSums, KeyedSums
 from betahat.inference.row_algebra import plain, rows_times
 from betahat.inference.whitening import SparseWhitening, Whitening, tiles
 from betahat.matrices import Mixed, leading_columns
@@ -62,7 +62,9 @@ class Scores:
             w = None if block.w is None else block.w[span]
             columns = gatherable(rows, block.y[span, None], w, None)
             _add_scores(*columns, codes[span], shift, self._factors, tile, sums)
-        return ClusterSums((Piece(distinct, sums.reshape(-1, len(self._factors) * (width + 1))),))
+        return ClusterSums(
+            (KeyedSums(distinct, sums.reshape(-1, len(self._factors) * (width + 1))),)
+        )
 
     def total(self, source: Source, role: str) -> ClusterSums:
         """Return the sums of all the rows, by the labels of this role."""
@@ -94,15 +96,15 @@ class Scores:
         keys, sums = np.flatnonzero(present), sums if present.all() else sums[present]
         found = np.zeros((len(keys), 1 + width))  # without an intercept, the ones count for nothing
         found[:, 1:] = sums[:, :width]
-        return ClusterSums((Piece(keys, found),))
+        return ClusterSums((KeyedSums(keys, found),))
 
-    def whitened(self, total: ClusterSums) -> Piece:
+    def whitened(self, total: ClusterSums) -> KeyedSums:
         """Return each cluster's key and its sums, in the coordinates of `Whitening.rows`."""
         keys, sums = total.pooled()
         if isinstance(self._whitening, SparseWhitening):
-            return Piece(keys, sums)
+            return KeyedSums(keys, sums)
         to_z = self._whitening.product[:-1, :-1]
-        return Piece(keys, (sums.reshape(-1, to_z.shape[1]) @ to_z.T).reshape(len(keys), -1))
+        return KeyedSums(keys, (sums.reshape(-1, to_z.shape[1]) @ to_z.T).reshape(len(keys), -1))
 
 
 @kernel(reorder=True)

@@ -11,7 +11,7 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.matrices import Mixed
 from betahat.numerics.kernel import Matrix, MatrixIn, VectorIn, kernel
-from betahat.numerics.moments import CONSTANT, Moments
+from betahat.numerics.moments import CONSTANT, ColumnMoments
 from betahat.numerics.products import moments_of
 
 _BLOCK_ENTRIES = 1 << 20
@@ -56,7 +56,7 @@ class Columns:
         """Return a copy of these columns, dense or sparse as X is."""
         return _take(self.X, columns)
 
-    def moments(self, columns: Ints, exact: bool) -> Moments:
+    def moments(self, columns: Ints, exact: bool) -> ColumnMoments:
         """Return the moments of these columns and y."""
         X = self.take(columns)
         if self.sparse:  # only dense columns are shifted, and one with a large mean has few zeros

@@ -17,7 +17,7 @@ from scipy.linalg import lapack, solve_triangular
 from betahat.array_types import Bools, Floats
 from betahat.numerics.double_double import add, divide, multiply
 from betahat.numerics.kernel import Flags, Matrix, MatrixIn, StackIn, Vector, VectorIn, kernel, step
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 
 Elimination = tuple[Floats, Floats, Bools]
 
@@ -29,7 +29,7 @@ _PERFECT = 2e-14
 _DOUBTFUL_PIVOT = 1e-9
 
 
-def eliminate_exactly(moments: Moments) -> Elimination:
+def eliminate_exactly(moments: ColumnMoments) -> Elimination:
     """Work in double-double, applying the rank rule. Costs m³/3 double-double products."""
     m = moments.width
     basis, low = np.zeros((m + 1, m + 1)), np.zeros((m + 1, m + 1))
@@ -38,7 +38,7 @@ def eliminate_exactly(moments: Moments) -> Elimination:
     return basis, root, kept
 
 
-def eliminate_roughly(moments: Moments) -> Elimination:
+def eliminate_roughly(moments: ColumnMoments) -> Elimination:
     """Work in float64 with LAPACK. A column left out is only suspected of being aliased."""
     cross, m = moments.cross[0], moments.width
     root = _cholesky_skipping(cross, _DOUBTFUL_PIVOT * np.maximum(moments.noise, cross.diagonal()))

@@ -25,7 +25,7 @@ from betahat.numerics.kernel import (
     kernel,
     step,
 )
-from betahat.numerics.moments import Moments, no_rows
+from betahat.numerics.moments import ColumnMoments, no_rows
 from betahat.numerics.products import moments_of
 from betahat.numerics.products.dots import add_tile_products
 from betahat.numerics.products.gathering import TILE_ROWS, fill_tile, padded_rows
@@ -147,7 +147,7 @@ class GroupSums:
         j = np.arange(1, self.shift.shape[1] - 1)
         return np.asarray(((self.sums[:, j * (j + 3) // 2] == 0) & (self.shift[:, j] == 0)).any(1))
 
-    def moments(self, g: int) -> Moments:
+    def moments(self, g: int) -> ColumnMoments:
         m = self.shift.shape[1]
         if not self.n[g]:
             return no_rows(m - 1)
@@ -160,7 +160,9 @@ class GroupSums:
         head[:, 0] = sums[0, 0], 0.0
         cross, noise = (lower + np.tril(lower, -1).T)[None], sums.diagonal()[1:].copy()
         exponent = np.zeros(m, np.int64)
-        return Moments(int(self.n[g]), head, cross, noise, exponent, float(self.log_weight[g]))
+        return ColumnMoments(
+            int(self.n[g]), head, cross, noise, exponent, float(self.log_weight[g])
+        )
 
     def _reserve(self, count: int) -> None:
         """Grow by half at least, so that groups which come a few at a time cost few copies."""
@@ -178,7 +180,7 @@ class GroupMoments:
     """Each group's double-double moments. It has the methods of `GroupSums`."""
 
     p: int
-    by_group: dict[int, Moments] = field(default_factory=dict)
+    by_group: dict[int, ColumnMoments] = field(default_factory=dict)
 
     def add_rows(self, rows: SortedRows) -> None:
         X, y, w = rows.columns()
@@ -197,10 +199,10 @@ class GroupMoments:
     def is_finite(self) -> bool:
         return True  # or `add_rows` would have raised FloatingPointError
 
-    def moments(self, g: int) -> Moments:
+    def moments(self, g: int) -> ColumnMoments:
         return self.by_group.get(g) or no_rows(self.p + 1)
 
-    def _add(self, g: int, moments: Moments) -> None:
+    def _add(self, g: int, moments: ColumnMoments) -> None:
         self.by_group[g] = self.by_group[g] + moments if g in self.by_group else moments
 
 

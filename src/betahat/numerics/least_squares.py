@@ -9,7 +9,7 @@ import numpy as np
 from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics.elimination import ALIASED, eliminate_exactly, eliminate_roughly
 from betahat.numerics.kernel import Flags, MatrixIn, StackIn, Vector, kernel
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.runtime.caching import cached_property
 
 # Rounding errors of 1e-16 may grow by this much, which leaves 11 digits with room to spare.
@@ -31,7 +31,7 @@ class _Measures(NamedTuple):
 class LeastSquares:
     """A solved problem. Vectors of p + 1 entries have the intercept first, fitted or not."""
 
-    moments: Moments  # about zero when there is no intercept
+    moments: ColumnMoments  # about zero when there is no intercept
     intercept: bool
     basis: Floats  # these three are described in `elimination`, and are in the moments' units
     root: Floats
@@ -187,7 +187,7 @@ class LeastSquares:
         return found
 
 
-def solve(moments: Moments, intercept: bool) -> LeastSquares:
+def solve(moments: ColumnMoments, intercept: bool) -> LeastSquares:
     """Regress the last column on the others, in double-double if the moments allow and need it.
 
     From float64 moments the result must be checked: see `is_accurate`.

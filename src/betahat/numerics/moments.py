@@ -22,7 +22,7 @@ class ScaledGram(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Moments:
+class ColumnMoments:
     """Moments of m columns, the response last. A leading axis holds high and low parts.
 
     Entry 0 of `head` and `exponent` is the weights', and entry j + 1 is column j's. Values are
@@ -64,7 +64,7 @@ class Moments:
         sd[sd <= CONSTANT * np.abs(self.head[0, 1:])] = 0.0
         return np.ldexp(sd, self.exponent[1:], out=sd)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: "ColumnMoments") -> "ColumnMoments":
         if not (self.n and other.n):
             return self if self.n else other
         if self.exponent.tobytes() != other.exponent.tobytes():
@@ -74,9 +74,9 @@ class Moments:
         cross = np.empty((min(len(self.cross), len(other.cross)), self.width, self.width))
         _pool(self.head, self.cross, other.head, other.cross, head, cross)
         noise, log_weight = self.noise + other.noise, self.log_weight + other.log_weight
-        return Moments(self.n + other.n, head, cross, noise, self.exponent, log_weight)
+        return ColumnMoments(self.n + other.n, head, cross, noise, self.exponent, log_weight)
 
-    def take(self, columns: Ints) -> "Moments":
+    def take(self, columns: Ints) -> "ColumnMoments":
         """Return the moments of these columns; −1 stands for a column of zeros."""
         absent = np.flatnonzero(columns < 0)
         with_weight = np.concatenate(([0], columns + 1))
@@ -85,16 +85,16 @@ class Moments:
         noise = self.noise[columns]
         head[:, absent + 1] = exponent[absent + 1] = 0
         noise[absent] = cross[:, absent] = cross[:, :, absent] = 0.0
-        return Moments(self.n, head, cross, noise, exponent, self.log_weight)
+        return ColumnMoments(self.n, head, cross, noise, exponent, self.log_weight)
 
-    def about_zero(self) -> "Moments":
+    def about_zero(self) -> "ColumnMoments":
         """Return the uncentred cross-products, as moments whose means are zero."""
         cross = self.cross.copy()
         add_outer(cross, self.head, 1.0)
         head = np.zeros_like(self.head)
         head[:, 0] = self.head[:, 0]
         noise = np.maximum(self.noise, cross[0].diagonal())
-        return Moments(self.n, head, cross, noise, self.exponent, self.log_weight)
+        return ColumnMoments(self.n, head, cross, noise, self.exponent, self.log_weight)
 
     def scaled(self, intercept: bool) -> ScaledGram:
         """Return what a penalised solver starts from. Constant columns centre to exact zeros."""
@@ -110,27 +110,27 @@ class Moments:
         unit = np.ldexp(1.0, halves + self.exponent[1:])
         return ScaledGram(gram, unit, float(self.head[0, 0]), about.mean, sd)
 
-    def _claimed_exponent(self, other: "Moments") -> Ints:
+    def _claimed_exponent(self, other: "ColumnMoments") -> Ints:
         """A column of zeros has no size of its own, and must not flush a tiny one to zero."""
         zeros = (self.head[0] == 0) & np.concatenate(([False], self.cross[0].diagonal() == 0))
         return np.where(zeros, other.exponent, self.exponent)
 
-    def _rescaled(self, exponent: Ints) -> "Moments":
+    def _rescaled(self, exponent: Ints) -> "ColumnMoments":
         change = self.exponent - exponent
         pairs = change[0] + change[1:, None] + change[1:]
         head, cross = np.ldexp(self.head, change), np.ldexp(self.cross, pairs)
         noise = np.ldexp(self.noise, pairs.diagonal())
-        return Moments(self.n, head, cross, noise, exponent, self.log_weight)
+        return ColumnMoments(self.n, head, cross, noise, exponent, self.log_weight)
 
 
 # A column is constant when its SD is this small beside its mean: the rank rule for one column.
 CONSTANT = 2e-13
 
 
-def no_rows(width: int) -> Moments:
+def no_rows(width: int) -> ColumnMoments:
     """Return the moments that change nothing when added."""
     head, cross = np.zeros((2, width + 1)), np.zeros((2, width, width))
-    return Moments(0, head, cross, np.zeros(width), np.zeros(width + 1, np.int64))
+    return ColumnMoments(0, head, cross, np.zeros(width), np.zeros(width + 1, np.int64))
 
 
 @kernel()

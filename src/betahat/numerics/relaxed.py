@@ -14,7 +14,7 @@ from betahat.numerics.kernel import ZERO, Matrix, MatrixIn, Vector, VectorIn, ke
 from betahat.numerics.lasso import cholesky
 from betahat.numerics.lasso.problems import ColumnProblem, problem_of
 from betahat.numerics.least_squares import LeastSquares
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import ImpreciseError, PathFollower, PathSegment, Penalty, Solutions
 from betahat.numerics.ridge.spectrum import TUNING_CONDITION
 from betahat.runtime.blas_threads import single_threaded_blas
@@ -29,12 +29,12 @@ class RelaxedFollower:
     """Follows the lasso's path, and gives least squares on each support in its place."""
 
     lasso: PathFollower
-    data: Moments | Columns
+    data: ColumnMoments | Columns
     penalty: Penalty
 
     @property
     def nbytes(self) -> int:
-        kept = self.data.cross.nbytes if isinstance(self.data, Moments) else 0
+        kept = self.data.cross.nbytes if isinstance(self.data, ColumnMoments) else 0
         return self.lasso.nbytes + kept
 
     def advance(self, lams: Floats) -> PathSegment:
@@ -44,7 +44,7 @@ class RelaxedFollower:
 
 
 @single_threaded_blas()
-def refit(data: Moments | Columns, penalty: Penalty, lasso: Solutions) -> Solutions:
+def refit(data: ColumnMoments | Columns, penalty: Penalty, lasso: Solutions) -> Solutions:
     """Return least squares on the support of each of the lasso's solutions, with its certificate.
 
     A single one is as accurate as any least-squares fit. A column that depends on the others of
@@ -56,7 +56,7 @@ def refit(data: Moments | Columns, penalty: Penalty, lasso: Solutions) -> Soluti
 
 
 def _refitted(
-    data: Moments | Columns, penalty: Penalty, segment: PathSegment, limit: float
+    data: ColumnMoments | Columns, penalty: Penalty, segment: PathSegment, limit: float
 ) -> PathSegment:
     """Solve from float64 cross-products, and again wherever their inflation passes `limit`."""
     lasso, problem = segment.solutions, problem_of(data, penalty)
@@ -96,7 +96,7 @@ def _refitted(
     return PathSegment(problem.working, solutions)
 
 
-def _accurately(data: Moments | Columns, support: Ints, intercept: bool) -> LeastSquares:
+def _accurately(data: ColumnMoments | Columns, support: Ints, intercept: bool) -> LeastSquares:
     if isinstance(data, Columns):
         return least_squares.solve(data.moments(support, exact=True), intercept)
     fit = least_squares.solve(data.take(np.append(support, data.width - 1)), intercept)

@@ -10,7 +10,7 @@ import numpy as np
 from betahat.array_types import Bools, Floats, Ints
 from betahat.matrices import Array
 from betahat.numerics.least_squares import GROWTH, LeastSquares
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.products import moments_of
 
 _LEAST_BAND = 256
@@ -26,7 +26,7 @@ class ResponseMoments:
     The products of two responses are never used, so the bands keep their cost near that of XᵀY.
     """
 
-    bands: Sequence[Moments]
+    bands: Sequence[ColumnMoments]
     edges: Sequence[int]  # band i has the responses from edges[i] up to edges[i + 1]
 
     @classmethod
@@ -76,7 +76,7 @@ class ResponseMoments:
     def exact(self) -> bool:
         return all(band.exact for band in self.bands)
 
-    def response(self, j: int) -> Moments:
+    def response(self, j: int) -> ColumnMoments:
         """Return the moments of X and response j."""
         at = int(np.searchsorted(self.edges, j, side="right")) - 1
         return self.bands[at].take(np.append(np.arange(self.p), self.p + j - self.edges[at]))
@@ -92,7 +92,7 @@ class ResponseMoments:
         return ResponseMoments(bands, self.edges)
 
 
-def _rough_bands(X: Array, Y: Array, w: Array, spans: list[tuple[int, int]]) -> list[Moments]:
+def _rough_bands(X: Array, Y: Array, w: Array, spans: list[tuple[int, int]]) -> list[ColumnMoments]:
     """Multiply X by itself once, and leave 0 for the products of two responses.
 
     Returns no bands if a value is not finite or its square may be out of range.
@@ -134,7 +134,7 @@ def _rough_bands(X: Array, Y: Array, w: Array, spans: list[tuple[int, int]]) -> 
         np.fill_diagonal(cross[0, p:, p:], squares[own] - offset[own] * products[0, own])
         head, noise = np.hstack((of_X.head, means[:, own])), np.append(of_X.noise, squares[own])
         bands.append(
-            Moments(of_X.n, head, cross, noise, np.zeros(m + 1, np.int64), of_X.log_weight)
+            ColumnMoments(of_X.n, head, cross, noise, np.zeros(m + 1, np.int64), of_X.log_weight)
         )
     return bands
 
@@ -154,7 +154,7 @@ def solve_each(solved: LeastSquares, moments: ResponseMoments) -> ResponseFits:
     return ResponseFits(*map(np.concatenate, zip(*fits, strict=True)))
 
 
-def _solve_band(solved: LeastSquares, band: Moments, p: int) -> ResponseFits:
+def _solve_band(solved: LeastSquares, band: ColumnMoments, p: int) -> ResponseFits:
     """Apply the tests of `LeastSquares.suits_float64` to each response."""
     about = band if solved.intercept else band.about_zero()
     squares, T = about.cross[0].diagonal(), solved.whitener[1:]

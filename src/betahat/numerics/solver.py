@@ -8,13 +8,13 @@ from betahat.array_types import Floats
 from betahat.errors import coefficient_overflow
 from betahat.numerics import ridge
 from betahat.numerics.columns import Columns
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import DEFAULT_TOL, PathFollower, PathSegment, Penalty, Solutions
 from betahat.numerics.ridge import followers, krylov
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, TUNING_CONDITION
 from betahat.runtime.blas_threads import single_threaded_blas
 
-Data = Moments | Columns
+Data = ColumnMoments | Columns
 
 # Past this many rows and columns, sparse data is never decomposed.
 LARGEST_SPARSE_SPECTRUM = 4000
@@ -40,7 +40,7 @@ class Solver:
 
     def in_closed_form(self, data: Data) -> bool:
         """Whether this is ridge, on data that is small or dense enough to decompose."""
-        if isinstance(data, Moments) or not data.sparse:
+        if isinstance(data, ColumnMoments) or not data.sparse:
             return self.is_ridge
         return self.is_ridge and min(data.n, data.p) <= LARGEST_SPARSE_SPECTRUM
 
@@ -120,13 +120,13 @@ class Solver:
     @single_threaded_blas()  # or its threads would go on spinning while the folds are solved
     def tuning_grid(self, data: Data) -> Floats:
         if isinstance(data, Columns) and self.iterates(data):
-            return krylov.Iteration(data, self.penalty).grid()
+            return krylov.KrylovRidge(data, self.penalty).grid()
         return self.grid(data, TUNING_CONDITION)
 
     def _iterated(self, data: Data, lams: Floats) -> Solutions | None:
         if not (isinstance(data, Columns) and self.iterates(data)):
             return None
-        found = krylov.Iteration(data, self.penalty).solutions(lams)
+        found = krylov.KrylovRidge(data, self.penalty).solutions(lams)
         return found and _in_range(found)
 
 
@@ -156,7 +156,7 @@ def _adapted(penalty: Penalty, data: Data) -> Penalty:
 
 
 def is_tall(data: Data) -> bool:
-    if isinstance(data, Moments):
+    if isinstance(data, ColumnMoments):
         return data.n >= data.width
     return bool(data.n > data.p)
 

@@ -8,13 +8,13 @@ import numpy as np
 from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics import least_squares
 from betahat.numerics.best_subsets import ALIASED, SubsetSearch
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 
 METHODS = ("best", "forward", "backward")
 
 
 @dataclass(frozen=True)
-class Candidates:
+class CandidateTerms:
     """The terms to choose among. Their columns are adjacent, and in the terms' order."""
 
     widths: Ints
@@ -27,8 +27,8 @@ class Candidates:
 
 
 def choose_subsets(
-    moments: Moments,
-    candidates: Candidates,
+    moments: ColumnMoments,
+    candidates: CandidateTerms,
     method: str,
     most: int,
     watch: Callable[[Iterable[int]], object],
@@ -50,7 +50,7 @@ def choose_subsets(
     return search.subsets
 
 
-def _forward(R: Floats, candidates: Candidates, most: int) -> list[Ints]:
+def _forward(R: Floats, candidates: CandidateTerms, most: int) -> list[Ints]:
     """Add, each time, the term that lowers the RSS most, and project it out of the others."""
     starts = np.cumsum(candidates.widths) - candidates.widths
     chosen, subsets = np.zeros(len(starts), np.bool_), [np.arange(0)]

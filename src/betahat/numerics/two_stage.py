@@ -15,7 +15,7 @@ from betahat.numerics.double_double import add, multiply, sum_rows
 from betahat.numerics.elimination import ALIASED
 from betahat.numerics.kernel import MatrixIn, Stack, StackIn, kernel
 from betahat.numerics.least_squares import LeastSquares, solve
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.runtime.caching import cached_property
 
 
@@ -26,7 +26,7 @@ class Combination(NamedTuple):
     like: int  # a column that has the same units
 
 
-class Solved(NamedTuple):
+class TwoStageSolution(NamedTuple):
     """A regression, with how the centred columns and y make its regressors and its residual."""
 
     solution: LeastSquares
@@ -39,7 +39,7 @@ class Solved(NamedTuple):
 class InstrumentedColumns:
     """The moments of the controls, the endogenous columns, the instruments and y, in that order."""
 
-    moments: Moments  # about zero when there is no intercept
+    moments: ColumnMoments  # about zero when there is no intercept
     intercept: bool
     controls: Ints
     endogenous: Ints
@@ -60,16 +60,18 @@ class InstrumentedColumns:
     def column(self, j: int) -> Combination:
         return Combination(self._selecting(np.array([j]))[:, 0], j)
 
-    def first_stage(self, j: int) -> Solved:
+    def first_stage(self, j: int) -> TwoStageSolution:
         """Regress column j on the controls and then the instruments."""
         chosen = np.append(self.exogenous, j)
         return _solved(self.moments.take(chosen), self.intercept, self._selecting(chosen))
 
-    def on_instruments(self, response: Combination) -> Solved:
+    def on_instruments(self, response: Combination) -> TwoStageSolution:
         """Regress a combination on the controls and then the instruments."""
         return self.regress(self.exogenous, [], response)
 
-    def regress(self, plain: Ints, others: Sequence[Combination], response: Combination) -> Solved:
+    def regress(
+        self, plain: Ints, others: Sequence[Combination], response: Combination
+    ) -> TwoStageSolution:
         """Regress a combination on some columns as they are, and then on other combinations."""
         combinations = [*others, response]
         A = np.column_stack((self._selecting(plain), *(each.weights for each in combinations)))
@@ -85,10 +87,10 @@ class InstrumentedColumns:
 @dataclass(frozen=True)
 class TwoStages:
     columns: InstrumentedColumns
-    first: Sequence[Solved]  # for each endogenous column
-    reduced: Solved  # y on the controls and instruments
-    second: Solved  # y on X̂, with the residuals y − Xb
-    augmented: Solved  # y on X and then the fitted endogenous columns
+    first: Sequence[TwoStageSolution]  # for each endogenous column
+    reduced: TwoStageSolution  # y on the controls and instruments
+    second: TwoStageSolution  # y on X̂, with the residuals y − Xb
+    augmented: TwoStageSolution  # y on X and then the fitted endogenous columns
     is_accurate: bool  # whether 11 digits are assured
 
     @property
@@ -125,20 +127,20 @@ def solve_two_stages(columns: InstrumentedColumns) -> TwoStages:
         columns,
         stages[:-1],
         stages[-1],
-        Solved(solution, to_fitted, to_residual, residual.residual_norm),
+        TwoStageSolution(solution, to_fitted, to_residual, residual.residual_norm),
         augmented,
         all(each.exact or (each.kept.all() and each.is_accurate()) for each in solutions),
     )
 
 
-def _solved(moments: Moments, intercept: bool, A: Floats) -> Solved:
+def _solved(moments: ColumnMoments, intercept: bool, A: Floats) -> TwoStageSolution:
     """Solve from the moments of the columns times A."""
     solution = solve(moments, intercept)
     residual = A[:, -1] - A[:, :-1] @ solution.coef[1:]
-    return Solved(solution, A[:, :-1], residual, solution.residual_norm)
+    return TwoStageSolution(solution, A[:, :-1], residual, solution.residual_norm)
 
 
-def _projected(moments: Moments, V: Moments) -> Moments:
+def _projected(moments: ColumnMoments, V: ColumnMoments) -> ColumnMoments:
     """Turn the moments of [X y] into those of [X̂ y], given V's for its last columns."""
     last, taken = slice(moments.width - V.width, None), V.cross.copy()
     taken[:, -1, -1] = 0.0  # y itself is not projected
@@ -149,7 +151,7 @@ def _projected(moments: Moments, V: Moments) -> Moments:
     return replace(moments, cross=cross, noise=noise)
 
 
-def combined(moments: Moments, A: Floats, like: Ints) -> Moments:
+def combined(moments: ColumnMoments, A: Floats, like: Ints) -> ColumnMoments:
     """Return the moments of the columns times A, each on the scale of the column that it is like.
 
     The products are in double-double, so they add nothing to the moments' own errors.
@@ -162,7 +164,7 @@ def combined(moments: Moments, A: Floats, like: Ints) -> Moments:
         (moments.head[:, 0], _times(weights, moments.head[:, 1:, None])[:, :, 0])
     )
     noise = weights**2 @ np.maximum(moments.noise, moments.cross[0].diagonal())
-    return Moments(moments.n, head, cross, noise, exponent, moments.log_weight)
+    return ColumnMoments(moments.n, head, cross, noise, exponent, moments.log_weight)
 
 
 def _times(weights: Floats, parts: Floats) -> Floats:

@@ -16,7 +16,7 @@ from betahat.numerics.batch import LARGEST_SUM, packed, solve_batch
 from betahat.numerics.double_double import add, divide, multiply
 from betahat.numerics.elimination import ALIASED, eliminate
 from betahat.numerics.kernel import Matrix, MatrixIn, Stack, Vector, VectorIn, kernel, step
-from betahat.numerics.window_sums import Core, Rows, window_moments, window_sums
+from betahat.numerics.window_sums import Core, WindowRows, window_moments, window_sums
 
 _OBEYED = 1e-11  # a new row obeys a relation if it misses by this share of the relation's terms
 
@@ -45,7 +45,7 @@ class WindowFits(NamedTuple):
 
 
 def fit_windows(
-    rows: Rows, starts: Ints, stops: Ints, core: Core, intercept: bool, wanted: Bools
+    rows: WindowRows, starts: Ints, stops: Ints, core: Core, intercept: bool, wanted: Bools
 ) -> WindowFits:
     """Fit the windows from each start up to its stop. Only the `wanted` results mean anything."""
     n, p = stops - starts, rows.X.shape[1]
@@ -76,7 +76,9 @@ def _diagonal(m: int) -> Ints:
     return np.cumsum(np.arange(1, m + 1)) - 1
 
 
-def _fit_exactly(rows: Rows, starts: Ints, stops: Ints, core: Core, intercept: bool) -> WindowFits:
+def _fit_exactly(
+    rows: WindowRows, starts: Ints, stops: Ints, core: Core, intercept: bool
+) -> WindowFits:
     shift, high, low = window_sums(rows, starts, stops, core, intercept, exact=True)
     count, m = shift.shape
     coef, errors, norms = np.zeros((3, count, m - 1))

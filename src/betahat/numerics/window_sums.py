@@ -26,7 +26,7 @@ from betahat.numerics.kernel import (
     kernel,
     step,
 )
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.products import moments_of
 from betahat.numerics.products.gathering import aligned_matrix
 from betahat.numerics.products.lanes import LANES, Lanes, broadcast, load, minus, plus, store, times
@@ -36,14 +36,14 @@ from betahat.numerics.products.lanes import LANES, Lanes, broadcast, load, minus
 _LEAST_DIFFERENCE = 1e-100
 
 
-class Rows(NamedTuple):
+class WindowRows(NamedTuple):
     """Finite rows in the order of the windows. Weights are positive, or None if all are 1."""
 
     X: Any  # a matrix, or anything whose slices are
     y: Floats
     w: Floats | None
 
-    def moments(self, start: int, stop: int) -> Moments:
+    def moments(self, start: int, stop: int) -> ColumnMoments:
         w = None if self.w is None else self.w[start:stop]
         return moments_of(self.X[start:stop], self.y[start:stop], w, exact=True)
 
@@ -53,10 +53,10 @@ class Core(NamedTuple):
 
     start: int
     stop: int
-    moments: Moments
+    moments: ColumnMoments
 
 
-def window_moments(rows: Rows, starts: Ints, stops: Ints) -> Iterator[Moments]:
+def window_moments(rows: WindowRows, starts: Ints, stops: Ints) -> Iterator[ColumnMoments]:
     """Yield the exact moments of each window. It suits a few long windows, or any extreme scale."""
     first = 0
     while first < len(starts):
@@ -71,7 +71,7 @@ def window_moments(rows: Rows, starts: Ints, stops: Ints) -> Iterator[Moments]:
 
 
 def window_sums(
-    rows: Rows, starts: Ints, stops: Ints, core: Core, intercept: bool, exact: bool
+    rows: WindowRows, starts: Ints, stops: Ints, core: Core, intercept: bool, exact: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Return each window's shift and sums, laid out as `batch` describes. Neither bound may fall.
 

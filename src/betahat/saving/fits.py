@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat import limits
 from betahat.estimation.fit import FitRecord
-from betahat.estimation.fits import STATISTICS, Estimates, FitsRecord
+from betahat.estimation.fits import STATISTICS, FitsRecord, MemberEstimates
 from betahat.estimation.group_smearing import keep_factors
 from betahat.estimation.groups import GroupSamples
 from betahat.estimation.rows import TrainingRows
@@ -67,11 +67,11 @@ def read_fits(record: Record) -> FitsRecord:
     others = set(range(count)) - made.keys() - refusals.keys()
     if not others:
         return FitsRecord(
-            method, rows, by, labels, Estimates(np.zeros((count, p + 1)), made), refusals
+            method, rows, by, labels, MemberEstimates(np.zeros((count, p + 1)), made), refusals
         )
     arrays = record.part("arrays")
     statistics = {name: arrays.array(name, (count,), False) for name in STATISTICS[method]}
-    estimates = Estimates(arrays.array("beta", (count, p + 1), False), made, None, statistics)
+    estimates = MemberEstimates(arrays.array("beta", (count, p + 1), False), made, None, statistics)
     if method == "ols":
         errors = arrays.array("std_errors", (count, p + 1), False)
         estimates = replace(

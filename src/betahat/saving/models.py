@@ -22,7 +22,7 @@ from betahat.inference.sandwich import KINDS
 from betahat.inference.satterthwaite import ClusterProducts, SavedDegrees
 from betahat.inference.whitening import Whitening
 from betahat.numerics.least_squares import LeastSquares
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.solver import Solver
 from betahat.saving.codings import read_rows, write_rows
@@ -77,7 +77,7 @@ def read_model(record: Record) -> Model:
     return fit
 
 
-def _write_sums(moments: Moments) -> Fields:
+def _write_sums(moments: ColumnMoments) -> Fields:
     return {
         "head": moments.head,
         "noise": moments.noise,
@@ -86,20 +86,22 @@ def _write_sums(moments: Moments) -> Fields:
     }
 
 
-def _read_sums(record: Record, n: int, cross: Floats) -> Moments:
+def _read_sums(record: Record, n: int, cross: Floats) -> ColumnMoments:
     m = cross.shape[1]
     head, exponent = record.array("head", (2, m + 1)), record.array("exponent", (m + 1,))
     noise = record.array("noise", (m,))
     require(head[0, 0] > 0 and noise.min() >= 0 and np.abs(exponent).max() <= 1074, "head")
-    return Moments(n, head, cross, noise, exponent.astype(np.int64), record.number("log_weight"))
+    return ColumnMoments(
+        n, head, cross, noise, exponent.astype(np.int64), record.number("log_weight")
+    )
 
 
-def write_moments(moments: Moments) -> Fields:
+def write_moments(moments: ColumnMoments) -> Fields:
     low = triangle(moments.cross[1]) if moments.exact else None
     return _write_sums(moments) | {"cross": triangle(moments.cross[0]), "cross_low": low}
 
 
-def read_moments(record: Record, n: int, p: int) -> Moments:
+def read_moments(record: Record, n: int, p: int) -> ColumnMoments:
     parts = ["cross", "cross_low"] if record.has("cross_low") else ["cross"]
     cross = np.array([record.symmetric(key, p + 1) for key in parts])
     return _read_sums(record, n, cross)
@@ -236,7 +238,7 @@ def _write_penalised(fit: PenalisedRecord) -> Fields:
         "solution": _write_solutions(fit.solution, np.array([fit.df])),
         "residual_sizes": _held_out_counts(fit),
     }
-    if sample is not None and isinstance(sample.data, Moments):
+    if sample is not None and isinstance(sample.data, ColumnMoments):
         fields["moments"] = write_moments(sample.data)
     else:
         fields["column_sds"] = fit.column_sds

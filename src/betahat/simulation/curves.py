@@ -40,7 +40,7 @@ class CurveRecord(Repeats):
         if rows.shape[1] > 1:  # with one predictor, the line itself stands for all X
             X, mean = sampler.without_noise(np.random.default_rng(0), _RISK_ROWS)
             rows = np.vstack((rows, X))
-        fitter = _Fitter(experiment, formula, rows)
+        fitter = _CurveFitter(experiment, formula, rows)
         lams = fitter.grid() if lams is None else lams
         arguments.check_size(repeats * max(len(lams), 1) * len(rows), "repeats")
 
@@ -75,7 +75,7 @@ class CurveRecord(Repeats):
 
 
 @dataclass(frozen=True)
-class _Fitter:
+class _CurveFitter:
     experiment: Experiment
     formula: str
     rows: Floats  # of the predictors, at which each fit is wanted

@@ -11,7 +11,7 @@ from betahat import arguments
 from betahat.api.inputs import Predictors
 from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
-from betahat.estimation.fits import Estimates
+from betahat.estimation.fits import MemberEstimates
 from betahat.estimation.penalised import first_pass, warn_if_uncertified
 from betahat.estimation.penalised_record import PathRecord
 from betahat.estimation.sample import Sample
@@ -149,7 +149,7 @@ def alpha_grid(sample: Sample, alphas: Any, eps: float, l1_ratio: float, positiv
     return np.geomspace(top, top * eps, count) if top else np.full(count, _LEAST_ALPHA)
 
 
-def store_with_gaps(estimator: Any, estimates: Estimates, training: Training) -> None:
+def store_with_gaps(estimator: Any, estimates: MemberEstimates, training: Training) -> None:
     store(estimator, estimates, training)
     fits = map(estimates.fit, range(training.count))
     gaps = [fit.gap * _null_loss(fit.sample) if fit.gap else 0.0 for fit in fits]

@@ -14,7 +14,7 @@ from sklearn.utils import column_or_1d
 from betahat.api.inputs import Predictors
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
-from betahat.estimation.fits import Estimates
+from betahat.estimation.fits import MemberEstimates
 from betahat.estimation.penalised import first_pass, fit_at, warn_if_uncertified
 from betahat.estimation.sample import Sample
 from betahat.sklearn import inputs
@@ -124,6 +124,6 @@ def _tune(
     warn_if_uncertified(fit.solution, fit.objective)
     with np.errstate(invalid="ignore"):  # one split has no standard error
         curve = Curve.of_folds(grids[mix].copy(), errors[mix], np.ones(len(folds.tests)))
-    estimates = with_least_norm(Estimates.of([replace(fit, curve=curve)]))
+    estimates = with_least_norm(MemberEstimates.of([replace(fit, curve=curve)]))
     store_with_gaps(model, estimates, replace(training, flat=True))
     return float(ratios[mix])

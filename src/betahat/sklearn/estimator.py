@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from betahat.api.models import result_of
 from betahat.array_types import Floats
-from betahat.estimation.fits import Estimates
+from betahat.estimation.fits import MemberEstimates
 from betahat.estimation.objective import PenaltyOptions
 from betahat.estimation.penalised import first_pass
 from betahat.estimation.responses import penalised_each
@@ -31,7 +31,7 @@ class Estimator(BaseEstimator):
 class FitSequence(Sequence[Any]):
     """The `result_` of several responses: a betahat fit for each."""
 
-    def __init__(self, estimates: Estimates, responses: range) -> None:
+    def __init__(self, estimates: MemberEstimates, responses: range) -> None:
         self._estimates, self._responses = estimates, responses
 
     def __len__(self) -> int:
@@ -49,14 +49,16 @@ class FitSequence(Sequence[Any]):
         return "\n\n".join(shown)
 
 
-def fit_penalised(training: Training, options: PenaltyOptions, alphas: float | Floats) -> Estimates:
+def fit_penalised(
+    training: Training, options: PenaltyOptions, alphas: float | Floats
+) -> MemberEstimates:
     """Fit every response at one alpha, or each at its own."""
     sample = first_pass(training.source, options)
     lams = np.full(training.count, alphas, np.float64)
     return with_least_norm(penalised_each(sample, options.objective(sample), lams))
 
 
-def store(estimator: Any, estimates: Estimates, training: Training) -> None:
+def store(estimator: Any, estimates: MemberEstimates, training: Training) -> None:
     """Set `coef_`, `intercept_` and `result_`."""
     store_coefficients(estimator, estimates.beta[:, 0], estimates.beta[:, 1:], training)
     fits = FitSequence(estimates, range(training.count))

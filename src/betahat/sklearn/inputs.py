@@ -16,7 +16,7 @@ from betahat.array_types import Floats
 from betahat.errors import BetahatError, listing
 from betahat.estimation.objective import PenaltyOptions
 from betahat.formula.design import PlainCoding
-from betahat.sklearn.parameters import RULES, Rule, check_parameters
+from betahat.sklearn.parameters import RULES, ParameterRule, check_parameters
 from betahat.sources.arrays import ArraySource
 from betahat.sources.opening import response_names
 
@@ -37,7 +37,7 @@ class Training:
 
 
 def read(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, rules: dict[str, Rule] = RULES
+    estimator: Any, X: Any, y: Any, sample_weight: Any, rules: dict[str, ParameterRule] = RULES
 ) -> Training:
     """Check the parameters and the data. This sets the estimator's `n_features_in_`."""
     check_parameters(estimator, rules)

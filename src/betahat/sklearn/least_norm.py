@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.errors import warn
-from betahat.estimation.fits import Estimates
+from betahat.estimation.fits import MemberEstimates
 from betahat.estimation.ols import lost_in_rounding
 from betahat.estimation.ols_record import OlsRecord
 from betahat.estimation.penalised_record import PenalisedRecord
@@ -20,7 +20,7 @@ _MOST_STEPS = 20_000
 _CONVERGED = (0, 1, 2, 4, 5)  # LSMR's reasons for stopping
 
 
-def with_least_norm(estimates: Estimates) -> Estimates:
+def with_least_norm(estimates: MemberEstimates) -> MemberEstimates:
     """Return penalised estimates with the least norm wherever λ is 0."""
     beta = estimates.beta.copy()
     for j, fit in estimates.made.items():

@@ -9,7 +9,7 @@ from sklearn import linear_model
 
 from betahat.api.inputs import Predictors
 from betahat.array_types import Floats
-from betahat.estimation.fits import Estimates
+from betahat.estimation.fits import MemberEstimates
 from betahat.estimation.penalised import first_pass
 from betahat.estimation.responses import ols_each, ridge_each, ridge_stack
 from betahat.estimation.route import penalised_route
@@ -69,7 +69,7 @@ class LinearRegression(Estimator, linear_model.LinearRegression):
             self.coef_: Any = np.atleast_2d(self.coef_)
         return self
 
-    def _fit_tall(self, training: Training) -> Estimates:
+    def _fit_tall(self, training: Training) -> MemberEstimates:
         X = training.source.X
         estimates = ols_each(first_pass(training.source, inputs.ridge_options()))
         first = estimates.fit(0)
@@ -81,7 +81,7 @@ class LinearRegression(Estimator, linear_model.LinearRegression):
         beta = [least_norm(estimates.fit(j)) for j in range(training.count)]
         return replace(estimates, beta=np.array(beta))
 
-    def _fit_wide(self, training: Training) -> Estimates:
+    def _fit_wide(self, training: Training) -> MemberEstimates:
         """Ridge at λ = 0 gives the least norm."""
         options = inputs.ridge_options()
         sample = first_pass(training.source, options)

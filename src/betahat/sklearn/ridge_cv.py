@@ -16,7 +16,7 @@ from sklearn.utils import indexable
 from betahat.api.inputs import Predictors
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError, warn
-from betahat.estimation.fits import Estimates
+from betahat.estimation.fits import MemberEstimates
 from betahat.estimation.penalised import fit_tuned, take_sample
 from betahat.estimation.responses import leave_one_out_each, ridge_each, ridge_stack
 from betahat.estimation.route import smaller_side
@@ -94,7 +94,9 @@ class RidgeCV(Estimator, linear_model.RidgeCV):
                 warn(f"The scorer {scorer} takes no sample_weight, so its scores are unweighted.")
         return _Scoring(scorer, params, training)
 
-    def _leave_one_out(self, training: Training, alphas: Floats, scoring: "_Scoring") -> Estimates:
+    def _leave_one_out(
+        self, training: Training, alphas: Floats, scoring: "_Scoring"
+    ) -> MemberEstimates:
         source, n = training.source, len(training.Y)
         if n == 1:
             raise BetahatError("Leave-one-out cannot choose alpha from 1 sample. Use Ridge.")
@@ -106,7 +108,7 @@ class RidgeCV(Estimator, linear_model.RidgeCV):
             assert fit.curve is not None
             self.alpha_: Any = fit.lam
             self.best_score_: Any = -fit.curve.mean.min() * sample.weight / n
-            return Estimates.of([fit])
+            return MemberEstimates.of([fit])
         if training.count > 1 and not needs_residuals:
             found = sample.with_enough_digits(
                 lambda own: leave_one_out_each(own, objective, alphas)
@@ -134,7 +136,7 @@ class RidgeCV(Estimator, linear_model.RidgeCV):
 
     def _cross_validate(
         self, X: Any, y: Any, alphas: Floats, scoring: "_Scoring", routed: Any
-    ) -> Estimates:
+    ) -> MemberEstimates:
         for option in ("store_cv_results", "alpha_per_target"):
             if getattr(self, option):
                 raise BetahatError(f"cv!=None and {option}=True are incompatible. Drop either.")
@@ -151,7 +153,7 @@ class RidgeCV(Estimator, linear_model.RidgeCV):
                 lams = alphas / data.weight  # alpha stays as it is, whatever the number of rows
                 stack = Stack.of(data, penalty, lams.min())
                 fits = [stack.solutions(np.full(training.count, lam)) for lam in lams]
-                scores.append(scoring.of_test_rows(X, y, test, alphas, fits))
+                scores.append(scoring.of_test_rows(X, y, np.asarray(test), alphas, fits))
             return np.asarray(np.mean(scores, axis=0))
 
         self._choose(alphas, _sample_to_decompose(training, folds).with_enough_digits(mean_scores))

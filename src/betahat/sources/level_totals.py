@@ -17,7 +17,7 @@ from betahat.numerics.absorbing.cells import Cells, pooled
 from betahat.numerics.absorbing.numbering import ABSENT, Codes, Numbering
 from betahat.numerics.absorbing.quads import aligned, padded_width
 from betahat.numerics.absorbing.rows import UNWEIGHTED, add_by_level, column_norms, stacked
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.products import moments_of
 from betahat.sources.block import Block, Source
 from betahat.sources.keys import crossed
@@ -43,7 +43,7 @@ class Sizes(NamedTuple):
     """How large the columns are, before anything is subtracted."""
 
     norms: Floats  # of each column of Z
-    response: Moments
+    response: ColumnMoments
 
     @classmethod
     def of(cls, block: Block, Z: Floats) -> "Sizes":

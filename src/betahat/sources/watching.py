@@ -18,7 +18,7 @@ from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
 from betahat.formula.design import Coding
 from betahat.matrices import Array, Mixed, beside, namespace, on_device, to_host
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.runtime.caching import cached_property
 from betahat.runtime.parallel import map_in_order
 from betahat.sources.arrays import small_copy
@@ -87,7 +87,7 @@ class Fingerprint(NamedTuple):
     sizes: Floats  # of each column's values, which its rounding errors scale with
 
     @classmethod
-    def of_moments(cls, moments: Moments) -> "Fingerprint":
+    def of_moments(cls, moments: ColumnMoments) -> "Fingerprint":
         weight, mean, exponent = moments.head[0, 0], moments.head[0, 1:], moments.exponent[1:]
         spread = np.sqrt(moments.noise / weight)
         scale = _scale(mean[-1], spread[-1])
@@ -255,7 +255,7 @@ class Watched(Wrapper):
             raise changed()
 
 
-def watched(source: Source, found: Survey, moments: Moments) -> Source:
+def watched(source: Source, found: Survey, moments: ColumnMoments) -> Source:
     """Return the source for later passes, which are checked against the first and its moments."""
     # Only the response's cross-products are kept, since the rest may take gigabytes.
     of_response = replace(moments, cross=moments.cross[:1, -1:].copy())

@@ -12,7 +12,7 @@ from betahat.array_types import Bools, Floats, Ints
 from betahat.errors import BetahatError
 from betahat.matrices import Mixed
 from betahat.numerics.columns import dense
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.products import moments_of
 from betahat.numerics.ridge import uneven, wide
 from betahat.numerics.ridge.spectrum import reciprocal
@@ -186,7 +186,7 @@ def _refit_tall(stack: Stack, lams: Floats, source: Source, rows: Ints) -> tuple
     p = len(scaling.centre)
     _check_refits(len(rows), p)
 
-    def visit(block: Block) -> tuple[Moments, list[Floats]]:
+    def visit(block: Block) -> tuple[ColumnMoments, list[Floats]]:
         block = block.on_host()
         apart = np.isin(block.row_numbers(), rows)
         own = np.flatnonzero(apart)

@@ -42,7 +42,7 @@ def curves_of(
 
 def _wide_sums(spectrum: RowSpectrum, lams: Floats) -> Floats:
     problem, found = spectrum.problem, wide_leverages(spectrum, lams)
-    products = _Products(problem.y @ spectrum.U, found.filters)
+    products = _FilteredScores(problem.y @ spectrum.U, found.filters)
     if found.doubtful.any():
         return np.full(1, np.nan)
     room, w = found.room * problem.root_w[:, None], problem.w * found.scorable
@@ -58,7 +58,7 @@ def _tall_sums(
 ) -> Floats:
     inverse = spectrum.inverse(lams).T
     size = np.concatenate((np.ones(spectrum.free), spectrum.d))  # of each direction's scores
-    products = _Products(spectrum.c * reciprocal(size), inverse * size[:, None])
+    products = _FilteredScores(spectrum.c * reciprocal(size), inverse * size[:, None])
 
     def visit(block: Block) -> Floats:
         block, sums = block.on_host(), np.zeros((3, len(stack.size), len(lams)))
@@ -79,7 +79,7 @@ def _spans(n: int, multiple: int) -> list[slice]:
     return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
 
 
-class _Products:
+class _FilteredScores:
     """Σ scores·coordinates·filter over the directions, for every row, response and λ."""
 
     def __init__(self, coordinates: Floats, filters: Floats) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.numerics import least_squares
 from betahat.numerics.columns import Columns
-from betahat.numerics.moments import Moments, no_rows
+from betahat.numerics.moments import ColumnMoments, no_rows
 from betahat.runtime.caching import cached_property
 
 _CANCELLED = 1e-7  # a sum of squares this small beside its terms has lost too many digits
@@ -25,7 +25,7 @@ _CANCELLED = 1e-7  # a sum of squares this small beside its terms has lost too m
 class FoldMoments:
     """Each fold's moments and first input row, by key. They add and re-order as moments do."""
 
-    folds: dict[int, tuple[Moments, int]]
+    folds: dict[int, tuple[ColumnMoments, int]]
 
     def __add__(self, other: "FoldMoments") -> "FoldMoments":
         folds = dict(self.folds)
@@ -44,12 +44,12 @@ class MomentSplits:
     """`parts` are the test sets. With `trains` they may overlap, so `whole` is needed too."""
 
     keys: Sequence[int]
-    parts: Sequence[Moments]
-    trains: Sequence[Moments] | None = None
-    whole: Moments | None = None
+    parts: Sequence[ColumnMoments]
+    trains: Sequence[ColumnMoments] | None = None
+    whole: ColumnMoments | None = None
 
     @cached_property
-    def data(self) -> Moments:
+    def data(self) -> ColumnMoments:
         return self.whole or _total(self.parts)
 
     @property
@@ -63,7 +63,7 @@ class MomentSplits:
     def take(self, columns: Ints) -> "MomentSplits":
         return self.mapped(lambda moments: moments.take(columns))
 
-    def mapped(self, change: Callable[[Any], Moments]) -> "MomentSplits":
+    def mapped(self, change: Callable[[Any], ColumnMoments]) -> "MomentSplits":
         """Return the same splits, with `change` made to each of their moments."""
         parts, trains = (
             list(map(change, self.parts)),
@@ -71,14 +71,14 @@ class MomentSplits:
         )
         return MomentSplits(self.keys, parts, trains, self.whole and change(self.whole))
 
-    def training_sets(self) -> Iterator[Moments]:
+    def training_sets(self) -> Iterator[ColumnMoments]:
         """Sum the other folds by halves. Subtracting from the total would lose digits."""
         return iter(self.trains) if self.trains else _all_but_each(self.parts, None)
 
-    def deferred_training_sets(self) -> Iterator[Callable[[], Moments]]:
+    def deferred_training_sets(self) -> Iterator[Callable[[], ColumnMoments]]:
         return (functools.partial(_total, [training]) for training in self.training_sets())
 
-    def deferred_sets_without_pairs(self) -> Iterator[Callable[[], Moments]]:
+    def deferred_sets_without_pairs(self) -> Iterator[Callable[[], ColumnMoments]]:
         """Yield the sum of all the folds but i and j, for each i < j in order."""
         parts, nothing = self.parts, no_rows(self.parts[0].width)
         after = list(itertools.accumulate(parts[:1:-1], initial=nothing))[::-1]
@@ -109,11 +109,13 @@ class MomentSplits:
         return errors
 
 
-def _total(parts: Sequence[Moments]) -> Moments:
+def _total(parts: Sequence[ColumnMoments]) -> ColumnMoments:
     return functools.reduce(operator.add, parts)
 
 
-def _all_but_each(parts: Sequence[Moments], outside: Moments | None) -> Iterator[Moments]:
+def _all_but_each(
+    parts: Sequence[ColumnMoments], outside: ColumnMoments | None
+) -> Iterator[ColumnMoments]:
     if outside is not None and len(parts) == 1:
         yield outside
         return

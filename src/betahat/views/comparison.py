@@ -10,7 +10,7 @@ from betahat.inference.wald import critical_value
 from betahat.report import charts
 from betahat.report.charts import Axis, Line, Mark, Panel, Points, Rule, Segments
 from betahat.report.document import Document, Lines, Notes
-from betahat.report.numbers import grid, number
+from betahat.report.numbers import counted, grid, number
 from betahat.report.page import Page
 from betahat.tuning.fold_plans import LeaveOneOut
 from betahat.views.findings import examine
@@ -20,7 +20,7 @@ from betahat.views.plots.coefficients import PER_SD, largest, shown_note
 from betahat.views.plots.data import NoPlotError, PlotData
 from betahat.views.plots.request import PlotRequest
 from betahat.views.term_choice import chosen_terms
-from betahat.views.wording import counted, equation, row_notes, shortened, titled
+from betahat.views.wording import equation, row_notes, shortened, titled
 
 _COLOURS = (charts.INK, charts.BLUE, charts.RED)
 _SHAPES = ("o", "s", "^", "D")
@@ -120,7 +120,7 @@ def _errors(comparison: ComparisonRecord, bands: bool = True) -> Panel:
     table = comparison.table()
     mse, se, places = table["mse"], table["mse_se"], np.arange(len(table["mse"]), dtype=float)
     upright = max(map(len, comparison.fits)) > _SHORT_NAME
-    shown = comparison.errors if len(comparison.errors) <= _MOST_FOLDS else []
+    shown = list(comparison.errors) if len(comparison.errors) <= _MOST_FOLDS else []
 
     def placed(errors: Floats) -> tuple[Floats, Floats]:
         return (errors, places) if upright else (places, errors)
@@ -178,7 +178,9 @@ def _slopes_by_term(
     by_fit = {}
     for name, fit in comparison.fits.items():
         coded = next(iter(comparison.fits.values())) if comparison.of_methods else fit
-        slopes = _coded_as(coded, fit) * (coded.column_sds if per_sd else 1.0)
+        slopes = _coded_as(coded, fit)
+        if per_sd and coded.column_sds is not None:
+            slopes = slopes * coded.column_sds
         by_fit[name] = dict(zip(coded.names, slopes, strict=True))
     terms = list(dict.fromkeys(term for own in by_fit.values() for term in own))
     return terms, {

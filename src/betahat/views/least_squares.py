@@ -31,6 +31,7 @@ from betahat.views.wording import (
 )
 
 _SHORT_EQUATION = 3  # with so few slopes, the summary also states the equation
+_FEW_CLUSTERS = 30
 _MOST_RELATIONS = 3
 _MANY_LEVELS = 100
 UNIDENTIFIED = (
@@ -147,6 +148,11 @@ def fit_notes(fit: OlsRecord, relations: Sequence[str] = ()) -> list[str]:
         notes.append("No degrees of freedom are left for standard errors. Try ridge or the lasso.")
     elif not fit.sigma:
         notes.append("The fit is perfect: every residual is 0, so the tests mean nothing.")
+    if fit.covariance.kind == "cluster" and min(fit.covariance.clusters) < _FEW_CLUSTERS:
+        notes.append(
+            "With so few clusters these errors tend to be too small. One way of clustering can be "
+            'corrected by vcov="CR2" (--vcov CR2).'
+        )
     if fit.covariance.repaired:
         notes.append(
             "The two-way estimate had a negative variance; its negative part was set to 0."

@@ -18,7 +18,7 @@ from betahat.inference.wald import Table
 from betahat.sources.block import Block, Source
 
 
-class Lines(NamedTuple):
+class ProfilePoints(NamedTuple):
     """Values of the variables, each on one of the lines that are drawn."""
 
     values: pl.DataFrame
@@ -51,7 +51,9 @@ def sampled_residuals(predictors: Predictors, source: Source, names: Sequence[st
     )
 
 
-def profile(predictors: Predictors, cells: Lines, rows: Lines, references: Ints) -> Profile:
+def profile(
+    predictors: Predictors, cells: ProfilePoints, rows: ProfilePoints, references: Ints
+) -> Profile:
     """Return the marginal mean in each cell, as `means` defines it.
 
     Where absorbed effects or empty cells leave the level open, return the change from the first

@@ -28,7 +28,14 @@ from betahat.estimation.effects.predictors import (
 )
 from betahat.estimation.effects.summaries import labels_in
 from betahat.estimation.fit import FitRecord
-from betahat.formula.averaging import CodedRows, Groups, crossed, grid_means, has_slope, inputs_of
+from betahat.formula.averaging import (
+    CodedRows,
+    RowGroups,
+    crossed,
+    grid_means,
+    has_slope,
+    inputs_of,
+)
 from betahat.formula.coding import FormulaCoding, Stretch
 from betahat.formula.syntax import Node, column
 from betahat.formula.transforms import columns_in
@@ -167,7 +174,7 @@ def _distinct_groups(
     return set(_group_labels(coding, nodes, frame).unique().rows())
 
 
-class _Sums(NamedTuple):
+class _SlopeSums(NamedTuple):
     totals: Floats  # (levels or 1, groups, settings, the columns of `by_rows`)
     counts: Floats  # of the rows in each group
 
@@ -193,7 +200,7 @@ class _Averages:
         blocks = [self._rows_for(focus, sums.get(focus.name)) for focus in self.focuses]
         return sparse.vstack([empty, *blocks], "csr")
 
-    def _passed_over(self, predictors: Predictors) -> dict[str, _Sums]:
+    def _passed_over(self, predictors: Predictors) -> dict[str, _SlopeSums]:
         stretches = [each for focus in self.focuses for each in focus.by_rows]
         if not stretches:
             return {}
@@ -203,7 +210,7 @@ class _Averages:
         names = list(dict.fromkeys([*names, *columns_in(*self.grouping.expressions)]))
         return predictors.reduce(self._sums_of_batch, _added, names, what)
 
-    def _sums_of_batch(self, frame: pl.DataFrame) -> dict[str, _Sums]:
+    def _sums_of_batch(self, frame: pl.DataFrame) -> dict[str, _SlopeSums]:
         rows, count = CodedRows(self.coding, frame, frame.height), self.grouping.size
         group_of_row, found, groups = self.grouping.of_rows(self.coding, frame), {}, {}
         focuses = [focus for focus in self.focuses if focus.by_rows]
@@ -213,11 +220,11 @@ class _Averages:
                 lacking = rows.values.missing(focus.name)
                 if lacking is not None:  # a row without a value has no slope, and is set aside
                     of_row = np.where(lacking, count, of_row)
-            groups[focus.name] = Groups(of_row, count + 1)
+            groups[focus.name] = RowGroups(of_row, count + 1)
             width = sum(each.width for each in focus.by_rows)
             shape = len(focus.levels.series) if focus.levels else 1, count, self.setting_count
             counts = np.bincount(of_row, minlength=count)[:count].astype(float)
-            found[focus.name] = _Sums(np.zeros((*shape, width)), counts)
+            found[focus.name] = _SlopeSums(np.zeros((*shape, width)), counts)
         for setting in range(self.setting_count):
             held = rows
             for values in self.settings:
@@ -229,7 +236,7 @@ class _Averages:
                     totals[:, setting] = np.hstack(sums)[:count]
         return found
 
-    def _rows_for(self, focus: _Focus, sums: _Sums | None) -> Any:
+    def _rows_for(self, focus: _Focus, sums: _SlopeSums | None) -> Any:
         axes = [focus.levels.series.to_frame()] if focus.levels else []
         level_count = len(focus.levels.series) if focus.levels else 1
         shape = level_count, self.grouping.size, self.setting_count
@@ -254,8 +261,8 @@ class _Averages:
         return sparse.csr_array(placed, shape=(own.shape[0], 1 + self.coding.width))
 
 
-def _added(a: dict[str, _Sums], b: dict[str, _Sums]) -> dict[str, _Sums]:
-    return {x: _Sums(a[x].totals + b[x].totals, a[x].counts + b[x].counts) for x in a}
+def _added(a: dict[str, _SlopeSums], b: dict[str, _SlopeSums]) -> dict[str, _SlopeSums]:
+    return {x: _SlopeSums(a[x].totals + b[x].totals, a[x].counts + b[x].counts) for x in a}
 
 
 def _notes(predictors: Predictors, focuses: Sequence[_Focus]) -> list[str]:

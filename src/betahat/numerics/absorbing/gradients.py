@@ -87,7 +87,7 @@ def _ratio(top: Floats, bottom: Floats, wanted: Bools) -> Floats:
 def column_dots(A: Floats, B: Floats) -> Floats:
     dots = np.zeros((1, A.shape[1]))
     _add_dots(A, B, dots)
-    return dots[0]
+    return dots.ravel()
 
 
 @kernel()

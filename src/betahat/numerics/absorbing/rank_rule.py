@@ -8,13 +8,13 @@ import numpy as np
 from betahat.array_types import Bools, Floats, Ints
 from betahat.numerics import least_squares
 from betahat.numerics.elimination import ALIASED
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 
 
 class RankRule:
     """The rank rule, applied to demeaned columns by the norms that they were given with."""
 
-    def __init__(self, moments: Moments, norms: Floats) -> None:
+    def __init__(self, moments: ColumnMoments, norms: Floats) -> None:
         # From the columns' own units to those of the moments.
         self._scale = np.ldexp(2.0 ** (-moments.exponent[0] / 2), -moments.exponent[1:])
         self._norms = norms * self._scale

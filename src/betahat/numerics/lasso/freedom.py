@@ -5,14 +5,14 @@ import numpy as np
 from betahat.array_types import Floats, Ints
 from betahat.numerics.columns import Columns, dense
 from betahat.numerics.lasso.problems import ColumnProblem, ScaledProblem, problem_of
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import Penalty
 
 _LEAST_RIDGE = 1e-13  # keeps a singular Gram matrix positive definite through its rounding errors
 
 
 def degrees_of_freedom(
-    data: Moments | Columns, penalty: Penalty, lams: Floats, coef: Floats
+    data: ColumnMoments | Columns, penalty: Penalty, lams: Floats, coef: Floats
 ) -> Floats:
     """Return the trace of each fit's hat matrix, without the intercept.
 

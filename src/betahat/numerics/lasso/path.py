@@ -14,14 +14,14 @@ from betahat.numerics.lasso.methods import SolvedBatch, WorkingSetSolver
 from betahat.numerics.lasso.problems import ColumnProblem, ScaledProblem, problem_of
 from betahat.numerics.lasso.screening import Screen
 from betahat.numerics.lasso.variables import FORGIVEN
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import DEFAULT_TOL, ImpreciseError, PathSegment, Penalty, Solutions
 from betahat.runtime.blas_threads import single_threaded_blas
 from betahat.runtime.parallel import check_cancelled
 
 # Coefficients lose about this factor of float64's precision before double-double takes over.
 # Wide paths end near a singular support as a rule, and exact moments cost them far more.
-_INFLATION_LIMIT = {Moments: 1e6, Columns: 3e7}
+_INFLATION_LIMIT = {ColumnMoments: 1e6, Columns: 3e7}
 _LEAST_L1_RATIO = 1e-3
 _BATCH = 16  # values of λ that share a pass over X
 _CROWDED_BATCH = 12  # looking less far ahead takes on fewer idle columns, which are now dear
@@ -103,7 +103,7 @@ class LassoFollower:
 
     def __init__(
         self,
-        data: Moments | Columns,
+        data: ColumnMoments | Columns,
         penalty: Penalty,
         tol: float,
         limit: float,
@@ -192,7 +192,7 @@ class LassoFollower:
 
 @single_threaded_blas()
 def solve_path(
-    data: Moments | Columns, penalty: Penalty, lams: Floats, tol: float = DEFAULT_TOL
+    data: ColumnMoments | Columns, penalty: Penalty, lams: Floats, tol: float = DEFAULT_TOL
 ) -> Solutions:
     """Minimise the objective of `numerics.penalty` at each λ, in any order. `df` is left NaN.
 
@@ -203,7 +203,7 @@ def solve_path(
 
 
 @single_threaded_blas()
-def lambda_max(data: Moments | Columns, penalty: Penalty) -> float:
+def lambda_max(data: ColumnMoments | Columns, penalty: Penalty) -> float:
     """Return the least λ that holds every penalised coefficient at its feasible value nearest 0.
 
     That is 0.0 if they stay there at any λ. A smaller α counts as 1e-3, to keep it finite.

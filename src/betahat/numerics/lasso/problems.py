@@ -10,7 +10,7 @@ from betahat.numerics.columns import Columns, mean_and_sd, scaled_weights
 from betahat.numerics.kernel import Matrix, VectorIn, kernel
 from betahat.numerics.lasso.blocks import DenseBlock, ScaledRows, SparseBlock, capacity, centred
 from betahat.numerics.lasso.variables import HUGE, ScaledPenalty
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import Penalty
 from betahat.numerics.products.dots import mirror_rows
 
@@ -66,7 +66,7 @@ class Units(NamedTuple):
 class GramProblem:
     """From moments. Every column is in the working set."""
 
-    def __init__(self, moments: Moments, penalty: Penalty) -> None:
+    def __init__(self, moments: ColumnMoments, penalty: Penalty) -> None:
         scaled = moments.scaled(penalty.intercept)
         self.units = Units(scaled.unit, scaled.centre, scaled.sd, scaled.weight)
         self.penalty = self.units.restated(penalty)
@@ -173,5 +173,9 @@ def _centre_and_mirror(gram: Matrix, offset: VectorIn, start: int) -> None:
 ScaledProblem = GramProblem | ColumnProblem
 
 
-def problem_of(data: Moments | Columns, penalty: Penalty) -> ScaledProblem:
-    return GramProblem(data, penalty) if isinstance(data, Moments) else ColumnProblem(data, penalty)
+def problem_of(data: ColumnMoments | Columns, penalty: Penalty) -> ScaledProblem:
+    return (
+        GramProblem(data, penalty)
+        if isinstance(data, ColumnMoments)
+        else ColumnProblem(data, penalty)
+    )

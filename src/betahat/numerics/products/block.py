@@ -8,7 +8,7 @@ from betahat.array_types import Floats, Ints
 from betahat.matrices import Array, Mixed, namespace, on_device, take_rows, to_host
 from betahat.numerics.double_double import add, divide, multiply
 from betahat.numerics.kernel import ZERO, Flags, Matrix, Stack, StackIn, Vector, VectorIn, kernel
-from betahat.numerics.moments import Moments, no_rows
+from betahat.numerics.moments import ColumnMoments, no_rows
 from betahat.numerics.products.blas import rounded_sums, sliced_sums
 from betahat.numerics.products.dots import mirror_rows
 from betahat.numerics.products.exact import exact_sums
@@ -24,7 +24,7 @@ _SAFE_EXPONENT = 150  # values within 2**±150 have squares, and ratios of those
 
 def moments_of(
     X: Array, y: Array, weights: Array = None, exact: bool = False, rows: Ints | None = None
-) -> Moments:
+) -> ColumnMoments:
     """Return the moments of [X y], or of these `rows` of it, for positive weights.
 
     They are exact when asked for or cheap. Raises FloatingPointError for a NaN or an infinity.
@@ -52,7 +52,7 @@ def moments_of(
 
 def _centred(
     X: Array, Y: Array, w: Array, exact: bool, rows: Ints | None, n: int
-) -> tuple[Moments, Flags | None]:
+) -> tuple[ColumnMoments, Flags | None]:
     """Return the moments, and the columns (weights first) that may have left the range."""
     if isinstance(X, Mixed):
         if rows is not None:
@@ -72,7 +72,7 @@ def _centred(
     if w is not None:
         xp = namespace(w)
         log_weight = float(xp.sum(xp.log(w if rows is None else take_rows(w, rows))))
-    moments = Moments(n, head, cross, noise, np.zeros(m + 1, np.int64), log_weight)
+    moments = ColumnMoments(n, head, cross, noise, np.zeros(m + 1, np.int64), log_weight)
     return moments, doubtful if in_doubt else None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.numerics.columns import Columns
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import FittedRows, PathFollower, PathSegment, Penalty, Solutions
 from betahat.numerics.ridge import krylov, tall, wide
 from betahat.numerics.ridge.solve import smaller_side, spectrum_of
@@ -25,23 +25,25 @@ _MOST_SPARED_BYTES = 2**25
 class DirectFollower:
     """One reduction serves any number of λ, so they are best given all at once."""
 
-    def __init__(self, data: Moments | Columns, penalty: Penalty, rough: bool) -> None:
+    def __init__(self, data: ColumnMoments | Columns, penalty: Penalty, rough: bool) -> None:
         self._data, self._penalty, self._rough = smaller_side(data), penalty, rough
 
     @property
     def nbytes(self) -> int:
-        return self._data.cross.nbytes if isinstance(self._data, Moments) else 0
+        return self._data.cross.nbytes if isinstance(self._data, ColumnMoments) else 0
 
     def advance(self, lams: Floats) -> PathSegment | FittedRows:
         data, penalty = self._data, self._penalty
-        found = self._tall(data, lams) if isinstance(data, Moments) else self._wide(data, lams)
+        found = (
+            self._tall(data, lams) if isinstance(data, ColumnMoments) else self._wide(data, lams)
+        )
         if found is not None:
             return found
         spectrum = spectrum_of(data, penalty, float(lams.min()), TUNING_CONDITION)
         return _segment(spectrum.solutions(lams))
 
-    def _tall(self, moments: Moments, lams: Floats) -> PathSegment | None:
-        system = tall.NormalEquations.of(moments, self._penalty)
+    def _tall(self, moments: ColumnMoments, lams: Floats) -> PathSegment | None:
+        system = tall.ProjectedEquations.of(moments, self._penalty)
         if system is None or not len(system.gram):
             return None
         coef = self._solve(system.gram, system.products, lams, system.scaling)
@@ -84,7 +86,7 @@ class IterativeFollower:
     def __init__(
         self, columns: Columns, penalty: Penalty, rough: bool, other: Callable[[], PathFollower]
     ) -> None:
-        self._iteration = krylov.Iteration(columns, penalty)
+        self._iteration = krylov.KrylovRidge(columns, penalty)
         self._tol = 3e-3 if rough else 1e-9  # a loose bound: the curve gets a digit or two more
         self._spared_bytes = min(8 * columns.p**2, _MOST_SPARED_BYTES)
         self._make_other = other

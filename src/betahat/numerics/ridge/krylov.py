@@ -33,7 +33,7 @@ def suits(columns: Columns, penalty: Penalty) -> bool:
     return bool(len(sizes) and sizes.max() <= _MOST_SPREAD * np.median(sizes))
 
 
-class Iteration:
+class KrylovRidge:
     """Lanczos' iteration on the smaller of ZᵀZ and ZZᵀ, with what is free projected out."""
 
     @single_threaded_blas()

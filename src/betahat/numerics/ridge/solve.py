@@ -4,7 +4,7 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.numerics.columns import Columns
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import Penalty, Solutions
 from betahat.numerics.ridge import tall, uneven, wide
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Spectrum
@@ -15,7 +15,7 @@ _SPARSE_CONDITION = 1e8
 _CHEAP_ELIMINATION = 150
 
 
-def smaller_side(data: Moments | Columns) -> Moments | Columns:
+def smaller_side(data: ColumnMoments | Columns) -> ColumnMoments | Columns:
     """Return the moments of sparse columns that are fewer than their rows, and else the data."""
     if isinstance(data, Columns) and data.sparse and data.n > max(data.p, CHEAP_SVD):
         return data.moments(np.arange(data.p), exact=True)
@@ -23,7 +23,7 @@ def smaller_side(data: Moments | Columns) -> Moments | Columns:
 
 
 def spectrum_of(
-    data: Moments | Columns,
+    data: ColumnMoments | Columns,
     penalty: Penalty,
     smallest: float | None,
     condition: float = TRUSTED_CONDITION,
@@ -33,7 +33,7 @@ def spectrum_of(
     Raises ImpreciseError when that takes exact moments and these are not.
     """
     data = smaller_side(data)
-    if isinstance(data, Moments):
+    if isinstance(data, ColumnMoments):
         rough = tall.by_eigenvalues(data, penalty)
         if rough is not None and _reaches(rough, smallest, condition):
             return rough
@@ -41,12 +41,12 @@ def spectrum_of(
     return _wide_spectrum(wide.WideProblem.of(data, penalty), smallest, condition)
 
 
-def solve_path(data: Moments | Columns, penalty: Penalty, lams: Floats | None) -> Solutions:
+def solve_path(data: ColumnMoments | Columns, penalty: Penalty, lams: Floats | None) -> Solutions:
     """Solve at each of `lams`, or on the spectrum's own grid."""
     spectrum = spectrum_of(data, penalty, None if lams is None else float(lams.min()))
     lams = spectrum.grid(TRUSTED_CONDITION) if lams is None else lams
     solutions = spectrum.solutions(lams)
-    if isinstance(data, Moments) and data.width <= _CHEAP_ELIMINATION and len(spectrum.d):
+    if isinstance(data, ColumnMoments) and data.width <= _CHEAP_ELIMINATION and len(spectrum.d):
         # The factor's rounding errors grow by κ(G + λI) where the residual is large.
         varying = np.count_nonzero(spectrum.scaling.shrunk)
         lowest = spectrum.d.min() if len(spectrum.d) == varying else 0.0
@@ -58,10 +58,10 @@ def solve_path(data: Moments | Columns, penalty: Penalty, lams: Floats | None) -
     return solutions
 
 
-def solve_at(data: Moments | Columns, penalty: Penalty, lam: float) -> Solutions:
+def solve_at(data: ColumnMoments | Columns, penalty: Penalty, lam: float) -> Solutions:
     """Solve at one λ by Cholesky factorisation, at a tenth of the cost of a spectrum."""
     data, lams = smaller_side(data), np.array([lam])
-    if isinstance(data, Moments):
+    if isinstance(data, ColumnMoments):
         solved = tall.by_cholesky(data, penalty, lam)
         return solved or tall.by_singular_values(data, penalty).solutions(lams)
     problem = wide.WideProblem.of(data, penalty)
@@ -69,7 +69,7 @@ def solve_at(data: Moments | Columns, penalty: Penalty, lam: float) -> Solutions
     return solved or _wide_spectrum(problem, lam, TRUSTED_CONDITION).solutions(lams)
 
 
-def degrees_of_freedom(data: Moments | Columns, penalty: Penalty, lams: Floats) -> Floats:
+def degrees_of_freedom(data: ColumnMoments | Columns, penalty: Penalty, lams: Floats) -> Floats:
     """Return the trace of the hat matrix at each λ > 0, for fits that were found without it."""
     if len(lams) == 1:
         return solve_at(data, penalty, float(lams[0])).df
@@ -77,7 +77,7 @@ def degrees_of_freedom(data: Moments | Columns, penalty: Penalty, lams: Floats) 
     if isinstance(data, Columns):
         problem = wide.WideProblem.of(data, penalty)
         gram, free = problem.kernel, problem.Q.shape[1] - penalty.intercept
-    elif system := tall.NormalEquations.of(data, penalty):
+    elif system := tall.ProjectedEquations.of(data, penalty):
         gram, free = system.gram, len(system.link)
     else:
         return solve_path(data, penalty, lams).df

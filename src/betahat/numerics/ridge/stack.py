@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.array_types import Floats
 from betahat.numerics.columns import Columns, mean_and_sd
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
 from betahat.numerics.response_moments import ResponseMoments
 from betahat.numerics.ridge.solve import smaller_side, spectrum_of
@@ -34,7 +34,7 @@ class Stack:
     @classmethod
     def of(
         cls,
-        data: Moments | ResponseMoments | Columns,
+        data: ColumnMoments | ResponseMoments | Columns,
         penalty: Penalty,
         smallest: float | None,
         condition: float = TRUSTED_CONDITION,
@@ -47,7 +47,7 @@ class Stack:
             assert isinstance(spectrum, RowSpectrum)
             present = Y if own.weights is None else Y[own.weights > 0]
             return cls.of_rows(spectrum, present, penalty.intercept)
-        bands = [own] if isinstance(own, Moments) else own.bands
+        bands = [own] if isinstance(own, ColumnMoments) else own.bands
         first = bands[0].take(np.arange(len(penalty.factor) + 1))
         spectrum = spectrum_of(first, penalty, smallest, condition)
         assert isinstance(spectrum, ColumnSpectrum)
@@ -58,7 +58,9 @@ class Stack:
         return cls.of_exact_moments(bands, spectrum.scaling)
 
     @classmethod
-    def _of_rough_spectrum(cls, spectrum: ColumnSpectrum, bands: Sequence[Moments]) -> "Stack":
+    def _of_rough_spectrum(
+        cls, spectrum: ColumnSpectrum, bands: Sequence[ColumnMoments]
+    ) -> "Stack":
         p, scaling = len(spectrum.V), spectrum.scaling
         products, centre, size = [], [], []
         for band in bands:
@@ -74,7 +76,7 @@ class Stack:
         return cls(stacked, np.concatenate(centre), np.concatenate(size))
 
     @classmethod
-    def of_exact_moments(cls, bands: Sequence[Moments], scaling: Scaling) -> "Stack":
+    def of_exact_moments(cls, bands: Sequence[ColumnMoments], scaling: Scaling) -> "Stack":
         """Decompose the triangular factor of [X Y], keeping the penalty that `scaling` has."""
         p = len(scaling.centre)
         scaling = scaling.for_subset(bands[0].mean[: p + 1], bands[0].sd[: p + 1])

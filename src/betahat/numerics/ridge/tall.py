@@ -11,7 +11,7 @@ from betahat.matrices import Mixed
 from betahat.numerics import least_squares
 from betahat.numerics.double_double import sum_rows
 from betahat.numerics.elimination import ALIASED
-from betahat.numerics.moments import Moments
+from betahat.numerics.moments import ColumnMoments
 from betahat.numerics.penalty import ImpreciseError, Penalty, Solutions
 from betahat.numerics.ridge.spectrum import TRUSTED_CONDITION, Scaling, Spectrum, reciprocal
 from betahat.numerics.ridge.svd import column_space, complement, graded_svd
@@ -77,7 +77,7 @@ class ColumnSpectrum(Spectrum):
 
 
 @dataclass(frozen=True)
-class NormalEquations:
+class ProjectedEquations:
     """The float64 normal equations of the penalised columns, the free ones projected out."""
 
     scaling: Scaling
@@ -87,7 +87,7 @@ class NormalEquations:
     link: Floats  # the products of those scores with the penalised columns, then the response
 
     @classmethod
-    def of(cls, moments: Moments, penalty: Penalty) -> "NormalEquations | None":
+    def of(cls, moments: ColumnMoments, penalty: Penalty) -> "ProjectedEquations | None":
         """Return None if the free columns are too collinear for float64."""
         scaling = Scaling.of(moments.mean, moments.sd, penalty)
         scaled = moments.scaled(penalty.intercept)
@@ -118,9 +118,9 @@ class NormalEquations:
         return whole
 
 
-def by_eigenvalues(moments: Moments, penalty: Penalty) -> ColumnSpectrum | None:
+def by_eigenvalues(moments: ColumnMoments, penalty: Penalty) -> ColumnSpectrum | None:
     """Decompose the float64 Gram matrix; None if the free columns are too collinear for that."""
-    system = NormalEquations.of(moments, penalty)
+    system = ProjectedEquations.of(moments, penalty)
     if system is None:
         return None
     size = len(system.gram)
@@ -131,7 +131,7 @@ def by_eigenvalues(moments: Moments, penalty: Penalty) -> ColumnSpectrum | None:
     return ColumnSpectrum(system.scaling, np.maximum(d, 0.0), True, V, c)
 
 
-def by_singular_values(moments: Moments, penalty: Penalty) -> ColumnSpectrum:
+def by_singular_values(moments: ColumnMoments, penalty: Penalty) -> ColumnSpectrum:
     """Decompose the exact triangular factor, whose condition number is the root of the Gram's."""
     if not moments.exact:
         raise ImpreciseError
@@ -140,7 +140,7 @@ def by_singular_values(moments: Moments, penalty: Penalty) -> ColumnSpectrum:
     return replace(spectrum, c=spectrum.c[0])
 
 
-def exact_factor(moments: Moments, scaling: Scaling, y_size: Floats) -> Floats:
+def exact_factor(moments: ColumnMoments, scaling: Scaling, y_size: Floats) -> Floats:
     """Return Z's p rows of R in [Z Y] = QR, for k responses that are divided by `y_size`."""
     p = len(scaling.centre)
     # With means of zero the rank rule spares whatever the penalty could still bring to light.
@@ -167,7 +167,7 @@ def of_factor(R: Floats, scaling: Scaling) -> ColumnSpectrum:
     return ColumnSpectrum(scaling, s**2, False, V, c)
 
 
-def by_cholesky(moments: Moments, penalty: Penalty, lam: float) -> Solutions | None:
+def by_cholesky(moments: ColumnMoments, penalty: Penalty, lam: float) -> Solutions | None:
     """Solve at one λ as least squares with λ added to the diagonal, whatever the columns' units.
 
     Return None if λ is lost beside dependent columns, so that only an SVD can share out their
@@ -189,7 +189,7 @@ def by_cholesky(moments: Moments, penalty: Penalty, lam: float) -> Solutions | N
     # Rounding errors keep their size beside the columns as those are rescaled.
     about = moments if penalty.intercept else moments.about_zero()
     noise = about.noise * reciprocal(about.cross[0].diagonal()) * scaled.gram[0].diagonal() * used
-    problem = Moments(moments.n, head, gram, noise, np.zeros_like(moments.exponent))
+    problem = ColumnMoments(moments.n, head, gram, noise, np.zeros_like(moments.exponent))
     solved = interruptible(len(added), least_squares.solve, problem, True)
     if not solved.exact and total and not (solved.is_accurate() and (solved.kept == used).all()):
         raise ImpreciseError

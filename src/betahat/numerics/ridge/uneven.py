@@ -32,7 +32,7 @@ def by_singular_values(problem: WideProblem) -> RowSpectrum:
     return RowSpectrum(problem.scaling, s**2, False, problem, others @ U, to_coef)
 
 
-class _Factor(NamedTuple):
+class _KernelFactor(NamedTuple):
     """A dense B with BBᵀ = ZZᵀ, for some of the columns of Z."""
 
     B: Floats
@@ -41,12 +41,12 @@ class _Factor(NamedTuple):
     to_coef: Callable[[Floats], Floats]  # from coefficients of B to those of the columns
 
 
-def _factors(problem: WideProblem) -> list[_Factor]:
+def _factors(problem: WideProblem) -> list[_KernelFactor]:
     """Sparse columns go in bands of like size, and a band of more than n is condensed to n."""
     size, varying = problem.scaling.size, np.flatnonzero(problem.multiplier)
 
-    def as_they_are(columns: Ints) -> _Factor:
-        return _Factor(problem.dense_columns(columns), size[columns], columns, np.asarray)
+    def as_they_are(columns: Ints) -> _KernelFactor:
+        return _KernelFactor(problem.dense_columns(columns), size[columns], columns, np.asarray)
 
     if not problem.columns.sparse or not len(varying):
         return [as_they_are(varying)]
@@ -54,7 +54,7 @@ def _factors(problem: WideProblem) -> list[_Factor]:
     return [_condensed(problem, each) if len(each) > n else as_they_are(each) for each in groups]
 
 
-def _condensed(problem: WideProblem, columns: Ints) -> _Factor:
+def _condensed(problem: WideProblem, columns: Ints) -> _KernelFactor:
     part = problem.part(columns)
     spectrum = by_eigenvalues(part)
     U, s = spectrum.U[:, spectrum.d > 0], np.sqrt(spectrum.d[spectrum.d > 0])
@@ -62,7 +62,7 @@ def _condensed(problem: WideProblem, columns: Ints) -> _Factor:
     def to_coef(coef: Floats) -> Floats:
         return part.times_columns((coef / s) @ U.T)[:, columns]
 
-    return _Factor(U * s, np.full(len(s), s.max(initial=0)), columns, to_coef)
+    return _KernelFactor(U * s, np.full(len(s), s.max(initial=0)), columns, to_coef)
 
 
 def by_deflation(problem: WideProblem) -> RowSpectrum | None:

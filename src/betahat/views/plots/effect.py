@@ -8,7 +8,7 @@ import polars as pl
 from betahat.array_types import Floats, Ints
 from betahat.errors import BetahatError
 from betahat.estimation.effects.predictors import Predictors, Values
-from betahat.estimation.effects.profiles import Lines, Profile, profile, sampled_residuals
+from betahat.estimation.effects.profiles import Profile, ProfilePoints, profile, sampled_residuals
 from betahat.formula.averaging import inputs_of
 from betahat.formula.values import DAY, DAYS, SECONDS
 from betahat.inference.row_sample import RowSample
@@ -124,9 +124,9 @@ def _panel(
     has_place = ~np.isnan(x) & (split.of_row >= 0)
     grids, references = _grids(x, split, levels)
 
-    def placed(x: Floats, line: Ints) -> Lines:
+    def placed(x: Floats, line: Ints) -> ProfilePoints:
         along = levels.series[x.astype(np.int64)] if levels else predictors.as_column(name, x)
-        return Lines(pl.DataFrame([along, *(axis[line] for axis in split.axes)]), line)
+        return ProfilePoints(pl.DataFrame([along, *(axis[line] for axis in split.axes)]), line)
 
     grid, shown = np.concatenate(grids), has_place & sample.uniform
     cells = placed(grid, np.repeat(np.arange(len(grids)), len(grids[0])))

@@ -16,7 +16,7 @@ _MOST_SEGMENTS = 500
 _MOST_LEVELS = 25
 
 
-class _Predictor(NamedTuple):
+class _LineAxis(NamedTuple):
     x: Any  # in the sampled rows
     grid: Any  # where the line is drawn
     new: Any  # the grid as data to predict from
@@ -37,7 +37,7 @@ def line(data: PlotData) -> list[Panel]:
     if coding.formula is None:
         x = data.sample["x"]
         grid = np.linspace(x.min(), x.max(), _STEPS)
-        return [_curve(data, _Predictor(x, grid, grid[:, None]))]
+        return [_curve(data, _LineAxis(x, grid, grid[:, None]))]
     values = data.sample.inputs[coding.inputs[0]]
     if values.dtype.is_float():  # an imputed row has a gap here
         values = values.fill_nan(None)
@@ -46,7 +46,7 @@ def line(data: PlotData) -> list[Panel]:
     return [_curve(data, _along(values, steps=bool(coding.levels)))]
 
 
-def _curve(data: PlotData, predictor: _Predictor) -> Panel:
+def _curve(data: PlotData, predictor: _LineAxis) -> Panel:
     (x, grid, new), sample, coding = predictor, data.sample, data.coding
     marks = [*data.cloud(x, sample["y"]), Line(grid, prediction.predict(data.fit, new), colour=RED)]
     caption, name = "The rows and the fitted line.", coding.inputs[0]
@@ -109,7 +109,7 @@ def _intervals(data: PlotData, new: Any) -> list[tuple[str, tuple[Floats, Floats
     return found
 
 
-def _along(values: Any, steps: bool) -> _Predictor:
+def _along(values: Any, steps: bool) -> _LineAxis:
     """A factor made from a number has a prediction only at values that it has seen."""
     import polars as pl
 
@@ -123,7 +123,7 @@ def _along(values: Any, steps: bool) -> _Predictor:
         grid = values.drop_nulls().unique().sort()
     elif values.dtype.is_temporal():
         grid = grid.cast(numbers.dtype).cast(values.dtype).clip(values.min(), values.max())
-    return _Predictor(_plottable(values), _plottable(grid), grid.to_frame())
+    return _LineAxis(_plottable(values), _plottable(grid), grid.to_frame())
 
 
 def _plottable(values: Any) -> Any:
