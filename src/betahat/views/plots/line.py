@@ -89,7 +89,8 @@ def _levels(data: PlotData, values: Any) -> Panel:
         *data.cloud(data.sample["y"], place + jitter),
         Points(prediction.predict(data.fit, new), at, label="fitted", colour=RED),
     ]
-    for label, limits in _intervals(data, new)[:1]:
+    if bands := _intervals(data, new):
+        label, limits = bands[0]  # of the mean
         marks.append(Segments("x", at, *limits, label=label, colour=RED))
     caption = "The fitted value of each level, above its rows."
     return Panel(
