@@ -10,6 +10,7 @@ import numpy as np
 from betahat.array_types import Floats
 from betahat.errors import BetahatError
 from betahat.estimation.fit import FitRecord
+from betahat.estimation.iv_record import IvRecord, no_anova
 from betahat.estimation.ols_record import OlsRecord
 from betahat.inference import wald
 from betahat.inference.whitening import tiles
@@ -22,6 +23,8 @@ def compare_nested(given: Sequence[FitRecord]) -> wald.Table:
     fits = [fit for fit in given if isinstance(fit, OlsRecord)]
     if len(fits) < len(given):
         raise BetahatError("The F test compares least-squares fits. For others, use compare().")
+    if any(isinstance(fit, IvRecord) for fit in fits):
+        raise no_anova()
     fits.sort(key=lambda fit: -fit.df_resid)
     steps = [_step(small, large, fits[-1]) for small, large in itertools.pairwise(fits)]
     df, sum_sq, statistic, p_value = np.array([[np.nan] * 4, *steps]).T

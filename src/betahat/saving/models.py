@@ -236,7 +236,6 @@ def _write_penalised(fit: PenalisedRecord) -> Fields:
             "adaptive": objective.solver.adaptive,
         },
         "solution": _write_solutions(fit.solution, np.array([fit.df])),
-        "residual_sizes": _held_out_counts(fit),
     }
     if sample is not None and isinstance(sample.data, ColumnMoments):
         fields["moments"] = write_moments(sample.data)
@@ -249,6 +248,8 @@ def _write_penalised(fit: PenalisedRecord) -> Fields:
     if fit.curve is not None and (path := fit.path) is not None:
         fields["cv"] = vars(fit.curve) | {"rule": fit.rule}
         fields["path"] = _write_solutions(path.solutions, path.df)
+    # Last, since it warns that the rest is saved, and the path may yet be refused.
+    fields["residual_sizes"] = _held_out_counts(fit)
     return fields
 
 
