@@ -47,6 +47,7 @@ def compare(name: str, X: np.ndarray, y: np.ndarray, path: Path) -> None:
 def main() -> None:
     columns = "betahat", "With 10 folds", "leaps", "Lead", "With folds"
     print_header("Best subsets of every size", "Data", "Shape", *columns)
+    bh.subsets(np.eye(20, 4), np.arange(20.0))  # compiles the search, off the clock
     with tempfile.TemporaryDirectory() as folder:
         for problem in problems():
             compare(*problem, Path(folder) / "rows.csv")

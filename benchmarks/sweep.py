@@ -152,8 +152,8 @@ def features_of(n: int, p: int, folder: Path) -> Iterator[Row]:
         return found.cooks_distance, found.resid_studentized_internal
 
     def saved(model: Any, load: Any) -> Any:
-        model.save(folder / "model")
-        return load(folder / "model")
+        model.save(folder / "model.json")
+        return load(folder / "model.json")
 
     hac = problems.statsmodels_errors(X, y, cov_type="HAC", cov_kwds={"maxlags": 8})
     two_way = problems.statsmodels_errors(X, y, cov_type="cluster", cov_kwds={"groups": labels})
