@@ -10,6 +10,7 @@ from betahat.cli import streams
 from betahat.cli.outputs import Format, Outputs
 from betahat.cli.reading import (
     Data,
+    HeldOutFolds,
     ReadingOptions,
     RowOptions,
     Scheduler,
@@ -41,7 +42,7 @@ def compare(
     ],
     *,
     weights: Weights = None,
-    folds: Annotated[str, Option(metavar="K|COLUMN|time|loo", help="The held-out folds.")] = "10",
+    folds: HeldOutFolds = "10",
     seed: Seed = 0,
     scheduler: Scheduler = None,
     chosen: RowOptions,

@@ -32,6 +32,7 @@ Method = Annotated[
     Literal["ols", "ridge", "lasso"], Option(metavar="METHOD", help="ols, ridge or lasso.")
 ]
 Weights = Annotated[str | None, Option(metavar="COLUMN", help="The column of weights.")]
+HeldOutFolds = Annotated[str, Option(metavar="K|COLUMN|time|loo", help="The held-out folds.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of all that is random.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Read the files on a running Dask cluster.")

@@ -12,6 +12,7 @@ from betahat.cli.outputs import Outputs
 from betahat.cli.reading import (
     Data,
     Formula,
+    HeldOutFolds,
     ReadingOptions,
     RowOptions,
     Scheduler,
@@ -34,7 +35,7 @@ class SearchOptions:
         Option(metavar="METHOD", help="best, forward or backward."),
     ] = "best"
     max_size: Annotated[int | None, Option(metavar="N", help="The most terms.")] = None
-    folds: Annotated[str, Option(metavar="K|COLUMN|time|loo", help="The held-out folds.")] = "10"
+    folds: HeldOutFolds = "10"
     size: Annotated[
         str | None, Option(metavar="N|cv|bic", help="Also fit this size, or a criterion's best.")
     ] = None
